@@ -1,0 +1,87 @@
+//! Write sakeeper policies in Rust: a settings struct, one function and one macro.
+//!
+//! ```
+//! use sakeeper_guest::prelude::*;
+//!
+//! #[derive(serde::Deserialize)]
+//! #[serde(deny_unknown_fields)]
+//! struct Settings {
+//!     secret: String,
+//! }
+//!
+//! impl Policy for Settings {
+//!     fn evaluate(&self, namespace: &Namespace, _existing: &[ExistingAccount]) -> Decision {
+//!         if namespace.label("team").is_none() {
+//!             return Decision::out_of_scope("it has no team label");
+//!         }
+//!         Decision::want([Account::new("default").pull_secret(&self.secret)])
+//!     }
+//! }
+//!
+//! export_policy!(Settings);
+//!
+//! // A policy is ordinary Rust, so `cargo test` can call it.
+//! # fn main() {
+//! let policy: Settings = sakeeper_guest::configure(r#"{"secret": "registry"}"#).unwrap();
+//! let decision = policy.evaluate(&Namespace::new("a").with_label("team", "web"), &[]);
+//! assert_eq!(decision.accounts()[0].image_pull_secrets, ["registry"]);
+//! # }
+//! ```
+#![warn(missing_docs)]
+
+mod account;
+#[cfg(target_arch = "wasm32")]
+#[doc(hidden)]
+pub mod component;
+mod decision;
+mod filter;
+mod glob;
+mod input;
+pub mod log;
+pub mod names;
+mod policy;
+mod selector;
+mod template;
+
+pub use account::{Account, Role};
+pub use decision::Decision;
+pub use filter::{Filter, Scope};
+pub use glob::Glob;
+pub use input::{ExistingAccount, Namespace, StringMap};
+pub use policy::{Policy, configure};
+pub use selector::Selector;
+pub use template::Template;
+
+/// Everything that a typical policy needs.
+pub mod prelude {
+    pub use crate::{
+        Account, Decision, ExistingAccount, Filter, Glob, Namespace, Policy, Role, Scope, Selector,
+        Template, export_policy,
+    };
+}
+
+/// Makes a type that implements [`Policy`] the policy of this crate.
+///
+/// The policy takes the crate's name and version.
+#[macro_export]
+macro_rules! export_policy {
+    ($policy:ty) => {
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            struct Exported;
+            impl $crate::component::Entry for Exported {
+                type Policy = $policy;
+                const NAME: &str = env!("CARGO_PKG_NAME");
+                const VERSION: &str = env!("CARGO_PKG_VERSION");
+            }
+            $crate::component::bindings::export!(
+                Exported with_types_in $crate::component::bindings
+            );
+        };
+        // Keeps the policy from counting as dead code in a native build.
+        #[cfg(not(target_arch = "wasm32"))]
+        const _: () = {
+            let _ = <$policy as $crate::Policy>::evaluate;
+        };
+    };
+}
