@@ -1,0 +1,92 @@
+//! The command line. Results go to standard output, and everything else to standard error.
+
+mod eval;
+mod explain;
+mod output;
+mod plan;
+mod policy;
+
+use crate::controller::Standing;
+use crate::manager::{self, RunOptions};
+use crate::telemetry::log::LogOptions;
+use clap::Parser;
+use std::io::Write;
+use std::process::ExitCode;
+
+/// Gives every Kubernetes namespace the ServiceAccounts that a WebAssembly policy asks for
+#[derive(Parser)]
+#[command(name = "sakeeper", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run the controller; with no policy it does what Kubernetes' own does
+    Run(Box<RunOptions>),
+    /// Show what `run` would change; exits 0 for nothing, 1 for changes, 2 for an error
+    Plan(plan::Options),
+    /// Say why a namespace is in or out of scope, and why each account is wanted
+    Explain(explain::Options),
+    /// Evaluate a policy offline, on Namespace manifests or a List
+    Eval(eval::Options),
+    /// Write, test and ship policies
+    #[command(subcommand)]
+    Policy(policy::Command),
+}
+
+/// How a command that ran to its end came out.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Clean = 0,
+    /// Changes to make, failing tests, or a refused policy.
+    Findings = 1,
+    Error = 2,
+}
+
+impl Exit {
+    fn findings_if(found: bool) -> Self {
+        if found { Self::Findings } else { Self::Clean }
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.log.install();
+    let exit = run(cli.command).unwrap_or_else(|error| {
+        if cli.log.is_json() {
+            tracing::error!("{error:#}");
+        } else {
+            let _ = writeln!(
+                std::io::stderr(),
+                "{} {error:#}",
+                console::style("error:").for_stderr().red()
+            );
+        }
+        Exit::Error
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(command: Command) -> anyhow::Result<Exit> {
+    // One thread keeps up with any API server, and slow guests are moved to others.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let exit = runtime.block_on(async {
+        match command {
+            Command::Run(options) => {
+                Ok(Exit::findings_if(manager::run(*options).await? == Standing::Unfinished))
+            }
+            Command::Plan(options) => plan::run(options).await,
+            Command::Explain(options) => explain::run(options).await,
+            Command::Eval(options) => eval::run(options).await,
+            Command::Policy(command) => policy::run(command).await,
+        }
+    });
+    // A compilation that nobody waits for any more must not delay the exit.
+    runtime.shutdown_background();
+    exit
+}

@@ -1,0 +1,236 @@
+use super::{ApiError, Failure, Target};
+use crate::model::ownership::FIELD_MANAGER;
+use crate::model::text::{printable, with_causes};
+use crate::pacer::Pacer;
+use crate::telemetry::metrics::METRICS;
+use anyhow::anyhow;
+use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Method, Request};
+use kube::client::Body;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::{Instant, sleep, timeout};
+
+/// API calls with a deadline each. Clones share connections and the rate limit.
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    fence: Option<Fence>,
+}
+
+struct Shared {
+    config: kube::Config,
+    user_agent: HeaderValue,
+    timeout: Duration,
+    state: Mutex<State>,
+}
+
+struct State {
+    http: kube::Client,
+    built: Instant,
+    pacer: Option<Pacer>,
+    /// When the server, through Retry-After, said to come back.
+    paused_until: Instant,
+}
+
+/// A write and its body.
+pub enum Write<'a> {
+    Create(&'a Value),
+    Replace(&'a Value),
+    MergePatch(&'a Value),
+    JsonPatch(&'a Value),
+    /// Only the object with this UID, never a successor of the same name.
+    Delete {
+        uid: &'a str,
+    },
+}
+
+/// The time until which a leader may write. It is checked at each write, because a process that
+/// was paused may run its workers before it notices that the Lease is gone.
+#[derive(Clone)]
+pub struct Fence(Arc<Mutex<Instant>>);
+
+impl Fence {
+    pub fn new(deadline: Instant) -> Self {
+        Self(Arc::new(Mutex::new(deadline)))
+    }
+
+    pub fn deadline(&self) -> Instant {
+        *self.0.lock()
+    }
+
+    pub fn move_to(&self, deadline: Instant) {
+        *self.0.lock() = deadline;
+    }
+}
+
+impl Client {
+    pub(super) fn new(
+        config: kube::Config,
+        component: &str,
+        timeout: Duration,
+        pacer: Option<Pacer>,
+    ) -> anyhow::Result<Self> {
+        let http = kube::Client::try_from(config.clone())
+            .map_err(|error| anyhow!("cannot use the kubeconfig: {}", with_causes(&error)))?;
+        let user_agent = format!("sakeeper/{} {component}", env!("CARGO_PKG_VERSION")).parse()?;
+        let now = Instant::now();
+        let state = Mutex::new(State { http, built: now, pacer, paused_until: now });
+        Ok(Self { shared: Arc::new(Shared { config, user_agent, timeout, state }), fence: None })
+    }
+
+    pub fn fenced(&self, fence: Option<Fence>) -> Self {
+        Self { shared: self.shared.clone(), fence }
+    }
+
+    /// `None` if there is no such object.
+    pub async fn get<T: DeserializeOwned>(&self, target: &Target) -> Result<Option<T>, ApiError> {
+        match self.read("get", target, target.path()).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Returns the object as the server stored it. A create may name its target, for messages.
+    pub async fn write<T: DeserializeOwned>(
+        &self,
+        target: &Target,
+        write: Write<'_>,
+    ) -> Result<T, ApiError> {
+        const JSON: &str = "application/json";
+        let precondition;
+        let (verb, method, media_type, body) = match write {
+            Write::Create(body) => ("create", Method::POST, JSON, body),
+            Write::Replace(body) => ("update", Method::PUT, JSON, body),
+            Write::MergePatch(body) => {
+                ("patch", Method::PATCH, "application/merge-patch+json", body)
+            }
+            Write::JsonPatch(body) => ("patch", Method::PATCH, "application/json-patch+json", body),
+            Write::Delete { uid } => {
+                precondition = json!({"preconditions": {"uid": uid}});
+                ("delete", Method::DELETE, JSON, &precondition)
+            }
+        };
+        let uri = match method {
+            Method::DELETE => target.path(),
+            Method::POST => format!("{}?fieldManager={FIELD_MANAGER}", target.collection_path()),
+            _ => format!("{}?fieldManager={FIELD_MANAGER}", target.path()),
+        };
+        let request = Request::builder().method(method).uri(uri).header(CONTENT_TYPE, media_type);
+        let body = serde_json::to_vec(body).unwrap_or_default();
+        self.call(verb, target, request, body, decode).await
+    }
+
+    pub(super) async fn read<T: DeserializeOwned>(
+        &self,
+        verb: &'static str,
+        target: &Target,
+        uri: String,
+    ) -> Result<T, ApiError> {
+        self.call(verb, target, Request::get(uri), Vec::new(), decode).await
+    }
+
+    /// Opens a watch. The caller sets the deadline for its body.
+    pub(super) async fn stream(&self, target: &Target, uri: String) -> Result<Body, ApiError> {
+        self.call("watch", target, Request::get(uri), Vec::new(), async |_, body| Ok(body)).await
+    }
+
+    async fn call<T>(
+        &self,
+        verb: &'static str,
+        target: &Target,
+        request: http::request::Builder,
+        body: Vec<u8>,
+        finish: impl AsyncFnOnce(&Self, Body) -> Result<T, Failure>,
+    ) -> Result<T, ApiError> {
+        let fail = |failure| ApiError::new(verb, target, failure);
+        self.wait_for_turn().await;
+        let writes = request.method_ref() != Some(&Method::GET);
+        if writes && self.fence.as_ref().is_some_and(|fence| fence.deadline() <= Instant::now()) {
+            return Err(fail(Failure::NotLeader));
+        }
+        let mut code = None;
+        let exchange = async {
+            let request = request.header(USER_AGENT, &self.shared.user_agent).body(body.into());
+            let request = request.map_err(|error| self.unreachable(&error))?;
+            let http = self.shared.state.lock().http.clone();
+            let response = http.send(request).await.map_err(|error| self.unreachable(&error))?;
+            let (head, body) = response.into_parts();
+            code = Some(head.status.as_u16());
+            if head.status.is_success() {
+                return finish(self, body).await;
+            }
+            self.respect(head.headers.get(RETRY_AFTER));
+            let body = body.collect_bytes().await.unwrap_or_default();
+            Err(Failure::from_status(head.status.as_u16(), &body))
+        };
+        let limit = self.shared.timeout;
+        let result = timeout(limit, exchange).await.unwrap_or_else(|_| Err(self.silent(limit)));
+        if matches!(result, Err(Failure::Unauthorized)) {
+            self.reconnect();
+        }
+        let code = code.map_or("none".to_owned(), |code| code.to_string());
+        let labels =
+            [("verb", verb.into()), ("resource", target.kind.resource.into()), ("code", code)];
+        METRICS.api_requests.get_or_create(&labels).inc();
+        result.map_err(fail)
+    }
+
+    async fn wait_for_turn(&self) {
+        let wait = {
+            let mut state = self.shared.state.lock();
+            let paced = state.pacer.as_mut().map(Pacer::reserve).unwrap_or_default();
+            paced.max(state.paused_until.saturating_duration_since(Instant::now()))
+        };
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+    }
+
+    /// An overloaded server is asking the whole client to wait, not just one call.
+    fn respect(&self, retry_after: Option<&HeaderValue>) {
+        if let Some(seconds) =
+            retry_after.and_then(|value| value.to_str().ok()?.parse::<u64>().ok())
+        {
+            let mut state = self.shared.state.lock();
+            let until = Instant::now() + Duration::from_secs(seconds.min(60));
+            state.paused_until = state.paused_until.max(until);
+        }
+    }
+
+    pub(super) fn unreachable(&self, error: &dyn std::error::Error) -> Failure {
+        let root =
+            std::iter::successors(Some(error), |error| std::error::Error::source(*error)).last();
+        Failure::Unreachable { server: self.server(), cause: with_causes(root.unwrap_or(error)) }
+    }
+
+    /// Where one connection has gone silent, the idle ones in the pool probably have too.
+    pub(super) fn silent(&self, after: Duration) -> Failure {
+        self.reconnect();
+        Failure::Silent { server: self.server(), after }
+    }
+
+    /// Drops the pooled connections and reads the credentials again, at most once a second.
+    fn reconnect(&self) {
+        let mut state = self.shared.state.lock();
+        if state.built.elapsed() >= Duration::from_secs(1) {
+            state.built = Instant::now();
+            if let Ok(http) = kube::Client::try_from(self.shared.config.clone()) {
+                state.http = http;
+            }
+        }
+    }
+
+    fn server(&self) -> String {
+        self.shared.config.cluster_url.to_string().trim_end_matches('/').to_owned()
+    }
+}
+
+async fn decode<T: DeserializeOwned>(client: &Client, body: Body) -> Result<T, Failure> {
+    let bytes = body.collect_bytes().await.map_err(|error| client.unreachable(&error))?;
+    serde_json::from_slice(&bytes)
+        .map_err(|error| Failure::Unreadable(printable(&error.to_string())))
+}

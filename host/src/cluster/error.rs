@@ -1,0 +1,87 @@
+use super::Target;
+use crate::model::text::printable;
+use serde_json::Value;
+use std::time::Duration;
+
+/// A failed API call. Its text is safe to print.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot {verb} {target}: {failure}")]
+pub struct ApiError {
+    verb: &'static str,
+    target: String,
+    pub failure: Failure,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the API server at {server} is unreachable: {cause}")]
+    Unreachable { server: String, cause: String },
+    #[error("the API server at {server} was silent for {after:.0?}")]
+    Silent { server: String, after: Duration },
+    #[error("the API server rejected the credentials; check the kubeconfig or the token")]
+    Unauthorized,
+    #[error("{0}; if rights are missing, grant that verb on that resource")]
+    Forbidden(String),
+    #[error("the namespace is being deleted")]
+    NamespaceTerminating,
+    #[error("{0}")]
+    NotFound(String),
+    #[error("it already exists")]
+    AlreadyExists,
+    #[error("it was changed by someone else")]
+    Conflict,
+    #[error("the server no longer has that resourceVersion")]
+    Expired,
+    #[error("the server answered {code}: {message}")]
+    Status { code: u16, message: String },
+    #[error("the answer is unreadable: {0}")]
+    Unreadable(String),
+    #[error("this replica no longer holds the Lease")]
+    NotLeader,
+}
+
+impl ApiError {
+    pub(super) fn new(verb: &'static str, target: &Target, failure: Failure) -> Self {
+        Self { verb, target: target.to_string(), failure }
+    }
+
+    /// Whether the same call may succeed soon with nobody stepping in.
+    pub fn is_transient(&self) -> bool {
+        match &self.failure {
+            Failure::Unauthorized | Failure::Forbidden(_) | Failure::NotFound(_) => false,
+            Failure::Status { code, .. } => *code == 429 || *code >= 500,
+            _ => true,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self.failure, Failure::NotFound(_))
+    }
+
+    /// Whether someone else wrote the object first.
+    pub fn is_lost_race(&self) -> bool {
+        matches!(self.failure, Failure::AlreadyExists | Failure::Conflict)
+    }
+}
+
+impl Failure {
+    /// Reads an error response, whose body is a Status unless a proxy sent it.
+    pub(super) fn from_status(code: u16, body: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let causes = status["details"]["causes"].as_array();
+        let caused_by = |reason: &str| causes.into_iter().flatten().any(|c| c["reason"] == reason);
+        let text = String::from_utf8_lossy(body);
+        let message = printable(status["message"].as_str().unwrap_or(text.trim()));
+        match code {
+            401 => Self::Unauthorized,
+            403 if caused_by("NamespaceTerminating") => Self::NamespaceTerminating,
+            403 => Self::Forbidden(message),
+            404 => Self::NotFound(message),
+            409 if status["reason"] == "AlreadyExists" => Self::AlreadyExists,
+            409 => Self::Conflict,
+            410 => Self::Expired,
+            _ if caused_by("ResourceVersionTooLarge") => Self::Expired,
+            _ => Self::Status { code, message },
+        }
+    }
+}

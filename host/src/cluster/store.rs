@@ -1,0 +1,280 @@
+//! The cache of one kind, filed by namespace, or by name for a kind that has no namespace.
+
+use crate::model::wire::Trimmed;
+use parking_lot::{Mutex, RwLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use tokio::sync::watch;
+
+/// Each bucket is sorted by name and never empty.
+type Buckets<T> = HashMap<Box<str>, Vec<Arc<T>>>;
+/// Takes the bucket that changed and, for a deletion, the object that was there.
+type Listener<T> = dyn Fn(&str, Option<&T>) + Send + Sync;
+
+pub struct Store<T> {
+    state: Mutex<State<T>>,
+    listeners: RwLock<Vec<Weak<Listener<T>>>>,
+    changed: watch::Sender<()>,
+}
+
+/// Keeps a listener subscribed.
+#[must_use]
+pub struct Subscription {
+    _listener: Box<dyn Send + Sync>,
+}
+
+struct State<T> {
+    buckets: Buckets<T>,
+    /// How far the watch of all buckets has come, once it has listed.
+    position: Option<u64>,
+    /// The same for the watches of single buckets.
+    positions: HashMap<String, u64>,
+}
+
+/// The result of a list, collected page by page.
+pub(super) struct Listing<T>(Buckets<T>);
+
+impl<T: Trimmed> Listing<T> {
+    pub fn new() -> Self {
+        Self(Buckets::new())
+    }
+
+    /// Shares the entries that `store` already has, so that a re-list does not double memory.
+    pub fn add(&mut self, wire: T::Wire, store: &Store<T>) {
+        let bucket = bucket_of::<T>(&wire);
+        let Some(object) = T::trim(wire) else { return };
+        let cached = store.get(&bucket, &object.meta().name);
+        let cached = cached.filter(|cached| cached.meta() == object.meta());
+        insert(&mut self.0, &bucket, cached.unwrap_or_else(|| Arc::new(object)));
+    }
+}
+
+impl<T: Trimmed> Store<T> {
+    pub(super) fn new() -> Self {
+        let state = State { buckets: Buckets::new(), position: None, positions: HashMap::new() };
+        Self {
+            state: Mutex::new(state),
+            listeners: RwLock::default(),
+            changed: watch::Sender::new(()),
+        }
+    }
+
+    pub fn get(&self, bucket: &str, name: &str) -> Option<Arc<T>> {
+        find(&self.state.lock().buckets, bucket, name).cloned()
+    }
+
+    /// The object of a store that watches a single name.
+    pub fn only(&self) -> Option<Arc<T>> {
+        self.state.lock().buckets.values().flatten().next().cloned()
+    }
+
+    /// Sorted by name. `None` while the bucket has not been listed, so its content is unknown.
+    pub fn list(&self, bucket: &str) -> Option<Vec<Arc<T>>> {
+        let state = self.state.lock();
+        state.position_of(bucket)?;
+        Some(state.buckets.get(bucket).cloned().unwrap_or_default())
+    }
+
+    /// The buckets that hold anything, sorted.
+    pub fn buckets(&self) -> Vec<String> {
+        let mut names: Vec<String> =
+            self.state.lock().buckets.keys().map(|k| k.to_string()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// Hears of every change that a watch brings.
+    pub fn subscribe(
+        &self,
+        listener: impl Fn(&str, Option<&T>) + Send + Sync + 'static,
+    ) -> Subscription {
+        let listener: Arc<Listener<T>> = Arc::new(listener);
+        let mut listeners = self.listeners.write();
+        listeners.retain(|listener| listener.strong_count() > 0);
+        listeners.push(Arc::downgrade(&listener));
+        Subscription { _listener: Box::new(listener) }
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// Files what a call returned, so that the next plan sees it before its event arrives.
+    pub fn learn(&self, wire: T::Wire) {
+        let bucket = bucket_of::<T>(&wire);
+        let Some(object) = T::trim(wire) else { return };
+        let mut state = self.state.lock();
+        // If the watch is past this version, the object may since have been deleted.
+        if state.position_of(&bucket).is_some_and(|position| position < object.meta().version) {
+            state.put(&bucket, object);
+        }
+    }
+
+    /// Drops an object that a call found to be gone.
+    pub fn forget(&self, bucket: &str, name: &str, uid: &str) {
+        self.state.lock().remove_if(bucket, name, |cached| cached.meta().uid == uid);
+    }
+
+    /// Applies a watch event. `part` is the watch's bucket, if it has just one.
+    pub(super) fn apply(&self, part: Option<&str>, wire: T::Wire, deleted: bool) {
+        let bucket = bucket_of::<T>(&wire);
+        let version = T::metadata(&wire).resource_version;
+        let mut state = self.state.lock();
+        state.set_position(part, Some(version));
+        let Some(object) = T::trim(wire) else { return };
+        if deleted {
+            state
+                .remove_if(&bucket, &object.meta().name, |cached| cached.meta().version <= version);
+            drop(state);
+            self.notify(&bucket, Some(&object));
+        } else if state.put(&bucket, object) {
+            drop(state);
+            self.notify(&bucket, None);
+        }
+    }
+
+    /// Replaces a watch's objects with a fresh list, and announces every difference, which
+    /// includes the deletions that happened while the watch was down.
+    pub(super) fn replace(&self, part: Option<&str>, listing: Listing<T>, position: Option<u64>) {
+        let mut state = self.state.lock();
+        let old: Buckets<T> = match part {
+            Some(bucket) => state.buckets.remove_entry(bucket).into_iter().collect(),
+            None => std::mem::take(&mut state.buckets),
+        };
+        let new = listing.0;
+        let same =
+            |a: &[Arc<T>], b: &[Arc<T>]| a.iter().map(|o| o.meta()).eq(b.iter().map(|o| o.meta()));
+        let heard = !self.listeners.read().is_empty();
+        let mut changes: Vec<(Box<str>, Option<Arc<T>>)> = Vec::new();
+        if heard {
+            changes.extend(part.map(|bucket| (bucket.into(), None)));
+            let changed =
+                new.iter().filter(|(k, now)| old.get(*k).is_none_or(|was| !same(was, now)));
+            changes.extend(changed.map(|(bucket, _)| (bucket.clone(), None)));
+        }
+        for (bucket, objects) in old.iter().filter(|_| heard) {
+            let gone = objects.iter().filter(|old| {
+                find(&new, bucket, &old.meta().name)
+                    .is_none_or(|new| new.meta().uid != old.meta().uid)
+            });
+            changes.extend(gone.map(|object| (bucket.clone(), Some(object.clone()))));
+        }
+        if state.buckets.is_empty() {
+            state.buckets = new
+        } else {
+            state.buckets.extend(new)
+        }
+        state.set_position(part, position);
+        drop(state);
+        for (bucket, deleted) in changes {
+            self.notify(&bucket, deleted.as_deref());
+        }
+        self.changed.send_replace(());
+    }
+
+    fn notify(&self, bucket: &str, deleted: Option<&T>) {
+        for listener in self.listeners.read().iter().filter_map(Weak::upgrade) {
+            listener(bucket, deleted);
+        }
+        self.changed.send_replace(());
+    }
+}
+
+impl<T: Trimmed> State<T> {
+    fn position_of(&self, bucket: &str) -> Option<u64> {
+        self.position.or_else(|| self.positions.get(bucket).copied())
+    }
+
+    fn set_position(&mut self, part: Option<&str>, position: Option<u64>) {
+        match (part, position) {
+            (None, _) => self.position = position,
+            (Some(bucket), Some(position)) => drop(self.positions.insert(bucket.into(), position)),
+            (Some(bucket), None) => drop(self.positions.remove(bucket)),
+        }
+    }
+
+    /// False if the cache already has this version or a later one.
+    fn put(&mut self, bucket: &str, object: T) -> bool {
+        let cached = find(&self.buckets, bucket, &object.meta().name);
+        let is_news = cached.is_none_or(|cached| cached.meta().version < object.meta().version);
+        if is_news {
+            insert(&mut self.buckets, bucket, Arc::new(object));
+        }
+        is_news
+    }
+
+    fn remove_if(&mut self, bucket: &str, name: &str, condition: impl FnOnce(&T) -> bool) {
+        let Some(objects) = self.buckets.get_mut(bucket) else { return };
+        if let Some(index) =
+            position(objects, name).ok().filter(|&index| condition(&objects[index]))
+        {
+            objects.remove(index);
+        }
+        if objects.is_empty() {
+            self.buckets.remove(bucket);
+        }
+    }
+}
+
+fn bucket_of<T: Trimmed>(wire: &T::Wire) -> String {
+    let metadata = T::metadata(wire);
+    if metadata.namespace.is_empty() { &metadata.name } else { &metadata.namespace }.clone()
+}
+
+fn position<T: Trimmed>(objects: &[Arc<T>], name: &str) -> Result<usize, usize> {
+    objects.binary_search_by(|object| object.meta().name.as_str().cmp(name))
+}
+
+fn find<'a, T: Trimmed>(buckets: &'a Buckets<T>, bucket: &str, name: &str) -> Option<&'a Arc<T>> {
+    let objects = buckets.get(bucket)?;
+    objects.get(position(objects, name).ok()?)
+}
+
+fn insert<T: Trimmed>(buckets: &mut Buckets<T>, bucket: &str, object: Arc<T>) {
+    let Some(objects) = buckets.get_mut(bucket) else {
+        buckets.insert(bucket.into(), vec![object]);
+        return;
+    };
+    match position(objects, &object.meta().name) {
+        Ok(index) => objects[index] = object,
+        Err(index) => objects.insert(index, object),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Account;
+    use crate::model::wire::AccountWire;
+
+    fn account(uid: &str, version: u64) -> AccountWire {
+        let metadata = serde_json::json!({
+            "namespace": "a", "name": "ci", "uid": uid, "resourceVersion": version.to_string()
+        });
+        serde_json::from_value(serde_json::json!({"metadata": metadata})).unwrap()
+    }
+
+    fn listed() -> Store<Account> {
+        let store = Store::new();
+        store.replace(None, Listing::new(), Some(1));
+        store
+    }
+
+    #[test]
+    fn a_late_reply_does_not_revive_a_deleted_object() {
+        let store = listed();
+        store.apply(None, account("u", 2), false);
+        store.apply(None, account("u", 3), true);
+        store.learn(account("u", 2));
+        assert_eq!(store.list("a"), Some(vec![]));
+    }
+
+    #[test]
+    fn late_events_do_not_undo_a_reply() {
+        let store = listed();
+        store.learn(account("new", 4));
+        store.apply(None, account("old", 2), false);
+        store.apply(None, account("old", 3), true);
+        assert_eq!(store.get("a", "ci").unwrap().meta.uid, "new");
+    }
+}

@@ -1,0 +1,34 @@
+//! The controllers, and the queue and workers that drive them.
+
+pub mod accounts;
+pub mod queue;
+mod workers;
+
+use crate::cluster::Fence;
+use futures::future::BoxFuture;
+use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
+
+/// Something that writes to the cluster, and so runs only on the leader.
+pub trait Controller: Send + Sync {
+    /// Works until the term's `stop`, or with `once` until there is nothing left to do.
+    /// Dropping the future stops it on the spot.
+    fn run(self: Arc<Self>, term: Term) -> BoxFuture<'static, anyhow::Result<Standing>>;
+}
+
+/// One period of being the replica that writes.
+#[derive(Clone)]
+pub struct Term {
+    pub stop: CancellationToken,
+    pub fence: Option<Fence>,
+    pub workers: usize,
+    pub once: bool,
+    pub dry_run: bool,
+}
+
+/// How things stood when a controller ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Converged,
+    Unfinished,
+}

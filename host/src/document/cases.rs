@@ -1,0 +1,81 @@
+//! The test files of `sakeeper policy test`.
+
+use super::{ShownAccount, yaml};
+use crate::model::{ExistingAccount, Meta, Namespace, StringMap};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// Test cases for a sakeeper policy.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TestFile {
+    pub cases: Vec<Case>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub name: String,
+    /// Needed unless the case expects its settings to be refused.
+    pub namespace: Option<CaseNamespace>,
+    /// Accounts that others created in the namespace.
+    #[serde(default)]
+    pub existing: Vec<ExistingAccount>,
+    /// Replaces the policy document's settings.
+    pub settings: Option<Map<String, Value>>,
+    /// `sakeeper policy test --update` records it.
+    pub expect: Option<Expectation>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CaseNamespace {
+    name: String,
+    #[serde(default)]
+    labels: StringMap,
+    #[serde(default)]
+    annotations: StringMap,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Expectation {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_scope: Option<bool>,
+    /// The exact set, in any order, with exactly these fields.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accounts: Option<Vec<ShownAccount>>,
+    /// A part of the text of each problem. Absent: there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problems: Option<Vec<String>>,
+    /// A part of the message with which the policy refuses the settings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings_error: Option<String>,
+}
+
+impl CaseNamespace {
+    pub fn to_namespace(&self) -> Namespace {
+        Namespace::new(Meta::named(&self.name), self.labels.clone(), self.annotations.clone())
+    }
+}
+
+/// The cases of all the documents in a file.
+pub fn parse(bytes: &[u8]) -> Result<Vec<Case>, String> {
+    let mut cases = Vec::new();
+    for document in yaml::documents(bytes)? {
+        for (index, case) in document["cases"].as_array().into_iter().flatten().enumerate() {
+            yaml::refuse_empty_keys(&case["expect"], &format!("cases[{index}].expect"))?;
+            if case.get("settings").is_some_and(Value::is_null) {
+                return Err(format!(
+                    "cases[{index}].settings has no value; write {{}} or remove it"
+                ));
+            }
+        }
+        cases.extend(yaml::typed::<TestFile>(&document, "")?.cases);
+    }
+    if cases.is_empty() {
+        return Err("it has no cases; add one under `cases:`".to_owned());
+    }
+    Ok(cases)
+}

@@ -1,0 +1,92 @@
+//! Namespaces and ServiceAccounts from manifests, or from what `kubectl get` prints.
+
+use super::yaml;
+use crate::model::wire::{self, Trimmed};
+use crate::model::{Account, Namespace, Observed};
+use serde_json::Value;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Manifests {
+    namespaces: Vec<Namespace>,
+    accounts: HashMap<String, Vec<Arc<Account>>>,
+    /// The kinds that were passed over.
+    pub ignored: Vec<String>,
+}
+
+impl Manifests {
+    /// Adds the objects in one file.
+    pub fn add(&mut self, bytes: &[u8]) -> Result<(), String> {
+        let documents = yaml::documents(bytes)?;
+        if documents.is_empty() {
+            return Err("it is empty; expected Namespace manifests or a List".to_owned());
+        }
+        documents.iter().enumerate().try_for_each(|(index, document)| {
+            self.add_object(document, None, "").map_err(|problem| match documents.len() {
+                1 => problem,
+                _ => format!("document {}: {problem}", index + 1),
+            })
+        })
+    }
+
+    /// The namespaces in input order, each with its accounts.
+    pub fn into_observed(self) -> Vec<Observed> {
+        let observe = |namespace: Namespace| {
+            let mut accounts = self.accounts.get(&namespace.meta.name).cloned().unwrap_or_default();
+            accounts.sort_by(|a, b| a.meta.name.cmp(&b.meta.name));
+            accounts.dedup_by(|a, b| a.meta.name == b.meta.name);
+            Observed { namespace: Arc::new(namespace), accounts, bindings: Vec::new() }
+        };
+        self.namespaces.into_iter().map(observe).collect()
+    }
+
+    /// The items of a `NamespaceList` name no kind themselves, so it is `implied`.
+    fn add_object(
+        &mut self,
+        object: &Value,
+        implied: Option<&str>,
+        at: &str,
+    ) -> Result<(), String> {
+        let field = |name: &str| format!("{at}.{name}").trim_start_matches('.').to_owned();
+        let kind = object["kind"].as_str().or(implied).ok_or_else(|| {
+            format!(
+                "{} is missing; expected a Namespace, a ServiceAccount or a List",
+                field("kind")
+            )
+        })?;
+        if let Some(item_kind) = kind.strip_suffix("List") {
+            let items = object["items"].as_array();
+            let items = items.ok_or_else(|| format!("{} is not a list", field("items")))?;
+            return items.iter().enumerate().try_for_each(|(index, item)| {
+                let implied = Some(item_kind).filter(|kind| !kind.is_empty());
+                self.add_object(item, implied, &field(&format!("items[{index}]")))
+            });
+        }
+        let required = |value: &str, key: &str| match value {
+            "" => Err(format!("{} is missing; this {kind} needs one", field(key))),
+            _ => Ok(value.to_owned()),
+        };
+        match kind {
+            "Namespace" => {
+                let wire: wire::NamespaceWire = yaml::typed(object, at)?;
+                required(&wire.metadata.name, "metadata.name")?;
+                self.namespaces.extend(Namespace::trim(wire));
+            }
+            "ServiceAccount" => {
+                let wire: wire::AccountWire = yaml::typed(object, at)?;
+                required(&wire.metadata.name, "metadata.name")?;
+                let namespace = required(&wire.metadata.namespace, "metadata.namespace")?;
+                self.accounts
+                    .entry(namespace)
+                    .or_default()
+                    .extend(Account::trim(wire).map(Arc::new));
+            }
+            other if !self.ignored.iter().any(|kind| kind == other) => {
+                self.ignored.push(other.into())
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

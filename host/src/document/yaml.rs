@@ -1,0 +1,94 @@
+//! The one place where YAML and JSON text is read.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+/// The non-empty documents in a file.
+pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    let text = decode(bytes)?;
+    let options = serde_saphyr::options! {
+        // `no` and `007` stay the text that was typed.
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        with_snippet: false,
+        // Room for a large cluster's manifests. Aliases keep their own, tighter limits.
+        budget: serde_saphyr::budget! {
+            max_documents: usize::MAX,
+            max_events: usize::MAX,
+            max_nodes: usize::MAX,
+            max_total_scalar_bytes: 1 << 30,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    let parsed: Result<Vec<Value>, _> =
+        serde_saphyr::from_str_multiple_with_options(&text, options);
+    let mut documents = parsed.or_else(|error| {
+        // Several JSON values in a row, as from two kubectl commands, are not YAML.
+        let values: Result<Vec<Value>, _> =
+            serde_json::Deserializer::from_str(&text).into_iter().collect();
+        values.ok().filter(|values| values.len() > 1).ok_or_else(|| {
+            format!(
+                "not valid YAML or JSON: {}",
+                error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
+            )
+        })
+    })?;
+    documents.retain(|document| !document.is_null());
+    Ok(documents)
+}
+
+/// Converts a value, naming the field that does not fit. `at` is where the value itself is.
+pub fn typed<T: DeserializeOwned>(value: &Value, at: &str) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let found = error.path().iter().try_fold(value, |value, segment| match segment {
+            Segment::Seq { index } => value.get(index),
+            Segment::Map { key } | Segment::Enum { variant: key } => value.get(key),
+            Segment::Unknown => None,
+        });
+        let advice = match found {
+            Some(Value::Bool(_) | Value::Number(_)) => "; if it is meant as text, put it in quotes",
+            Some(Value::Null) => "; give it a value or remove it",
+            _ => "",
+        };
+        let path = format!("{at}.{}", error.path());
+        match path.trim_matches('.') {
+            "" => format!("{}{advice}", error.inner()),
+            path => format!("{path}: {}{advice}", error.inner()),
+        }
+    })
+}
+
+/// Fails if one of the object's own keys has no value.
+pub fn refuse_empty_keys(object: &Value, at: &str) -> Result<(), String> {
+    match object.as_object().and_then(|keys| keys.iter().find(|(_, value)| value.is_null())) {
+        Some((key, _)) => {
+            let path = format!("{at}.{key}");
+            Err(format!("{} has no value; give it one or remove it", path.trim_start_matches('.')))
+        }
+        None => Ok(()),
+    }
+}
+
+/// UTF-8, or UTF-16 with a byte order mark, which is what PowerShell's `>` writes.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks();
+        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+        Result::<String, _>::ok(text)
+            .filter(|_| odd.is_empty())
+            .ok_or("the UTF-16 is damaged".into())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => match std::str::from_utf8(rest) {
+            Ok(text) if text.contains('\0') => Err("it has NUL bytes; save it as UTF-8".to_owned()),
+            Ok(text) => Ok(text.to_owned()),
+            Err(error) => {
+                let line = rest[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+                Err(format!("line {line} is not UTF-8; save the file as UTF-8"))
+            }
+        },
+    }
+}

@@ -1,0 +1,27 @@
+//! Parsers for flag values that several modules take.
+
+use std::time::Duration;
+
+/// A duration such as `15s`, of at least a millisecond and at most ten years.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let sane = Duration::from_millis(1)..=Duration::from_secs(10 * 365 * 86400);
+    sane.contains(&duration).then_some(duration).ok_or("give between 1ms and 10 years".to_owned())
+}
+
+/// `HOST:PORT`, or `:PORT` for every IPv4 interface, as Kubernetes' own flags allow.
+pub fn address(text: &str) -> Result<std::net::SocketAddr, String> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let found = std::net::ToSocketAddrs::to_socket_addrs(&text).ok().and_then(|mut all| all.next());
+    found.ok_or("write HOST:PORT, such as 127.0.0.1:8080".to_owned())
+}
+
+pub fn namespace_name(text: &str) -> Result<String, &'static str> {
+    let name = Some(text.trim()).filter(|name| crate::sandbox::is_namespace_name(name));
+    name.map(str::to_owned).ok_or("a namespace's name is lower-case letters, digits and '-'")
+}
+
+pub fn object_name(text: &str) -> Result<String, &'static str> {
+    let name = Some(text).filter(|name| crate::sandbox::is_object_name(name));
+    name.map(str::to_owned).ok_or("a name is lower-case letters, digits, '-' and '.'")
+}

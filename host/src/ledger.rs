@@ -1,0 +1,172 @@
+//! How each namespace stands. Logs, metrics, Events, status and exit codes all come from here.
+
+use crate::model::Decision;
+use crate::model::text::printable;
+use crate::plan::Plan;
+use crate::sandbox::PolicyError;
+use crate::telemetry::metrics::METRICS;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Reason {
+    PolicyFailed,
+    PolicyProblem,
+    BindingConflict,
+    WriteFailed,
+    Fight,
+    RemovalHeld,
+    AccountKept,
+}
+
+impl Reason {
+    /// Whether the namespace lacks something that it should have.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::RemovalHeld | Self::AccountKept)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Note {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Note {
+    pub fn new(reason: Reason, message: impl ToString) -> Self {
+        Self { reason, message: printable(&message.to_string()) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub in_scope: bool,
+    pub notes: Vec<Note>,
+}
+
+impl Report {
+    pub fn new(decision: &Decision, plan: &Plan) -> Self {
+        let problems =
+            decision.problems().iter().map(|text| Note::new(Reason::PolicyProblem, text));
+        let conflicts = plan.conflicts.iter().map(|text| Note::new(Reason::BindingConflict, text));
+        let held = plan.held.iter().map(|change| {
+            let (action, object) = (change.action(), change.object());
+            Note::new(Reason::RemovalHeld, format!("maxRemovals holds the {action} of {object}"))
+        });
+        let kept = plan.kept.iter().map(|name| {
+            let text = format!("ServiceAccount {name} is no longer wanted; prune: true deletes it");
+            Note::new(Reason::AccountKept, text)
+        });
+        let notes = problems.chain(conflicts).chain(held).chain(kept).collect();
+        Self { in_scope: decision.in_scope(), notes }
+    }
+
+    pub fn failed(error: &PolicyError) -> Self {
+        Self { in_scope: false, notes: vec![Note::new(Reason::PolicyFailed, error)] }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Counts {
+    pub in_scope: usize,
+    pub failing: usize,
+    pub held_removals: usize,
+}
+
+#[derive(Default)]
+pub struct Ledger(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    in_scope: HashSet<Box<str>>,
+    notes: BTreeMap<String, Vec<Note>>,
+    counts: Counts,
+    /// Namespaces of the first sweep that have no report yet. `None` before it starts.
+    unswept: Option<HashSet<Box<str>>>,
+}
+
+impl Ledger {
+    /// Replaces the namespace's report, logs what is new in it, and says whether anything is.
+    pub fn record(&self, namespace: &str, report: Report) -> bool {
+        let state = &mut *self.0.lock();
+        if let Some(unswept) = &mut state.unswept
+            && unswept.remove(namespace)
+            && unswept.is_empty()
+        {
+            unswept.shrink_to_fit();
+        }
+        if !report.in_scope {
+            state.in_scope.remove(namespace);
+        } else if !state.in_scope.contains(namespace) {
+            state.in_scope.insert(namespace.into());
+        }
+        let before = state.notes.remove(namespace).unwrap_or_default();
+        let failing = |notes: &[Note]| usize::from(notes.iter().any(|n| n.reason.is_failure()));
+        let held =
+            |notes: &[Note]| notes.iter().filter(|n| n.reason == Reason::RemovalHeld).count();
+        state.counts = Counts {
+            in_scope: state.in_scope.len(),
+            failing: state.counts.failing + failing(&report.notes) - failing(&before),
+            held_removals: state.counts.held_removals + held(&report.notes) - held(&before),
+        };
+        publish(state.counts);
+
+        let known: HashSet<&Note> = before.iter().collect();
+        let mut any_new = false;
+        for Note { reason, message } in report.notes.iter().filter(|note| !known.contains(note)) {
+            any_new = true;
+            match reason {
+                // Activation logs their total; there may be thousands.
+                Reason::RemovalHeld => tracing::debug!(%namespace, ?reason, "{message}"),
+                Reason::AccountKept => tracing::info!(%namespace, ?reason, "{message}"),
+                _ => tracing::warn!(%namespace, ?reason, "{message}"),
+            }
+        }
+        if !report.notes.is_empty() {
+            state.notes.insert(namespace.to_owned(), report.notes);
+        }
+        any_new
+    }
+
+    pub fn report(&self, namespace: &str) -> Report {
+        let state = self.0.lock();
+        let notes = state.notes.get(namespace).cloned().unwrap_or_default();
+        Report { in_scope: state.in_scope.contains(namespace), notes }
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.0.lock().counts
+    }
+
+    /// The first failure in each of the first `most` failing namespaces.
+    pub fn failures(&self, most: usize) -> Vec<(String, Note)> {
+        let state = self.0.lock();
+        let first = state.notes.iter().filter_map(|(namespace, notes)| {
+            Some((namespace.clone(), notes.iter().find(|note| note.reason.is_failure())?.clone()))
+        });
+        first.take(most).collect()
+    }
+
+    pub fn begin_sweep(&self, namespaces: &[String]) {
+        self.0.lock().unswept = Some(namespaces.iter().map(|name| name.as_str().into()).collect());
+    }
+
+    /// How many namespaces the first sweep has yet to visit. The counts are whole at `Some(0)`.
+    pub fn unswept(&self) -> Option<usize> {
+        self.0.lock().unswept.as_ref().map(HashSet::len)
+    }
+
+    /// Forgets everything, for a replica that has stopped reconciling.
+    pub fn clear(&self) {
+        *self.0.lock() = State::default();
+        publish(Counts::default());
+    }
+}
+
+fn publish(counts: Counts) {
+    METRICS.in_scope.set(counts.in_scope as i64);
+    METRICS.failing.set(counts.failing as i64);
+    METRICS.held_removals.set(counts.held_removals as i64);
+}

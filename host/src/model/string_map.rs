@@ -1,0 +1,99 @@
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::fmt;
+
+/// Labels or annotations. A sorted list, because a `BTreeMap` costs half a kilobyte for one entry
+/// and every cached object has two.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct StringMap(Vec<(String, String)>);
+
+impl StringMap {
+    pub fn get(&self, key: &str) -> Option<&String> {
+        self.position(key).ok().map(|index| &self.0[index].1)
+    }
+
+    /// Sets the key, or removes it for `None`, and returns what was there.
+    pub fn set(&mut self, key: &str, value: Option<String>) -> Option<String> {
+        match (self.position(key), value) {
+            (Ok(index), Some(value)) => Some(std::mem::replace(&mut self.0[index].1, value)),
+            (Ok(index), None) => {
+                let (_, old) = self.0.remove(index);
+                self.0.shrink_to_fit();
+                Some(old)
+            }
+            (Err(index), Some(value)) => {
+                self.0.insert(index, (key.to_owned(), value));
+                None
+            }
+            (Err(_), None) => None,
+        }
+    }
+
+    pub fn pairs(&self) -> &[(String, String)] {
+        &self.0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn position(&self, key: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|(candidate, _)| candidate.as_str().cmp(key))
+    }
+}
+
+/// Of two pairs with one key, the later wins.
+impl From<Vec<(String, String)>> for StringMap {
+    fn from(mut pairs: Vec<(String, String)>) -> Self {
+        pairs.reverse();
+        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs.dedup_by(|a, b| a.0 == b.0);
+        pairs.shrink_to_fit();
+        Self(pairs)
+    }
+}
+
+impl Serialize for StringMap {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+impl<'de> Deserialize<'de> for StringMap {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Pairs)
+    }
+}
+
+struct Pairs;
+
+impl<'de> Visitor<'de> for Pairs {
+    type Value = StringMap;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map of strings")
+    }
+
+    // Kubernetes reads `labels: null` as no labels.
+    fn visit_unit<E>(self) -> Result<StringMap, E> {
+        Ok(StringMap::default())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<StringMap, A::Error> {
+        let mut pairs = Vec::with_capacity(1);
+        while let Some(pair) = map.next_entry()? {
+            pairs.push(pair);
+        }
+        Ok(pairs.into())
+    }
+}
+
+impl schemars::JsonSchema for StringMap {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "StringMap".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "object", "additionalProperties": {"type": "string"}})
+    }
+}

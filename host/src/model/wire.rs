@@ -1,0 +1,227 @@
+//! The API's JSON, read straight into the trimmed types. Fields not named here are skipped.
+
+use super::ownership::{ANNOTATION, FIELD_MANAGER, Ownership};
+use super::{Account, Binding, Fields, LAST_APPLIED, Meta, Namespace, Role, StringMap, Subject};
+use serde::de::{DeserializeOwned, Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+/// An object as it is cached.
+pub trait Trimmed: Sized + Send + Sync + 'static {
+    /// Every field is optional, because a bookmark is an object with only a resourceVersion.
+    type Wire: DeserializeOwned + Send;
+
+    fn metadata(wire: &Self::Wire) -> &Metadata;
+    /// `None` for an object that is not worth caching.
+    fn trim(wire: Self::Wire) -> Option<Self>;
+    fn meta(&self) -> &Meta;
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    #[serde(deserialize_with = "version")]
+    pub resource_version: u64,
+    pub labels: StringMap,
+    pub annotations: StringMap,
+    deletion_timestamp: Option<IgnoredAny>,
+    managed_fields: Option<Vec<Manager>>,
+}
+
+pub fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    match Option::<String>::deserialize(deserializer)?.as_deref() {
+        None | Some("") => Ok(0),
+        Some(text) => text.parse().map_err(|_| D::Error::custom("it is not a number")),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manager {
+    manager: String,
+    #[serde(rename = "fieldsV1")]
+    fields: ManagedObject,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedObject {
+    #[serde(default, rename = "f:metadata")]
+    metadata: ManagedMetadata,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedMetadata {
+    #[serde(default, rename = "f:annotations")]
+    annotations: ManagedAnnotations,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedAnnotations {
+    #[serde(rename = "f:sakeeper.dev/managed")]
+    ownership: Option<IgnoredAny>,
+}
+
+impl Metadata {
+    pub fn take_meta(&mut self) -> Meta {
+        Meta {
+            name: std::mem::take(&mut self.name),
+            uid: std::mem::take(&mut self.uid),
+            version: self.resource_version,
+            terminating: self.deletion_timestamp.is_some(),
+        }
+    }
+
+    /// Removes the ownership annotation, and reads it unless someone else wrote it. What a
+    /// webhook adds has no manager at all.
+    fn take_ownership(&mut self) -> Option<Ownership> {
+        let annotation = self.annotations.set(ANNOTATION, None)?;
+        let managers = self.managed_fields.iter().flatten();
+        let mut writers = managers
+            .filter(|entry| entry.fields.metadata.annotations.ownership.is_some())
+            .peekable();
+        let ours = writers.peek().is_none() || writers.any(|entry| entry.manager == FIELD_MANAGER);
+        Ownership::read(&annotation, &self.namespace, &self.name).filter(|_| ours)
+    }
+}
+
+#[derive(Deserialize)]
+pub struct NamespaceWire {
+    pub metadata: Metadata,
+}
+
+impl Trimmed for Namespace {
+    type Wire = NamespaceWire;
+
+    fn metadata(wire: &NamespaceWire) -> &Metadata {
+        &wire.metadata
+    }
+
+    // A namespace's phase is Terminating exactly when it has a deletion timestamp.
+    fn trim(NamespaceWire { mut metadata }: NamespaceWire) -> Option<Self> {
+        Some(Self::new(metadata.take_meta(), metadata.labels, metadata.annotations))
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountWire {
+    pub metadata: Metadata,
+    image_pull_secrets: Option<Vec<Reference>>,
+    automount_service_account_token: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reference {
+    kind: String,
+    name: String,
+}
+
+impl Trimmed for Account {
+    type Wire = AccountWire;
+
+    fn metadata(wire: &AccountWire) -> &Metadata {
+        &wire.metadata
+    }
+
+    fn trim(wire: AccountWire) -> Option<Self> {
+        let mut metadata = wire.metadata;
+        let ownership = metadata.take_ownership().map(Box::new);
+        metadata.annotations.set(LAST_APPLIED, None);
+        let secrets = wire.image_pull_secrets.unwrap_or_default();
+        let meta = metadata.take_meta();
+        let fields = Fields {
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            pull_secrets: secrets.iter().map(|secret| secret.name.clone()).collect(),
+            automount: wire.automount_service_account_token,
+            ownership,
+        };
+        Some(Self { meta, fields })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingWire {
+    metadata: Metadata,
+    #[serde(default)]
+    role_ref: Reference,
+    subjects: Option<Vec<Subject>>,
+}
+
+impl Trimmed for Binding {
+    type Wire = BindingWire;
+
+    fn metadata(wire: &BindingWire) -> &Metadata {
+        &wire.metadata
+    }
+
+    fn trim(BindingWire { mut metadata, role_ref, subjects }: BindingWire) -> Option<Self> {
+        if !metadata.name.starts_with(Self::NAME_PREFIX) {
+            return None;
+        }
+        let mut subjects = subjects.unwrap_or_default();
+        for subject in &mut subjects {
+            if subject.kind == "ServiceAccount" && subject.namespace.is_empty() {
+                subject.namespace.clone_from(&metadata.namespace);
+            }
+        }
+        let role = if role_ref.kind == "Role" { Role::Role } else { Role::ClusterRole };
+        Some(Self {
+            created_by_us: metadata.take_ownership().is_some_and(|record| record.created),
+            meta: metadata.take_meta(),
+            role: role(role_ref.name),
+            subjects,
+        })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+/// A whole object, for the few that are watched by name.
+pub struct Whole {
+    pub meta: Meta,
+    pub json: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct WholeWire(Metadata, Value);
+
+impl TryFrom<Value> for WholeWire {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Value) -> Result<Self, Self::Error> {
+        Ok(Self(Metadata::deserialize(&json["metadata"])?, json))
+    }
+}
+
+impl Trimmed for Whole {
+    type Wire = WholeWire;
+
+    fn metadata(wire: &WholeWire) -> &Metadata {
+        &wire.0
+    }
+
+    fn trim(WholeWire(mut metadata, json): WholeWire) -> Option<Self> {
+        Some(Self { meta: metadata.take_meta(), json })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}

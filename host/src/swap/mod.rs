@@ -1,0 +1,96 @@
+//! Which policy is serving, and how another takes its place.
+
+mod active;
+mod trial;
+
+pub use active::Active;
+pub use trial::Holds;
+
+use crate::cluster::Caches;
+use crate::ledger::Ledger;
+use crate::model::text::counted;
+use crate::source::{Policy, Refusal};
+use crate::telemetry::metrics::METRICS;
+use parking_lot::Mutex;
+use std::collections::HashSet;
+use std::sync::{Arc, Weak};
+use tokio::sync::watch;
+
+type Listener = dyn Fn(&str) + Send + Sync;
+
+/// What the controller and the webhook work from.
+pub struct Serving {
+    pub caches: Arc<Caches>,
+    pub ledger: Ledger,
+    active: watch::Sender<Option<Arc<Active>>>,
+    listener: Mutex<Option<Weak<Listener>>>,
+}
+
+impl Serving {
+    pub fn new(caches: Arc<Caches>) -> Arc<Self> {
+        let active = watch::Sender::new(None);
+        Arc::new(Self { caches, ledger: Ledger::default(), active, listener: Mutex::default() })
+    }
+
+    pub fn active(&self) -> Option<Arc<Active>> {
+        self.active.borrow().clone()
+    }
+
+    pub fn swaps(&self) -> watch::Receiver<Option<Arc<Active>>> {
+        self.active.subscribe()
+    }
+
+    /// Waits until there is a policy.
+    pub async fn first_policy(&self) {
+        drop(self.swaps().wait_for(Option::is_some).await);
+    }
+
+    /// Hears of each namespace that a swap affects, for as long as the result is kept.
+    pub fn on_swap(&self, listener: impl Fn(&str) + Send + Sync + 'static) -> Arc<Listener> {
+        let listener: Arc<Listener> = Arc::new(listener);
+        *self.listener.lock() = Some(Arc::downgrade(&listener));
+        listener
+    }
+
+    /// Tries the candidate and, unless it fails where `incumbent` does not, makes it the policy.
+    /// Nothing has changed if the future is dropped.
+    pub async fn activate(
+        self: &Arc<Self>,
+        candidate: Policy,
+        incumbent: Option<Policy>,
+    ) -> Result<(), Refusal> {
+        // What changes during the trial may be judged on old data, so it is visited regardless.
+        let touched: Arc<Mutex<HashSet<String>>> = Arc::default();
+        let noted = touched.clone();
+        let _events = self.caches.subscribe(move |name| {
+            noted.lock().insert(name.to_owned());
+        });
+        let outcome = trial::run(self.clone(), candidate.clone(), incumbent).await?;
+
+        let (module, about) = (&candidate.evaluator.module, &candidate.evaluator.description);
+        tracing::info!(digest = %module.digest, "policy {} {} is active", about.name, about.version);
+        if outcome.holds.objects() > 0 {
+            tracing::warn!(
+                "the policy would remove things from {}, more than maxRemovals ({}), so those \
+                 removals are held; review them with `sakeeper plan`, then raise maxRemovals",
+                counted(outcome.holds.objects(), "object"),
+                candidate.spec.max_removals
+            );
+        }
+        // The metrics library does not escape label values, and these two come from the guest.
+        let label = |text: &str| text.replace(['"', '\\'], "_").chars().take(64).collect();
+        let labels = [
+            ("digest", module.digest.clone()),
+            ("name", label(&about.name)),
+            ("version", label(&about.version)),
+        ];
+        METRICS.policy.clear();
+        METRICS.policy.get_or_create(&labels).set(1);
+
+        self.active.send_replace(Some(Arc::new(Active::new(candidate, outcome.holds))));
+        if let Some(listener) = self.listener.lock().as_ref().and_then(Weak::upgrade) {
+            outcome.affected.iter().chain(touched.lock().iter()).for_each(|name| listener(name));
+        }
+        Ok(())
+    }
+}
