@@ -1,0 +1,200 @@
+//! One etcd and one kube-apiserver.
+
+use crate::process::Process;
+use crate::tools::{free_port, tool};
+use crate::{Api, Workspace, wait_until};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Each user's token is their name. Only `limited` is not an administrator.
+const USERS: &str = "admin,admin,1,system:masters
+sakeeper,sakeeper,2,system:masters
+standby,standby,3,system:masters
+peer,system:kube-controller-manager,4,system:masters
+limited,limited,5
+";
+
+/// The API server's own record of what sakeeper asked, whoever it runs as.
+const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: None, users: [admin, system:apiserver, system:kube-controller-manager]}
+  - {level: Request}
+";
+
+pub struct Plane {
+    pub api: Api,
+    pub port: u16,
+    flags: Vec<String>,
+    // Dropped in this order: the folder goes last.
+    server: Option<Process>,
+    _etcd: Process,
+    pub etcd_url: String,
+    pub files: Workspace,
+}
+
+impl std::ops::Deref for Plane {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl Plane {
+    pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// With an audit log, and these flags for the API server.
+    pub fn start_with(flags: &[&str]) -> Self {
+        let audit = ["--audit-policy-file=audit-policy.yaml", "--audit-log-path=audit.log"];
+        Self::launch(Workspace::new(), &[&audit, flags].concat())
+    }
+
+    pub fn launch(files: Workspace, flags: &[&str]) -> Self {
+        files.write("tokens.csv", USERS);
+        files.write("audit-policy.yaml", AUDIT_POLICY);
+        let key = rcgen::KeyPair::generate().unwrap();
+        files.write("signing.key", key.serialize_pem());
+        files.write("signing.pub", key.public_key_pem());
+        let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let mut etcd = tool("etcd");
+        etcd.current_dir(files.dir()).env("ETCD_UNSUPPORTED_ARCH", "arm64").args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            &format!("--listen-client-urls={etcd_url}"),
+            &format!("--advertise-client-urls={etcd_url}"),
+            &format!("--listen-peer-urls={peer_url}"),
+        ]);
+        let mut etcd = Process::spawn(&mut etcd, &files.path("etcd.log"));
+        etcd.talkative = false;
+        let port = free_port();
+        let api = Api::new(format!("https://127.0.0.1:{port}"), "admin");
+        let flags = flags.iter().map(|flag| flag.to_string()).collect();
+        let mut plane = Self { api, port, flags, server: None, _etcd: etcd, etcd_url, files };
+        plane.start_server();
+        plane.kubeconfig("sakeeper");
+        plane
+    }
+
+    pub fn start_server(&mut self) {
+        let mut command = tool("kube-apiserver");
+        command.current_dir(self.files.dir()).args([
+            &format!("--etcd-servers={}", self.etcd_url),
+            &format!("--secure-port={}", self.port),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--cert-dir=certs",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=signing.pub",
+            "--service-account-signing-key-file=signing.key",
+        ]);
+        let mut server =
+            Process::spawn(command.args(&self.flags), &self.files.path("apiserver.log"));
+        server.talkative = false;
+        wait_until("the API server is ready", || {
+            server.assert_running();
+            self._etcd.assert_running();
+            let system = ["default", "kube-system", "kube-public", "kube-node-lease"];
+            let mut paths = system.iter().map(|name| format!("/api/v1/namespaces/{name}"));
+            self.api.answers("/readyz") && paths.all(|path| self.api.answers(&path))
+        });
+        self.server = Some(server);
+    }
+
+    pub fn kill_server(&mut self) {
+        self.server = None;
+    }
+
+    /// Writes the kubeconfig of one of the static users.
+    pub fn kubeconfig(&self, user: &str) -> String {
+        self.kubeconfig_for(user, &self.api.server, json!({"token": user}))
+    }
+
+    pub fn kubeconfig_for(&self, name: &str, server: &str, user: Value) -> String {
+        let authority = self.files.path("certs/apiserver.crt");
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": authority}}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": name}}],
+            "current-context": "test",
+        });
+        self.files.write(&format!("{name}.kubeconfig"), config.to_string())
+    }
+
+    /// The real kube-controller-manager, with only these controllers.
+    pub fn controller_manager(&self, controllers: &str, flags: &[&str]) -> Process {
+        let mut command = tool("kube-controller-manager");
+        command.args([
+            "--kubeconfig",
+            &self.kubeconfig("peer"),
+            "--secure-port=0",
+            "--leader-elect=false",
+        ]);
+        command.arg(format!("--controllers={controllers}")).args(flags);
+        let mut process =
+            Process::spawn(&mut command, &self.files.fresh_path("controller-manager"));
+        process.talkative = false;
+        process
+    }
+
+    /// kubectl or helm, as the administrator.
+    pub fn admin_tool(&self, name: &str) -> Command {
+        let mut command = tool(name);
+        command.env("KUBECONFIG", self.kubeconfig("admin")).env("HOME", self.files.dir());
+        command.current_dir(self.files.dir());
+        command
+    }
+
+    /// Every call in the audit log. A watch is there from the moment it opens.
+    pub fn audit(&self) -> Vec<Value> {
+        let path: PathBuf = self.files.path("audit.log");
+        let log = std::fs::read_to_string(path).unwrap_or_default();
+        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// Attempts to write accounts and bindings outside Kubernetes' own namespaces, in order, as
+    /// in `create serviceaccounts a/default 201`.
+    pub fn writes(&self) -> Vec<String> {
+        let describe = |call: &Value| {
+            let object = &call["objectRef"];
+            let [verb, resource, namespace, name] =
+                [&call["verb"], &object["resource"], &object["namespace"], &object["name"]]
+                    .map(|field| field.as_str().unwrap_or_default());
+            let counts = !["get", "list", "watch"].contains(&verb)
+                && ["serviceaccounts", "rolebindings"].contains(&resource)
+                && !is_system(namespace);
+            counts.then(|| {
+                format!("{verb} {resource} {namespace}/{name} {}", call["responseStatus"]["code"])
+            })
+        };
+        self.audit().iter().filter_map(describe).collect()
+    }
+
+    /// The writes, sorted, that happen during `action` and until the controller has settled.
+    pub fn writes_after(
+        &self,
+        controller: &crate::Controller,
+        action: impl FnOnce(),
+    ) -> Vec<String> {
+        let before = self.writes().len();
+        action();
+        controller.settle(self);
+        let mut writes = self.writes().split_off(before);
+        writes.sort();
+        writes
+    }
+}
+
+pub fn is_system(namespace: &str) -> bool {
+    namespace == "default" || namespace.starts_with("kube-")
+}

@@ -1,0 +1,15 @@
+//! Every end-to-end test, in one binary because each one takes a while to link.
+
+mod bad_input;
+mod fields;
+mod manual;
+mod parity;
+mod preview;
+mod removal;
+mod scope;
+mod selectors;
+
+const NO_WRITES: [&str; 0] = [];
+const OWNERSHIP: &str = "sakeeper.dev/managed";
+/// The flags of a controller that follows `policy.yaml` and may bind `edit`.
+const WITH_EDIT: &str = "--policy policy.yaml --allow-role ClusterRole/edit";

@@ -1,0 +1,67 @@
+//! `plan`, `explain` and `--dry-run`.
+
+use crate::WITH_EDIT;
+use crate::fields::CI;
+use sakeeper_tests::{Outcome, Plane, guests, yaml};
+
+#[test]
+fn plan_groups_changes_needs_only_read_rights_and_predicts_the_run() {
+    let plane = Plane::start();
+    plane.create_namespaces("team", 7, "");
+    plane.create_namespace("web", "ci: x");
+    plane.create_account("web", "ci", "metadata: {labels: {team: old}}");
+    plane.files.policy(&CI.replace("{rules", "{scope: {names: ['team-*', web]}, rules"));
+    plane.kubeconfig("limited");
+    let rules = "[{apiGroups: ['', rbac.authorization.k8s.io], resources: [namespaces, serviceaccounts, rolebindings], verbs: [list]}]";
+    plane.grant("read", None, rules);
+    let plan = format!("plan --kubeconfig limited.kubeconfig {WITH_EDIT}");
+    let expected = r#"+ ServiceAccount default in 8 namespaces: team-0, team-1, team-2, team-3, team-4 and 3 more
+~ ServiceAccount ci in web
+    ~ labels[team]: "old" -> "a"
+    + annotations[arn]: "role/web"
+    + imagePullSecrets: "registry"
+    + automountServiceAccountToken: false
++ RoleBinding sakeeper:ci:clusterrole:edit in web
+    + roleRef: "ClusterRole/edit"
+    + subjects: "ServiceAccount/ci"
+
+9 to create, 1 to update, 0 to delete, 0 held. 8 of 12 namespaces in scope, 0 failing.
+"#;
+    assert_eq!(plane.files.run(&plan).exits(1).stdout, expected);
+    Outcome::of(plane.files.command(&plan).env("CLICOLOR_FORCE", "1"), b"")
+        .says(&["\x1b[32m+ ServiceAccount"]);
+    let json = plane.files.run(&format!("{plan} -o json")).exits(1).json();
+    assert_eq!(json["changes"][8]["edits"][0], yaml("{field: 'labels[team]', from: old, to: a}"));
+
+    let dry = plane.files.run(&format!("run --once --dry-run {WITH_EDIT}")).exits(0);
+    assert_eq!(dry.stderr.matches(" would ").count(), 10, "{}", dry.stderr);
+    assert!(plane.audit().iter().all(|call| call["verb"] == "list"));
+
+    plane.files.run(&format!("run --once {WITH_EDIT}")).exits(0);
+    assert_eq!(plane.writes().len(), json["changes"].as_array().unwrap().len());
+    plane.files.run(&plan).exits(0).says(&["No changes"]);
+
+    plane.label("web", "trick: panic");
+    plane.files.policy(&format!("module: {}, settings: {{tricks: [panic]}}", guests::puppet()));
+    plane.files.run(&plan).exits(2).says(&["PolicyFailed in web", "no luck"]);
+}
+
+#[test]
+fn explain_gives_the_guests_reasons() {
+    let plane = Plane::start();
+    plane.create_namespace("web", "env: dev");
+    plane.create_namespace("old", "env: prod");
+    plane.create_account("web", "app", "");
+    plane.files.policy(
+        "settings: {scope: {selector: env=dev}, rules: [{name: pull, accounts: [{name: '*', imagePullSecrets: [r]}]}]}",
+    );
+    let explain = |rest: &str| plane.files.run(&format!("explain --policy policy.yaml {rest}"));
+    explain("web").exits(0).says(&[
+        "web: in scope",
+        "app, if it exists (rule pull (pattern *))",
+        "default (ensureDefault; rule pull",
+    ]);
+    explain("old").exits(0).says(&["old: out of scope: its labels do not satisfy env=dev"]);
+    assert_eq!(explain("old -o json").json()["reason"], "its labels do not satisfy env=dev");
+    explain("nowhere").refuses(&["namespace nowhere does not exist"]);
+}
