@@ -6,8 +6,10 @@
 pub mod api;
 pub mod guests;
 pub mod plane;
+pub mod policy_resource;
 pub mod process;
 pub mod proxy;
+pub mod registry;
 pub mod sakeeper;
 pub mod tools;
 

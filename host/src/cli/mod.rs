@@ -13,6 +13,8 @@ use clap::Parser;
 use std::io::Write;
 use std::process::ExitCode;
 
+const CRD: &str = include_str!("../../deploy/chart/crds/serviceaccountpolicies.yaml");
+
 /// Gives every Kubernetes namespace the ServiceAccounts that a WebAssembly policy asks for
 #[derive(Parser)]
 #[command(name = "sakeeper", version, max_term_width = 100)]
@@ -36,6 +38,8 @@ enum Command {
     /// Write, test and ship policies
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Print the CustomResourceDefinition
+    Crd,
 }
 
 /// How a command that ran to its end came out.
@@ -84,6 +88,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
             Command::Explain(options) => explain::run(options).await,
             Command::Eval(options) => eval::run(options).await,
             Command::Policy(command) => policy::run(command).await,
+            Command::Crd => output::print(&[CRD.trim_end().to_owned()]).map(|()| Exit::Clean),
         }
     });
     // A compilation that nobody waits for any more must not delay the exit.

@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod queue;
+pub mod status;
 mod workers;
 
 use crate::cluster::Fence;

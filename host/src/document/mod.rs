@@ -5,6 +5,7 @@ pub mod manifests;
 mod module_ref;
 mod policy;
 mod shown;
+pub mod status;
 pub mod yaml;
 
 pub use module_ref::{ModuleRef, OciRef, OciVersion};

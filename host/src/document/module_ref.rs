@@ -33,6 +33,15 @@ pub enum OciVersion {
     Digest(String),
 }
 
+impl ModuleRef {
+    /// Whether this is a tag in the repository that `pinned` names.
+    pub fn may_resolve_to(&self, pinned: &Self) -> bool {
+        matches!((self, pinned), (Self::Oci(tag), Self::Oci(pinned))
+            if matches!(tag.version, OciVersion::Tag(_))
+                && (&tag.registry, &tag.repository) == (&pinned.registry, &pinned.repository))
+    }
+}
+
 impl TryFrom<String> for ModuleRef {
     type Error = String;
 

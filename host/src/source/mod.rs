@@ -1,13 +1,15 @@
 //! From a policy's spec to a module that is fetched, compiled and configured.
 
 mod choice;
+mod file_watch;
 mod loader;
 pub mod registry;
 
 pub use choice::{Choice, PolicyOptions};
+pub use file_watch::FileWatch;
 pub use loader::{Loader, LoaderOptions, read_module};
 
-use crate::cluster::ApiError;
+use crate::cluster::{Client, Kind};
 use crate::document::Spec;
 use crate::sandbox::{Evaluator, PolicyError};
 use std::sync::Arc;
@@ -18,6 +20,12 @@ pub struct Policy {
     /// With a registry's tag replaced by the digest that it stood for.
     pub spec: Spec,
     pub evaluator: Arc<Evaluator>,
+}
+
+impl Policy {
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.spec == other.spec && self.evaluator.module.digest == other.evaluator.module.digest
+    }
 }
 
 /// Why a policy cannot serve.
@@ -58,13 +66,8 @@ impl Refusal {
 }
 
 /// Reads a ServiceAccountPolicy that has to exist.
-pub async fn get_resource(
-    client: &crate::cluster::Client,
-    name: &str,
-) -> anyhow::Result<serde_json::Value> {
-    let found: Result<_, ApiError> =
-        client.get(&crate::cluster::Kind::POLICY.all().named(name)).await;
-    found?.ok_or_else(|| {
+pub async fn get_resource(client: &Client, name: &str) -> anyhow::Result<serde_json::Value> {
+    client.get(&Kind::POLICY.all().named(name)).await?.ok_or_else(|| {
         anyhow::anyhow!(
             "there is no ServiceAccountPolicy {name:?}; create it with `sakeeper policy push`"
         )

@@ -1,9 +1,13 @@
 //! Which policy is serving, and how another takes its place.
 
 mod active;
+mod file;
+mod resource;
 mod trial;
 
 pub use active::Active;
+pub use file::FileFollower;
+pub use resource::{ResourceFollower, Verdict};
 pub use trial::Holds;
 
 use crate::cluster::Caches;
@@ -14,6 +18,7 @@ use crate::telemetry::metrics::METRICS;
 use parking_lot::Mutex;
 use std::collections::HashSet;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 use tokio::sync::watch;
 
 type Listener = dyn Fn(&str) + Send + Sync;
@@ -50,6 +55,35 @@ impl Serving {
         let listener: Arc<Listener> = Arc::new(listener);
         *self.listener.lock() = Some(Arc::downgrade(&listener));
         listener
+    }
+
+    /// Swaps to a candidate if it loaded and passes its trial, and reports either way. Where no
+    /// policy is active yet, the trial compares it with `stand_in`.
+    pub async fn offer(
+        self: &Arc<Self>,
+        candidate: Result<Policy, Refusal>,
+        stand_in: Option<Policy>,
+    ) -> Result<(), Refusal> {
+        let active = self.active().map(|active| active.policy.clone());
+        let result = match candidate {
+            Ok(candidate)
+                if active.as_ref().is_some_and(|active| active.is_same_as(&candidate)) =>
+            {
+                tracing::debug!("the policy is unchanged");
+                METRICS.policy_refused.set(0);
+                return Ok(());
+            }
+            Ok(candidate) => self.activate(candidate, active.or(stand_in)).await,
+            Err(refusal) => Err(refusal),
+        };
+        if let Err(refusal) = &result {
+            let retry = if refusal.is_transient() { "; retrying" } else { "" };
+            tracing::warn!(reason = refusal.reason(), "refused the new policy: {refusal}{retry}");
+        }
+        let outcome = if result.is_ok() { "accepted" } else { "refused" };
+        METRICS.swaps.get_or_create(&[("result", outcome)]).inc();
+        METRICS.policy_refused.set(result.is_err().into());
+        result
     }
 
     /// Tries the candidate and, unless it fails where `incumbent` does not, makes it the policy.
@@ -93,4 +127,9 @@ impl Serving {
         }
         Ok(())
     }
+}
+
+/// Before fetching a module again.
+fn retry_delay(failures: u32) -> Duration {
+    crate::pacer::backoff(Duration::from_millis(500), failures, Duration::from_secs(60))
 }

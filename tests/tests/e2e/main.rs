@@ -5,9 +5,13 @@ mod fields;
 mod manual;
 mod parity;
 mod preview;
+mod registry;
 mod removal;
+mod sandbox;
 mod scope;
 mod selectors;
+mod swap_file;
+mod swap_resource;
 
 const NO_WRITES: [&str; 0] = [];
 const OWNERSHIP: &str = "sakeeper.dev/managed";
