@@ -6,7 +6,7 @@ TOOLS := $(CURDIR)/.tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 SAKEEPER := "$(TARGET)/debug/sakeeper"
 WASM := wasm32-unknown-unknown
-POLICY_CRATES := builtin puppet
+POLICY_CRATES := builtin puppet tenant-tiers workload-identity
 
 # Whoever has a wasm target and a control plane of their own needs no tool environment.
 WASM_LIBRARY := $(shell test -d "$$(rustc --print target-libdir --target $(WASM) 2>/dev/null)" && echo yes)
@@ -32,6 +32,10 @@ lint: tools
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --target $(WASM) $(POLICY_CRATES:%=--package %) --package sakeeper-guest -- --deny warnings
 	shellcheck .ci/*
+	ruff format --check policies
+	ruff check policies
+	rm -rf "$(TARGET)/python" && componentize-py --quiet -d wit -w policy bindings "$(TARGET)/python"
+	MYPYPATH="$(TARGET)/python" mypy --strict --follow-imports=silent policies/previews/app.py
 
 # The bytes depend on no path of the machine that builds them.
 BUILD_BUILTIN = CARGO_TARGET_DIR="$(TARGET)/builtin" \

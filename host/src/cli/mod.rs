@@ -7,9 +7,10 @@ mod plan;
 mod policy;
 
 use crate::controller::Standing;
+use crate::document::schemas::Schema;
 use crate::manager::{self, RunOptions};
 use crate::telemetry::log::LogOptions;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -40,6 +41,10 @@ enum Command {
     Policy(policy::Command),
     /// Print the CustomResourceDefinition
     Crd,
+    /// Print a JSON Schema, for editors
+    Schema { schema: Schema },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// How a command that ran to its end came out.
@@ -88,10 +93,20 @@ fn run(command: Command) -> anyhow::Result<Exit> {
             Command::Explain(options) => explain::run(options).await,
             Command::Eval(options) => eval::run(options).await,
             Command::Policy(command) => policy::run(command).await,
-            Command::Crd => output::print(&[CRD.trim_end().to_owned()]).map(|()| Exit::Clean),
+            Command::Crd => print_file(CRD),
+            Command::Schema { schema } => print_file(schema.text()),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "sakeeper", &mut script);
+                print_file(&String::from_utf8_lossy(&script))
+            }
         }
     });
     // A compilation that nobody waits for any more must not delay the exit.
     runtime.shutdown_background();
     exit
+}
+
+fn print_file(text: &str) -> anyhow::Result<Exit> {
+    output::print(&[text.trim_end().to_owned()]).map(|()| Exit::Clean)
 }

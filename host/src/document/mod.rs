@@ -4,6 +4,7 @@ pub mod cases;
 pub mod manifests;
 mod module_ref;
 mod policy;
+pub mod schemas;
 mod shown;
 pub mod status;
 pub mod yaml;

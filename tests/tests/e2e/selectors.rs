@@ -82,9 +82,8 @@ fn theirs(plane: &Plane, selector: &str) -> Option<Vec<String>> {
 
 fn labelled_namespaces(plane: &Plane, rng: &mut Rng) -> Vec<Namespace> {
     for index in 0..12 {
-        let labels = KEYS
-            .iter()
-            .filter_map(|key| rng.bool().then(|| format!("'{key}': '{}'", pick(rng, &VALUES))));
+        let keys: Vec<&str> = KEYS.into_iter().filter(|_| rng.bool()).collect();
+        let labels = keys.iter().map(|key| format!("'{key}': '{}'", pick(rng, &VALUES)));
         plane.create_namespace(&format!("n{index}"), &labels.collect::<Vec<_>>().join(", "));
     }
     let read = |object: &Value| {

@@ -1,14 +1,23 @@
 mod build;
+mod inspect;
+mod new;
 mod push;
 mod rollback;
 mod rollout;
+mod test;
 
 use super::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Start a policy: a crate, a policy.yaml and a passing test
+    New(new::Options),
     /// Build a Rust policy into a component, with cargo alone
     Build(build::Options),
+    /// Run a policy's test cases in the real runtime
+    Test(test::Options),
+    /// Show a module's name, version, interface, digest, size and imports
+    Inspect(inspect::Options),
     /// Send a policy to the cluster, or its module to a registry
     Push(push::Options),
     /// Return the cluster's policy to the previous accepted one
@@ -17,7 +26,10 @@ pub enum Command {
 
 pub async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
+        Command::New(options) => new::run(&options),
         Command::Build(options) => build::run(&options),
+        Command::Test(options) => test::run(options).await,
+        Command::Inspect(options) => inspect::run(options).await,
         Command::Push(options) => push::run(options).await,
         Command::Rollback(options) => rollback::run(options).await,
     }

@@ -1,0 +1,54 @@
+use super::push::is_module;
+use crate::cli::Exit;
+use crate::cli::output::Output;
+use crate::document::{self, ModuleRef, PolicyDocument};
+use crate::sandbox::{AllowedRoles, INTERFACE_VERSION, Size};
+use crate::source::{Loader, LoaderOptions};
+use anyhow::{Context, anyhow};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A .wasm file, a policy document or its folder, builtin, configmap://… or oci://…
+    #[arg(default_value = ".")]
+    module: String,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    loader: LoaderOptions,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
+    let text = &options.module;
+    let path = Path::new(text);
+    let (reference, beside) = if text == "builtin" || text.contains("://") || is_module(path) {
+        (ModuleRef::try_from(text.clone()).map_err(|why| anyhow!(why))?, PathBuf::from("here"))
+    } else {
+        let file = document::policy_file(path);
+        (document::read(&file, PolicyDocument::parse)?.spec.module, file)
+    };
+    let loader = Loader::new(&options.loader, AllowedRoles::Any)?;
+    let (_, module) = loader.module(&reference, Some(&beside)).await.context(text.clone())?;
+    let about = module.describe().context(text.clone())?;
+    let json = serde_json::json!({
+        "name": about.name,
+        "version": about.version,
+        "interfaceVersion": INTERFACE_VERSION,
+        "digest": module.digest,
+        "size": module.size,
+        "imports": module.imports,
+    });
+    let imports =
+        if module.imports.is_empty() { "none".to_owned() } else { module.imports.join(", ") };
+    options.output.show(&json, || {
+        vec![
+            format!("name:      {}", about.name),
+            format!("version:   {}", about.version),
+            format!("interface: sakeeper:policy@{INTERFACE_VERSION}"),
+            format!("digest:    {}", module.digest),
+            format!("size:      {}", Size(module.size)),
+            format!("imports:   {imports}"),
+        ]
+    })?;
+    Ok(Exit::Clean)
+}

@@ -1,0 +1,125 @@
+//! Runs one case and compares the result with what it expects.
+
+use super::Subject;
+use crate::document::ShownAccount;
+use crate::document::cases::{Case, Expectation};
+use crate::model::Decision;
+use crate::model::text::printable;
+use crate::sandbox::{LogLine, PolicyError};
+
+pub struct Verdict {
+    /// Why the case fails. Empty if it passes.
+    pub complaint: Vec<String>,
+    /// What `--update` may record. A crash or a surprise refusal is nothing to record.
+    pub recording: Option<Expectation>,
+}
+
+pub async fn judge(subject: &Subject<'_>, case: &Case) -> Verdict {
+    let failed = |why: &str| Verdict { complaint: vec![why.to_owned()], recording: None };
+    let expected = sorted(case.expect.clone().unwrap_or_default());
+    let settings = case.settings.as_ref().unwrap_or(&subject.spec.settings).clone();
+    let (actual, log) = match subject
+        .loader
+        .configure(subject.module.clone(), settings.into())
+        .await
+    {
+        Err(PolicyError::SettingsRefused(message))
+            if expected.settings_error.is_some() || case.namespace.is_none() =>
+        {
+            (Expectation { settings_error: Some(message), ..Expectation::default() }, Vec::new())
+        }
+        Err(error) => return failed(&error.to_string()),
+        Ok(evaluator) => match &case.namespace {
+            None if expected.settings_error.is_some() => {
+                return failed("the settings were accepted");
+            }
+            None => return failed("the case has no `namespace`; add one, such as {name: a}"),
+            Some(namespace) => {
+                let evaluation = evaluator.evaluate(&namespace.to_namespace(), &case.existing);
+                match evaluation.result {
+                    Ok(decision) => (observed(&decision, &expected), evaluation.usage.log),
+                    Err(error) => {
+                        let complaint = with_log(vec![error.to_string()], &evaluation.usage.log);
+                        return Verdict { complaint, recording: None };
+                    }
+                }
+            }
+        },
+    };
+    let comparable = in_terms_of(&expected, actual.clone());
+    let complaint = if expects_nothing(&expected) {
+        vec![
+            "the case expects nothing; give it an `expect`, or record one with --update".to_owned(),
+        ]
+    } else if comparable == expected {
+        Vec::new()
+    } else {
+        with_log(diff(&expected, &comparable), &log)
+    };
+    Verdict { complaint, recording: Some(actual) }
+}
+
+fn expects_nothing(expected: &Expectation) -> bool {
+    let mut parts = expected.problems.iter().flatten().chain(&expected.settings_error);
+    *expected == Expectation::default() || parts.any(|part| part.trim().is_empty())
+}
+
+fn sorted(mut expected: Expectation) -> Expectation {
+    expected.accounts.iter_mut().for_each(|accounts| accounts.sort_by(|a, b| a.name.cmp(&b.name)));
+    expected
+}
+
+/// The whole decision, with `create` and `reason` only where the case gives them.
+fn observed(decision: &Decision, expected: &Expectation) -> Expectation {
+    let accounts = decision.accounts().iter().map(|account| {
+        let mut shown = ShownAccount::new(account, true);
+        let asked = expected.accounts.iter().flatten().find(|asked| asked.name == account.name);
+        shown.create.take_if(|_| asked.is_none_or(|asked| asked.create.is_none()));
+        shown.reason.take_if(|_| asked.is_none_or(|asked| asked.reason.is_none()));
+        shown
+    });
+    Expectation {
+        in_scope: Some(decision.in_scope()),
+        accounts: (decision.in_scope() || expected.accounts.is_some()).then(|| accounts.collect()),
+        problems: Some(decision.problems().to_vec()).filter(|problems| !problems.is_empty()),
+        settings_error: None,
+    }
+}
+
+/// Drops what the case does not ask about, and shortens messages to the parts that it quotes.
+fn in_terms_of(expected: &Expectation, mut actual: Expectation) -> Expectation {
+    if expected.settings_error.is_none() {
+        actual.in_scope.take_if(|_| expected.in_scope.is_none());
+        actual.accounts.take_if(|_| expected.accounts.is_none());
+    }
+    if let (Some(part), Some(message)) = (&expected.settings_error, &mut actual.settings_error)
+        && message.contains(part)
+    {
+        message.clone_from(part);
+    }
+    if let Some(parts) = &expected.problems {
+        let mut unclaimed = actual.problems.take().unwrap_or_default();
+        let mut claims = |part: &&String| {
+            let found = unclaimed.iter().position(|problem| problem.contains(*part));
+            found.map(|index| unclaimed.remove(index)).is_some()
+        };
+        let claimed: Vec<String> = parts.iter().filter(|part| claims(part)).cloned().collect();
+        actual.problems = Some([claimed, unclaimed].concat());
+    }
+    actual
+}
+
+fn diff(expected: &Expectation, actual: &Expectation) -> Vec<String> {
+    let [expected, actual] =
+        [expected, actual].map(|side| serde_saphyr::to_string(side).unwrap_or_default());
+    let diff = similar::TextDiff::from_lines(&expected, &actual);
+    let lines = diff
+        .iter_all_changes()
+        .map(|line| format!("{} {}", line.tag(), printable(line.value().trim_end())));
+    std::iter::once("(- expected, + actual)".to_owned()).chain(lines).collect()
+}
+
+fn with_log(mut complaint: Vec<String>, log: &[LogLine]) -> Vec<String> {
+    complaint.extend(log.iter().map(|line| format!("log {line}")));
+    complaint
+}

@@ -1,0 +1,21 @@
+apiVersion: sakeeper.dev/v1alpha1
+kind: ServiceAccountPolicy
+metadata:
+  name: platform
+spec:
+  module: ./policy.wasm
+  settings:
+    scope:
+      names: ["team-*"]
+      selector: "!frozen"
+    rules:
+      - name: registry
+        accounts:
+          - name: "*"
+            imagePullSecrets: [registry]
+      - name: ci
+        match: {selector: "ci=true"}
+        accounts:
+          - name: deployer
+            labels: {team: "${namespace.labels['team']}"}
+            roleBindings: [{clusterRole: edit}]
