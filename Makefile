@@ -1,12 +1,19 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test lint check-builtin generate tools
+.PHONY: build demo test test-oldest lint check-builtin generate tools release dist image
 
 TOOLS := $(CURDIR)/.tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 SAKEEPER := "$(TARGET)/debug/sakeeper"
 WASM := wasm32-unknown-unknown
 POLICY_CRATES := builtin puppet tenant-tiers workload-identity
+OLDEST_KUBERNETES := 1.30.3
+CORE_SUITE := parity scope selectors fields removal swap_resource tokens
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+ARCHIVE := sakeeper-$(VERSION)-$(shell uname -s -m | tr 'A-Z ' 'a-z-')
+IMAGE ?= sakeeper:$(VERSION)
+# Each cluster test has a control plane of its own, and mostly waits for it.
+export RUST_TEST_THREADS ?= 3
 
 # Whoever has a wasm target and a control plane of their own needs no tool environment.
 WASM_LIBRARY := $(shell test -d "$$(rustc --print target-libdir --target $(WASM) 2>/dev/null)" && echo yes)
@@ -24,14 +31,23 @@ tools:
 demo: build
 	@"$(TARGET)/debug/examples/demo"
 
-test: lint check-builtin
+test: lint check-builtin dist
 	cargo test --locked --workspace
+	.ci/check-dist dist/$(ARCHIVE).tar.gz
+	$(if $(PINNED),$(MAKE) test-oldest)
+
+# The core suite again, on the oldest Kubernetes that sakeeper supports.
+test-oldest: build
+	@.ci/install-tools "$(TOOLS)/oldest" kubernetes-server=$(OLDEST_KUBERNETES)
+	KUBEBUILDER_ASSETS="$(TOOLS)/oldest/bin" EXPECT_KUBERNETES=v$(OLDEST_KUBERNETES) \
+		cargo test --locked --workspace --test e2e -- $(CORE_SUITE:%=%::)
 
 lint: tools
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --target $(WASM) $(POLICY_CRATES:%=--package %) --package sakeeper-guest -- --deny warnings
-	shellcheck .ci/*
+	shellcheck .ci/* host/deploy/stage-image
+	helm lint --strict --quiet host/deploy/chart
 	ruff format --check policies
 	ruff check policies
 	rm -rf "$(TARGET)/python" && componentize-py --quiet -d wit -w policy bindings "$(TARGET)/python"
@@ -56,3 +72,16 @@ endif
 generate: build
 	@$(BUILD_BUILTIN) host/builtin.wasm
 	UPDATE_SCHEMAS=1 cargo test --locked --workspace --lib the_published_schema
+
+release: tools
+	cargo build --locked --release --package sakeeper
+
+dist: release
+	rm -rf dist/$(ARCHIVE) && mkdir -p dist/$(ARCHIVE)
+	cp -R "$(TARGET)/release/sakeeper" README.md LICENSE docs wit host/deploy dist/$(ARCHIVE)
+	cd dist && tar -czf $(ARCHIVE).tar.gz $(ARCHIVE) && rm -r $(ARCHIVE)
+	cd dist && sha256sum $(ARCHIVE).tar.gz | tee $(ARCHIVE).tar.gz.sha256
+
+image: release
+	host/deploy/stage-image "$(TARGET)/release/sakeeper" "$(TARGET)/image"
+	buildah build --file host/deploy/Containerfile --tag $(IMAGE) "$(TARGET)/image"

@@ -9,6 +9,7 @@ dependencies:
   - rust-std-wasm32-unknown-unknown=1.96.0
   - kubernetes-server=1.34.3
   - kubernetes-client=1.34.3
+  - openssl=3
   - etcd=3.4.16
   - kubernetes-helm=4.2.0
   - crane=0.21.6

@@ -9,9 +9,10 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     sane.contains(&duration).then_some(duration).ok_or("give between 1ms and 10 years".to_owned())
 }
 
-/// `HOST:PORT`, or `:PORT` for every IPv4 interface, as Kubernetes' own flags allow.
+/// `HOST:PORT`, or `:PORT` for every interface, as Kubernetes' own flags allow.
 pub fn address(text: &str) -> Result<std::net::SocketAddr, String> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let any = || if std::net::UdpSocket::bind("[::]:0").is_ok() { "[::]" } else { "0.0.0.0" };
+    let text = if text.starts_with(':') { format!("{}{text}", any()) } else { text.to_owned() };
     let found = std::net::ToSocketAddrs::to_socket_addrs(&text).ok().and_then(|mut all| all.next());
     found.ok_or("write HOST:PORT, such as 127.0.0.1:8080".to_owned())
 }

@@ -76,6 +76,9 @@ impl Plane {
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
         let mut plane = Self { api, port, flags, server: None, _etcd: etcd, etcd_url, files };
         plane.start_server();
+        if let Ok(expected) = std::env::var("EXPECT_KUBERNETES") {
+            assert_eq!(plane.get("/version").unwrap()["gitVersion"], expected);
+        }
         plane.kubeconfig("sakeeper");
         plane
     }

@@ -18,7 +18,7 @@ const CRD: &str = include_str!("../../deploy/chart/crds/serviceaccountpolicies.y
 
 /// Gives every Kubernetes namespace the ServiceAccounts that a WebAssembly policy asks for
 #[derive(Parser)]
-#[command(name = "sakeeper", version, max_term_width = 100)]
+#[command(name = "sakeeper", version, max_term_width = 100, args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod queue;
 pub mod status;
+pub mod tokens;
 mod workers;
 
 use crate::cluster::Fence;

@@ -1,4 +1,7 @@
+use super::descriptors;
+use super::leader::LeaderOptions;
 use crate::cluster::{ApiError, Caches, Watches};
+use crate::controller::tokens::TokenOptions;
 use crate::flags;
 use crate::model::Role;
 use crate::sandbox::{AllowedRoles, PolicyError};
@@ -40,6 +43,11 @@ pub struct RunOptions {
     #[arg(long, value_name = "N", default_value = "16")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub workers: u16,
+    /// NAME enables a controller, -NAME disables it, and * enables the rest: serviceaccount-controller,
+    /// serviceaccount-token-controller
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "*")]
+    #[arg(allow_hyphen_values = true, value_parser = descriptors::mention)]
+    pub controllers: Vec<String>,
     /// Where to serve /healthz, /readyz and /metrics [default: 127.0.0.1:8080]
     #[arg(long, value_name = "HOST:PORT", value_parser = flags::address)]
     pub admin_address: Option<SocketAddr>,
@@ -50,6 +58,10 @@ pub struct RunOptions {
     pub policy: PolicyOptions,
     #[command(flatten)]
     pub reach: Reach,
+    #[command(flatten)]
+    pub leader: LeaderOptions,
+    #[command(flatten)]
+    pub tokens: TokenOptions,
     #[command(flatten)]
     pub loader: LoaderOptions,
 }

@@ -2,6 +2,7 @@
 
 use super::RunOptions;
 use crate::cluster::{Connection, Watches};
+use crate::controller::tokens::Issuer;
 use crate::source::{Choice, Loader};
 use crate::swap::{FileFollower, ResourceFollower, Serving};
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub struct Context {
     pub watches: Arc<Watches>,
     pub loader: Arc<Loader>,
     pub serving: Arc<Serving>,
+    pub issuer: Option<Arc<Issuer>>,
     /// Present when the policy is a resource that is being followed.
     pub resource: Option<Arc<ResourceFollower>>,
 }
@@ -28,6 +30,7 @@ impl Context {
         background: &mut JoinSet<()>,
     ) -> anyhow::Result<Self> {
         let hangup = signal(SignalKind::hangup())?;
+        let issuer = options.tokens.issuer(connection.root_certificates())?.map(Arc::new);
         let loader = Arc::new(options.reach.loader(&options.loader)?);
         let choice = options.policy.choice();
         let (file, resource) = match &choice {
@@ -54,6 +57,6 @@ impl Context {
         if let Some(resource) = resource.clone() {
             background.spawn(resource.follow(serving.clone(), loader.clone()));
         }
-        Ok(Self { options, connection, watches, loader, serving, resource })
+        Ok(Self { options, connection, watches, loader, serving, issuer, resource })
     }
 }

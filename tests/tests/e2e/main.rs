@@ -2,8 +2,12 @@
 
 mod authoring;
 mod bad_input;
+mod faults;
 mod fields;
+mod leader;
 mod manual;
+mod observability;
+mod packaging;
 mod parity;
 mod preview;
 mod registry;
@@ -13,6 +17,7 @@ mod scope;
 mod selectors;
 mod swap_file;
 mod swap_resource;
+mod tokens;
 
 const NO_WRITES: [&str; 0] = [];
 const OWNERSHIP: &str = "sakeeper.dev/managed";

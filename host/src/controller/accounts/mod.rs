@@ -1,6 +1,7 @@
 //! The controller that gives each namespace what the policy wants for it.
 
 mod apply;
+mod events;
 mod fights;
 mod reconcile;
 
@@ -16,6 +17,8 @@ use std::sync::Arc;
 
 pub struct AccountController {
     pub client: Client,
+    /// For Events, which must not use up the rate limit of real work.
+    pub events: Client,
     pub serving: Arc<Serving>,
 }
 
@@ -39,14 +42,28 @@ impl AccountController {
         ledger.begin_sweep(&namespaces);
         namespaces.into_iter().for_each(|name| queue.add(&name, Lane::Background));
 
+        let troubled = (!term.once && !term.dry_run).then(|| Queue::new("events"));
         let reconciler = Reconciler {
+            troubled: troubled.clone(),
             client: self.client.fenced(term.fence.clone()),
             serving: self.serving.clone(),
             queue: queue.clone(),
             fights: Default::default(),
             term: term.clone(),
         };
-        let standing = workers::work(&queue, Arc::new(reconciler), &term).await?;
+        let announcing = async {
+            match &troubled {
+                Some(queue) => {
+                    events::announce(self.events.fenced(term.fence.clone()), &self.serving, queue)
+                        .await
+                }
+                None => std::future::pending().await,
+            }
+        };
+        let standing = tokio::select! {
+            standing = workers::work(&queue, Arc::new(reconciler), &term) => standing?,
+            never = announcing => match never {},
+        };
         let counts = ledger.counts();
         if term.once {
             tracing::info!(

@@ -25,6 +25,8 @@ pub struct Reconciler {
     pub client: Client,
     pub serving: Arc<Serving>,
     pub queue: Arc<Queue>,
+    /// Where namespaces with something new to announce go, if Events are on.
+    pub troubled: Option<Arc<Queue>>,
     pub fights: Fights,
     pub term: Term,
 }
@@ -49,7 +51,11 @@ impl Reconcile for Reconciler {
         let mut report = self.converge(namespace, &policy, &mut turn).await;
         turn.notes.sort_by(|a, b| a.message.cmp(&b.message));
         report.notes.append(&mut turn.notes);
-        self.serving.ledger.record(namespace, report);
+        if self.serving.ledger.record(namespace, report)
+            && let Some(troubled) = &self.troubled
+        {
+            troubled.add(namespace, Lane::Background);
+        }
         tracing::debug!(%namespace, "reconciled");
         if self.serving.active().is_some_and(|now| !Arc::ptr_eq(&now, &policy)) {
             self.queue.add(namespace, Lane::Background);

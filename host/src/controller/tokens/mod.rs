@@ -1,0 +1,191 @@
+//! Fills and cleans up legacy token Secrets, as Kubernetes' token controller does.
+
+mod secret;
+mod signer;
+
+pub use signer::{Issuer, TokenOptions};
+
+use super::queue::{Lane, Queue};
+use super::workers::{self, Outcome, Reconcile};
+use super::{Controller, Standing, Term};
+use crate::cluster::{ApiError, Caches, Client, Kind, Part, Store, Watches, Write};
+use crate::model::Account;
+use crate::model::wire::{AccountWire, Trimmed};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use secret::TokenSecret;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub struct TokenController {
+    client: Client,
+    caches: Arc<Caches>,
+    secrets: Arc<Store<TokenSecret>>,
+    issuer: Arc<Issuer>,
+}
+
+impl TokenController {
+    pub async fn start(
+        client: Client,
+        watches: &Watches,
+        caches: Arc<Caches>,
+        issuer: Arc<Issuer>,
+    ) -> Result<Self, ApiError> {
+        let field_selector = Some("type=kubernetes.io/service-account-token");
+        let parts =
+            caches.parts(Kind::SECRET).into_iter().map(|part| Part { field_selector, ..part });
+        Ok(Self { client, secrets: watches.start(parts.collect()).await?, caches, issuer })
+    }
+}
+
+impl Controller for TokenController {
+    fn run(self: Arc<Self>, term: Term) -> BoxFuture<'static, anyhow::Result<Standing>> {
+        async move {
+            let queue = Queue::new("serviceaccount_tokens");
+            let client = self.client.fenced(term.fence.clone());
+            let reconciler = Arc::new(Reconciler {
+                shared: self.clone(),
+                client,
+                dry_run: term.dry_run,
+                gone: Mutex::default(),
+            });
+            let (live, noted) = (queue.clone(), reconciler.clone());
+            let _secrets = self.secrets.subscribe(move |namespace, deleted| {
+                if let Some(secret) = deleted {
+                    noted.gone.lock().entry(namespace.to_owned()).or_default().push(secret.clone());
+                }
+                live.add(namespace, Lane::Live);
+            });
+            let (live, secrets) = (queue.clone(), self.secrets.clone());
+            let _accounts = self.caches.accounts.subscribe(move |namespace, _| {
+                if secrets.list(namespace).is_some_and(|secrets| !secrets.is_empty()) {
+                    live.add(namespace, Lane::Live);
+                }
+            });
+            self.secrets
+                .buckets()
+                .iter()
+                .for_each(|namespace| queue.add(namespace, Lane::Background));
+            workers::work(&queue, reconciler, &term).await
+        }
+        .boxed()
+    }
+}
+
+struct Reconciler {
+    shared: Arc<TokenController>,
+    client: Client,
+    dry_run: bool,
+    /// Deleted Secrets that their accounts may still list, by namespace.
+    gone: Mutex<HashMap<String, Vec<TokenSecret>>>,
+}
+
+impl Reconcile for Reconciler {
+    async fn reconcile(&self, namespace: &str) -> Outcome {
+        let mut errors = Vec::new();
+        for secret in self.shared.secrets.list(namespace).unwrap_or_default() {
+            errors.extend(self.sync(namespace, &secret).await.err());
+        }
+        let gone = self.gone.lock().remove(namespace);
+        for secret in gone.into_iter().flatten() {
+            if let Err(error) = self.unlist(namespace, &secret).await {
+                errors.push(error.into());
+                self.gone.lock().entry(namespace.to_owned()).or_default().push(secret);
+            }
+        }
+        let mut outcome = Outcome::Done;
+        for error in errors {
+            let api: Option<&ApiError> = error.downcast_ref();
+            if !api.is_some_and(ApiError::is_lost_race) {
+                tracing::warn!(%namespace, "{error}");
+            }
+            outcome = Outcome::Failed { transient: api.is_some_and(ApiError::is_transient) };
+        }
+        outcome
+    }
+}
+
+impl Reconciler {
+    async fn sync(&self, namespace: &str, secret: &TokenSecret) -> anyhow::Result<()> {
+        let (store, name) = (&self.shared.secrets, &secret.meta.name);
+        let target = Kind::SECRET.within(namespace).named(name);
+        if secret.meta.terminating {
+            return Ok(());
+        }
+        match self.account_uid(namespace, secret).await? {
+            None if self.dry_run => tracing::info!(%namespace, "would delete Secret {name}"),
+            None => {
+                let deleted =
+                    self.client.write(&target, Write::Delete { uid: &secret.meta.uid }).await;
+                if unless_gone::<IgnoredAny>(deleted)?.is_some() {
+                    tracing::info!(%namespace, "delete Secret {name}: its account is gone");
+                }
+                store.forget(namespace, name, &secret.meta.uid);
+            }
+            Some(uid) => match secret.completion(namespace, &uid, &self.shared.issuer)? {
+                None => {}
+                Some(_) if self.dry_run => {
+                    tracing::info!(%namespace, "would fill in Secret {name}")
+                }
+                Some(patch) => {
+                    if let Some(wire) =
+                        unless_gone(self.client.write(&target, Write::MergePatch(&patch)).await)?
+                    {
+                        store.learn(wire);
+                        tracing::info!(%namespace, "fill in Secret {name}");
+                    }
+                }
+            },
+        }
+        Ok(())
+    }
+
+    /// The UID of the Secret's account. Only the API server itself may say that there is none.
+    async fn account_uid(
+        &self,
+        namespace: &str,
+        secret: &TokenSecret,
+    ) -> Result<Option<String>, ApiError> {
+        let cached = self.shared.caches.accounts.get(namespace, &secret.account);
+        if let Some(account) = cached.filter(|account| secret.belongs_to(&account.meta.uid)) {
+            return Ok(Some(account.meta.uid.clone()));
+        }
+        let live: Option<AccountWire> =
+            self.client.get(&Kind::ACCOUNT.within(namespace).named(&secret.account)).await?;
+        Ok(live
+            .and_then(Account::trim)
+            .map(|account| account.meta.uid)
+            .filter(|uid| secret.belongs_to(uid)))
+    }
+
+    /// Drops a deleted Secret's name from its account's `.secrets`.
+    async fn unlist(&self, namespace: &str, secret: &TokenSecret) -> Result<(), ApiError> {
+        let name = &secret.meta.name;
+        if self.dry_run || self.shared.secrets.get(namespace, name).is_some() {
+            return Ok(());
+        }
+        let target = Kind::ACCOUNT.within(namespace).named(&secret.account);
+        let account: Value = self.client.get(&target).await?.unwrap_or_default();
+        let metadata = &account["metadata"];
+        let listed = account["secrets"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let kept: Vec<&Value> = listed.iter().filter(|entry| entry["name"] != **name).collect();
+        if kept.len() < listed.len()
+            && metadata["uid"].as_str().is_some_and(|uid| secret.belongs_to(uid))
+        {
+            let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "secrets": kept});
+            unless_gone::<IgnoredAny>(self.client.write(&target, Write::MergePatch(&patch)).await)?;
+            tracing::info!(%namespace, "update ServiceAccount {}: - secrets: {name:?}", secret.account);
+        }
+        Ok(())
+    }
+}
+
+fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,206 @@
+//! The chart, with real Helm, and the image, with real buildah.
+
+use crate::tokens::token_secret;
+use sakeeper_tests::api::{NAMESPACES, bindings};
+use sakeeper_tests::tools::{repository, sakeeper_binary, tool};
+use sakeeper_tests::{Controller, Outcome, Plane, Workspace, wait_until, yaml};
+use serde_json::{Value, json};
+
+const HOME: &str = "sakeeper-system";
+const USER: &str = "system:serviceaccount:sakeeper-system:sakeeper";
+
+pub fn helm(plane: &Plane, verb: &str, values: &str) -> Outcome {
+    let mut command = plane.admin_tool("helm");
+    command.args([verb, "sakeeper", "--namespace", HOME]);
+    if verb != "uninstall" {
+        let values = plane.files.write("values.yaml", format!("{{{}}}", values.replace('\n', " ")));
+        command.arg(repository().join("host/deploy/chart")).args(["--values", &values]);
+    }
+    Outcome::of(&mut command, b"")
+}
+
+fn token(plane: &Plane) -> String {
+    let request = plane.create(
+        &format!("{NAMESPACES}/{HOME}/serviceaccounts/sakeeper/token"),
+        json!({"spec": {}}),
+    );
+    request["status"]["token"].as_str().unwrap().to_owned()
+}
+
+/// Installs the chart, and returns the pod spec once the strictest admission level has passed it.
+pub fn install(plane: &Plane, values: &str) -> Value {
+    plane.create_namespace(HOME, "pod-security.kubernetes.io/enforce: restricted");
+    helm(plane, "install", values).exits(0);
+    let deployment =
+        plane.get(&format!("/apis/apps/v1/namespaces/{HOME}/deployments/sakeeper")).unwrap();
+    assert_eq!(deployment["spec"]["replicas"], 2);
+    let spec = deployment["spec"]["template"]["spec"].clone();
+    plane.create(
+        &format!("{NAMESPACES}/{HOME}/pods?dryRun=All"),
+        json!({"metadata": {"name": "p"}, "spec": spec}),
+    );
+    assert_eq!(spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    spec
+}
+
+/// Runs the binary as the kubelet would run the pod: its arguments, under its account.
+pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
+    plane.kubeconfig_for("pod", &plane.server, json!({"token": token(plane)}));
+    let arguments =
+        spec["containers"][0]["args"].as_array().unwrap().iter().map(|a| a.as_str().unwrap());
+    let arguments = arguments.filter(|argument| {
+        !more.contains("--webhook-url") || !argument.starts_with("--webhook-service")
+    });
+    let arguments = arguments.collect::<Vec<_>>().join(" ").replace("/etc/sakeeper/", "");
+    let controller = Controller::spawn(
+        plane.files.command(&format!("{arguments} --kubeconfig pod.kubeconfig {more}")),
+        &plane.files,
+    );
+    controller.wait_until_ready();
+    controller
+}
+
+pub fn may(plane: &Plane, attributes: &str) -> bool {
+    plane.may(USER, &yaml(&format!("{{{attributes}}}")))
+}
+
+pub fn assert_nothing_was_forbidden(plane: &Plane) {
+    let forbidden: Vec<Value> =
+        plane.audit().into_iter().filter(|call| call["responseStatus"]["code"] == 403).collect();
+    assert_eq!(forbidden, [] as [Value; 0]);
+}
+
+const VALUES: &str = "allowedRoles: [ClusterRole/edit, Role/releaser], policy: {name: test, spec: {prune: true, settings: {rules: [
+    {match: {selector: ci}, accounts: [{name: ci, roleBindings: [{clusterRole: edit}, {role: releaser}]}]},
+    {match: {selector: oops}, accounts: [{name: x, roleBindings: [{clusterRole: admin}]}]}]}}}";
+
+/// Uses each right that the chart grants for namespace `a`.
+fn exercise(plane: &Plane) {
+    plane.label("a", "ci: x");
+    wait_until("both roles are bound", || {
+        plane.list(&bindings("a")).iter().filter(|b| b["subjects"][0]["name"] == "ci").count() == 2
+    });
+    let binding = format!("{}/{}", bindings("a"), crate::fields::CI_BINDING);
+    plane.patch(&binding, json!({"subjects": []}));
+    wait_until("it is repaired", || plane.get(&binding).unwrap()["subjects"].is_array());
+    plane.label("a", "ci: null");
+    wait_until("it is withdrawn", || {
+        plane.account("a", "ci").is_none() && plane.get(&binding).is_none()
+    });
+    plane.label("a", "oops: x");
+    wait_until("there is an Event", || !plane.list(&format!("{NAMESPACES}/a/events")).is_empty());
+    plane.wait_for_status(|status| status["failing"] == 1);
+    plane.files.policy(&format!("module: {}", sakeeper_tests::guests::puppet()));
+    plane.files.run("policy push").exits(0);
+    assert!(!may(
+        plane,
+        "namespace: a, group: rbac.authorization.k8s.io, resource: clusterroles, name: admin, verb: bind"
+    ));
+    assert!(!may(plane, "namespace: a, resource: configmaps, verb: get"));
+}
+
+fn plane_with_a_role() -> Plane {
+    let plane = Plane::start();
+    plane.create_namespace("a", "");
+    plane.create_namespace("b", "");
+    plane.kubectl("create role releaser -n a --verb=get --resource=pods", "").exits(0);
+    plane
+}
+
+#[test]
+fn the_chart_runs_cluster_wide_under_its_own_account() {
+    let plane = plane_with_a_role();
+    let spec = install(&plane, &format!("{VALUES}, tokenController: {{keySecret: signing}}"));
+    plane.files.write("signing/key", plane.files.read("signing.key"));
+    let _controller = run_pod(&plane, &spec, "");
+    plane.wait_for_account("b", "default");
+    let secrets = format!("{NAMESPACES}/b/secrets");
+    plane.create(&secrets, token_secret("t", "default"));
+    wait_until("the token is there", || plane.list(&secrets)[0]["data"]["token"].is_string());
+    exercise(&plane);
+    assert_nothing_was_forbidden(&plane);
+    assert!(
+        plane
+            .get(&format!("/apis/policy/v1/namespaces/{HOME}/poddisruptionbudgets/sakeeper"))
+            .is_some()
+    );
+
+    helm(&plane, "upgrade", "policy: {name: other}").exits(0);
+    wait_until("the optional rights are gone", || {
+        !may(&plane, "resource: secrets, verb: list")
+            && !may(&plane, "group: rbac.authorization.k8s.io, resource: rolebindings, verb: list")
+    });
+    let monitored = "serviceMonitor: {enabled: true, labels: {release: x}}, registry: {credentialsSecret: c, caConfigMap: a}";
+    helm(&plane, "template", monitored).exits(0).says(&[
+        "kind: ServiceMonitor",
+        "    release: \"x\"",
+        "--registry-config",
+    ]);
+    helm(&plane, "template", "namespace: [a]").exits(1).says(&["namespace"]);
+    helm(&plane, "uninstall", "").exits(0);
+    assert!(plane.account("b", "default").is_some());
+}
+
+#[test]
+fn the_chart_runs_with_rights_only_in_listed_namespaces() {
+    let plane = plane_with_a_role();
+    let spec = install(&plane, &format!("{VALUES}, namespaces: [a]"));
+    let _controller = run_pod(&plane, &spec, "");
+    exercise(&plane);
+    assert_nothing_was_forbidden(&plane);
+    assert!(plane.account_names("b").is_empty());
+    for beyond in [
+        "namespace: b, resource: serviceaccounts",
+        "resource: namespaces",
+        "namespace: a, resource: secrets",
+    ] {
+        assert!(!may(&plane, &format!("{beyond}, verb: list")), "{beyond}");
+    }
+}
+
+#[test]
+fn the_image_does_the_main_job_and_finds_the_api_server_by_name() {
+    let (plane, work) = (Plane::start(), Workspace::on_disk());
+    install(&plane, "");
+    let deploy = repository().join("host/deploy");
+    Outcome::of(
+        tool("bash")
+            .arg(deploy.join("stage-image"))
+            .arg(sakeeper_binary())
+            .arg(work.path("context")),
+        b"",
+    )
+    .exits(0);
+    work.write("account/token", token(&plane));
+    work.write("account/namespace", HOME);
+    work.write("account/ca.crt", plane.files.read("certs/apiserver.crt"));
+    work.write("trust.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#);
+    let buildah = |arguments: &str| {
+        let mut command = tool("buildah");
+        command
+            .args(["--storage-driver", "vfs", "--root"])
+            .arg(work.path("store"))
+            .arg("--runroot")
+            .arg(work.path("run"));
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(work.dir())
+            .env("BUILDAH_ISOLATION", "chroot");
+        Outcome::of(&mut command, b"").exits(0)
+    };
+    work.write("Containerfile", std::fs::read(deploy.join("Containerfile")).unwrap());
+    buildah("build --signature-policy trust.json --file Containerfile --tag sakeeper context");
+    buildah("from --signature-policy trust.json --pull=never --name job sakeeper");
+    let image = buildah("inspect --type image sakeeper").json()["OCIv1"]["config"].take();
+    assert_eq!(image["User"], "65532:65532");
+    plane.create_namespace("a", "");
+    buildah(&format!(
+        "run --add-host kubernetes.default.svc:127.0.0.1 --env KUBERNETES_SERVICE_HOST=kubernetes.default.svc
+         --env KUBERNETES_SERVICE_PORT={} --env KUBECONFIG= --volume {}:/var/run/secrets/kubernetes.io/serviceaccount:ro
+         job -- {} run --once --policy-name default",
+        plane.port,
+        work.path("account").display(),
+        image["Entrypoint"][0].as_str().unwrap(),
+    ));
+    assert_eq!(plane.account_names("a"), ["default"]);
+}
