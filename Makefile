@@ -8,7 +8,7 @@ SAKEEPER := "$(TARGET)/debug/sakeeper"
 WASM := wasm32-unknown-unknown
 POLICY_CRATES := builtin puppet tenant-tiers workload-identity
 OLDEST_KUBERNETES := 1.30.3
-CORE_SUITE := parity scope selectors fields removal swap_resource tokens
+CORE_SUITE := parity scope selectors fields removal swap_resource tokens webhook
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 ARCHIVE := sakeeper-$(VERSION)-$(shell uname -s -m | tr 'A-Z ' 'a-z-')
 IMAGE ?= sakeeper:$(VERSION)
@@ -84,4 +84,5 @@ dist: release
 
 image: release
 	host/deploy/stage-image "$(TARGET)/release/sakeeper" "$(TARGET)/image"
-	buildah build --file host/deploy/Containerfile --tag $(IMAGE) "$(TARGET)/image"
+	CONTAINERS_HELPER_BINARY_DIR="$(TOOLS)/env/lib/podman" BUILDAH_ISOLATION=chroot \
+		buildah build --signature-policy host/deploy/buildah-trust.json --file host/deploy/Containerfile --tag $(IMAGE) "$(TARGET)/image"

@@ -15,6 +15,8 @@ dependencies:
   - crane=0.21.6
   - oras=1.2.3
   - buildah=1.43.0
+  # buildah will not start without it, though the build uses no network.
+  - netavark=1.17.2
   - shellcheck=0.11.0
   - ruff=0.16.9
   - mypy=2.3.0

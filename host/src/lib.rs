@@ -35,6 +35,8 @@ mod swap;
 
 mod controller;
 
+mod webhook;
+
 mod manager;
 
 pub mod cli;

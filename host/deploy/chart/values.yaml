@@ -34,6 +34,14 @@ tokenController:
   # has no rights on the cluster's Secrets.
   keySecret: ""
 
+webhook:
+  # Completes accounts as they are created, and objects to changes to what sakeeper owns.
+  enabled: false
+  # warn or deny.
+  protection: warn
+  # A Secret with tls.crt, tls.key and ca.crt. Empty: sakeeper manages a certificate itself.
+  tlsSecret: ""
+
 serviceMonitor:
   enabled: false
   interval: 30s

@@ -11,6 +11,7 @@ pub use options::{Reach, RunOptions};
 
 use crate::cluster::Watches;
 use crate::controller::{Standing, Term};
+use crate::webhook::{self, Webhook};
 use admin::{Admin, Check};
 use anyhow::bail;
 use descriptors::Controllers;
@@ -65,9 +66,17 @@ impl Replica {
                 .extend((descriptor.start)(&context, connection.client(descriptor.name)?).await?);
         }
         let serving = context.serving.clone();
-        let checks: Vec<Check> = vec![Box::new(move || {
+        let mut checks: Vec<Check> = vec![Box::new(move || {
             serving.active().is_none().then(|| "no policy is loaded".to_owned())
         })];
+        if let Some(Webhook { registrar, identity }) =
+            webhook::start(&options.webhook, context.surroundings(), background).await?
+        {
+            controllers.push(registrar);
+            checks.push(Box::new(move || {
+                (!identity.is_ready()).then(|| "the webhook has no certificate".to_owned())
+            }));
+        }
         if controllers.is_empty() {
             bail!("there is nothing to run; enable a controller with --controllers");
         }

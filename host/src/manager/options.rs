@@ -6,6 +6,7 @@ use crate::flags;
 use crate::model::Role;
 use crate::sandbox::{AllowedRoles, PolicyError};
 use crate::source::{Loader, LoaderOptions, PolicyOptions};
+use crate::webhook::WebhookOptions;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -62,6 +63,8 @@ pub struct RunOptions {
     pub leader: LeaderOptions,
     #[command(flatten)]
     pub tokens: TokenOptions,
+    #[command(flatten)]
+    pub webhook: WebhookOptions,
     #[command(flatten)]
     pub loader: LoaderOptions,
 }

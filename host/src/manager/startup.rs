@@ -5,6 +5,7 @@ use crate::cluster::{Connection, Watches};
 use crate::controller::tokens::Issuer;
 use crate::source::{Choice, Loader};
 use crate::swap::{FileFollower, ResourceFollower, Serving};
+use crate::webhook::Surroundings;
 use std::sync::Arc;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -58,5 +59,15 @@ impl Context {
             background.spawn(resource.follow(serving.clone(), loader.clone()));
         }
         Ok(Self { options, connection, watches, loader, serving, issuer, resource })
+    }
+
+    pub fn surroundings(&self) -> Surroundings<'_> {
+        Surroundings {
+            connection: &self.connection,
+            watches: &self.watches,
+            serving: self.serving.clone(),
+            loader: self.loader.clone(),
+            policy_name: self.resource.as_ref().map(|resource| resource.name.clone()),
+        }
     }
 }

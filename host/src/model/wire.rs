@@ -74,16 +74,20 @@ impl Metadata {
         }
     }
 
-    /// Removes the ownership annotation, and reads it unless someone else wrote it. What a
-    /// webhook adds has no manager at all.
+    /// Removes the ownership annotation, and reads it unless someone else wrote it.
     fn take_ownership(&mut self) -> Option<Ownership> {
         let annotation = self.annotations.set(ANNOTATION, None)?;
-        let managers = self.managed_fields.iter().flatten();
-        let mut writers = managers
-            .filter(|entry| entry.fields.metadata.annotations.ownership.is_some())
-            .peekable();
-        let ours = writers.peek().is_none() || writers.any(|entry| entry.manager == FIELD_MANAGER);
-        Ownership::read(&annotation, &self.namespace, &self.name).filter(|_| ours)
+        let record = Ownership::read(&annotation, &self.namespace, &self.name)?;
+        let writers = || {
+            let entries = self.managed_fields.iter().flatten();
+            let entries = entries.filter(|e| e.fields.metadata.annotations.ownership.is_some());
+            entries.map(|entry| entry.manager.as_str())
+        };
+        // The server does not track what a webhook adds, or writes to an object that was created
+        // bare; it later files those under a name of its own. Our creations are always tracked.
+        let untracked = writers().all(|writer| writer == "before-first-apply");
+        let ours = writers().any(|writer| writer == FIELD_MANAGER);
+        (ours || (untracked && !record.created)).then_some(record)
     }
 }
 

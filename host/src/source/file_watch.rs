@@ -53,7 +53,7 @@ impl FileWatch {
         let mut quiet_polls = 0;
         while quiet_polls < 2 || (self.writers.any_at_work() && quiet_polls < PATIENCE) {
             if quiet_polls == 5 {
-                tracing::info!("waiting for a writer to close the policy's file");
+                tracing::info!("waiting for a writer to close a file");
             }
             self.files.iter_mut().for_each(|(path, known)| *known = stamp(path));
             sleep(POLL).await;

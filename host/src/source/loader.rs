@@ -113,12 +113,15 @@ impl Loader {
         Ok((reference.clone(), self.compile(bytes).await?))
     }
 
-    /// The module if it is compiled already and the reference still stands for it.
+    /// The built-in, or a module that is compiled already if the reference still stands for it.
     pub async fn loaded(&self, reference: &ModuleRef) -> Option<Arc<Module>> {
         if let Some(pinned) = self.compiled.lock().get(&reference.to_string()) {
             return Some(pinned);
         }
         let digest = match reference {
+            ModuleRef::Builtin => {
+                return self.compile(Bytes::from_static(sandbox::BUILTIN)).await.ok();
+            }
             ModuleRef::Oci(oci) => self.registry.resolve(oci).await.ok()?.layer.digest,
             other => digest(&self.fetch(other, None).await.ok()?),
         };

@@ -162,6 +162,7 @@ fn rights_revoked_and_restored() {
     plane.grant("namespaces", None, &format!("[{READ_NAMESPACES}]"));
     plane.grant("accounts", None, &rules);
     let controller = plane.files.start("--kubeconfig limited.kubeconfig --watch-timeout 1s");
+    controller.settle(&plane);
     without_a_hot_loop(&controller, || {
         plane.delete(&format!("{RBAC}/clusterrolebindings/accounts"));
         wait_until("it is not ready", || {

@@ -18,6 +18,7 @@ mod selectors;
 mod swap_file;
 mod swap_resource;
 mod tokens;
+mod webhook;
 
 const NO_WRITES: [&str; 0] = [];
 const OWNERSHIP: &str = "sakeeper.dev/managed";

@@ -46,6 +46,7 @@ pub fn install(plane: &Plane, values: &str) -> Value {
 /// Runs the binary as the kubelet would run the pod: its arguments, under its account.
 pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
     plane.kubeconfig_for("pod", &plane.server, json!({"token": token(plane)}));
+plane.kubectl(&format!("config --kubeconfig pod.kubeconfig set-context test --namespace {HOME}"), "").exits(0);
     let arguments =
         spec["containers"][0]["args"].as_array().unwrap().iter().map(|a| a.as_str().unwrap());
     let arguments = arguments.filter(|argument| {
@@ -130,11 +131,14 @@ fn the_chart_runs_cluster_wide_under_its_own_account() {
         !may(&plane, "resource: secrets, verb: list")
             && !may(&plane, "group: rbac.authorization.k8s.io, resource: rolebindings, verb: list")
     });
-    let monitored = "serviceMonitor: {enabled: true, labels: {release: x}}, registry: {credentialsSecret: c, caConfigMap: a}";
+    let monitored = "serviceMonitor: {enabled: true, labels: {release: x}}, registry: {credentialsSecret: c, caConfigMap: a},
+        webhook: {enabled: true, tlsSecret: mine}";
     helm(&plane, "template", monitored).exits(0).says(&[
         "kind: ServiceMonitor",
         "    release: \"x\"",
         "--registry-config",
+        "mountPath: /etc/sakeeper/tls",
+        "\"secretName\":\"mine\"",
     ]);
     helm(&plane, "template", "namespace: [a]").exits(1).says(&["namespace"]);
     helm(&plane, "uninstall", "").exits(0);
@@ -174,7 +178,7 @@ fn the_image_does_the_main_job_and_finds_the_api_server_by_name() {
     work.write("account/token", token(&plane));
     work.write("account/namespace", HOME);
     work.write("account/ca.crt", plane.files.read("certs/apiserver.crt"));
-    work.write("trust.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#);
+    work.write("trust.json", std::fs::read(deploy.join("buildah-trust.json")).unwrap());
     let buildah = |arguments: &str| {
         let mut command = tool("buildah");
         command
@@ -186,6 +190,7 @@ fn the_image_does_the_main_job_and_finds_the_api_server_by_name() {
             .args(arguments.split_whitespace())
             .current_dir(work.dir())
             .env("BUILDAH_ISOLATION", "chroot");
+        command.env("CONTAINERS_HELPER_BINARY_DIR", repository().join(".tools/env/lib/podman"));
         Outcome::of(&mut command, b"").exits(0)
     };
     work.write("Containerfile", std::fs::read(deploy.join("Containerfile")).unwrap());

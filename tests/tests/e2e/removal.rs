@@ -79,7 +79,7 @@ fn a_successor_of_the_same_name_and_a_foreign_binding_are_spared() {
 #[test]
 fn a_damaged_or_copied_record_never_causes_a_deletion() {
     let plane = Plane::start();
-    for name in ["source", "damaged", "restored"] {
+    for name in ["source", "damaged", "restored", "annotated"] {
         plane.create_namespace(name, "ci: x");
     }
     plane.create_namespace("elsewhere", "");
@@ -99,6 +99,15 @@ fn a_damaged_or_copied_record_never_causes_a_deletion() {
     copy("source", bindings, CI_BINDING, "elsewhere", CI_BINDING);
     copy("restored", accounts, "ci", "restored", "ci");
     copy("restored", bindings, CI_BINDING, "restored", CI_BINDING);
+    // The server does not note who writes to an account that was created bare.
+    let annotations = plane.account("annotated", "ci").unwrap()["metadata"]["annotations"].take();
+    plane.delete_account("annotated", "ci");
+    plane.delete(&bindings("annotated"));
+    plane.create_account("annotated", "ci", "");
+    plane.patch(
+        &format!("{}/ci", accounts("annotated")),
+        json!({"metadata": {"annotations": annotations}}),
+    );
     let damage =
         json!({"metadata": {"annotations": {OWNERSHIP: "{\"v\":1,\"created\":true,\"obj"}}});
     plane.patch(&format!("{}/ci", accounts("damaged")), damage.clone());
@@ -164,4 +173,17 @@ fn stripping_a_thousand_namespaces_is_held_across_restarts_until_max_removals_is
     wait_until("all are stripped", || {
         plane.list("/api/v1/serviceaccounts").iter().all(|a| pull_secrets(a).is_empty())
     });
+}
+
+#[test]
+fn our_fields_are_still_ours_after_someones_first_server_side_apply() {
+    let plane = Plane::start();
+    plane.create_namespace("a", "");
+    plane.create_account("a", "default", "");
+    once(&plane, SECRET_EVERYWHERE).exits(0);
+    let theirs = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: a, labels: {l: x}}}";
+    plane.kubectl("apply --server-side -f -", theirs).exits(0);
+    once(&plane, "").exits(0);
+    let account = plane.account("a", "default").unwrap();
+    assert_eq!((pull_secrets(&account), &account["metadata"]["labels"]), (vec![], &yaml("l: x")));
 }

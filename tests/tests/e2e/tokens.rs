@@ -79,7 +79,8 @@ fn tokens_from_every_kind_of_key_pass_a_token_review() {
     plane.delete(&path("s0"));
     create(&plane, token_secret("s0", "app"));
     let flag = format!("--service-account-private-key-file={}", keys.write("key.pem", &private[0]));
-    let _peer = plane.controller_manager("serviceaccount-token-controller", &[&flag]);
+    let authority = format!("--root-ca-file={}", plane.files.path("certs/apiserver.crt").display());
+    let _peer = plane.controller_manager("serviceaccount-token-controller", &[&flag, &authority]);
     let theirs = filled(&plane, "s0");
     assert_eq!(
         (&ours["data"], &ours["metadata"]["annotations"]),

@@ -55,6 +55,17 @@ spec:
             {{- if .Values.tokenController.keySecret }}
             - --service-account-private-key-file=/etc/sakeeper/signing/key
             {{- end }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-address=:9443
+            - --webhook-service={{ .Release.Namespace }}/{{ $name }}
+            - --webhook-name={{ $name }}
+            - --webhook-protection={{ .Values.webhook.protection }}
+            {{- if .Values.webhook.tlsSecret }}
+            - --webhook-cert-file=/etc/sakeeper/tls/tls.crt
+            - --webhook-key-file=/etc/sakeeper/tls/tls.key
+            - --webhook-ca-file=/etc/sakeeper/tls/ca.crt
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -62,6 +73,9 @@ spec:
             - {name: SAKEEPER_CACHE_DIR, value: /var/cache/sakeeper/modules}
           ports:
             - {name: admin, containerPort: 8080}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: 9443}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5
@@ -83,6 +97,9 @@ spec:
           {{- end }}
           {{- with .Values.tokenController.keySecret }}
           {{- $_ := set $mounts "signing" (dict "secret" (dict "secretName" .)) }}
+          {{- end }}
+          {{- with and .Values.webhook.enabled .Values.webhook.tlsSecret }}
+          {{- $_ := set $mounts "tls" (dict "secret" (dict "secretName" .)) }}
           {{- end }}
           volumeMounts:
             - {name: cache, mountPath: /var/cache/sakeeper}

@@ -39,12 +39,18 @@
   resources: [serviceaccountpolicies/status]
   resourceNames: [{{ quote .Values.policy.name }}]
   verbs: [patch]
+{{- if .Values.webhook.enabled }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [{{ include "sakeeper.name" . }}]
+  verbs: [get, list, watch, patch]
+{{- end }}
 {{- if not .Values.namespaces }}
 {{- include "sakeeper.rules.served" . }}
 {{- end }}
 {{- end }}
 
-{{/* Its Lease, and the modules that `sakeeper policy push` uploads. */}}
+{{/* Its Lease, its certificate, and the modules that `sakeeper policy push` uploads. */}}
 {{- define "sakeeper.rules.own" }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -56,6 +62,12 @@
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get]
+{{- if and .Values.webhook.enabled (not .Values.webhook.tlsSecret) }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "sakeeper.name" . }}-tls]
+  verbs: [get, list, watch, patch]
+{{- end }}
 {{- end }}
 
 {{- $name := include "sakeeper.name" . }}

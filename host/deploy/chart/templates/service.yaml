@@ -5,6 +5,9 @@ spec:
   selector: {{- include "sakeeper.selector" . | nindent 4 }}
   ports:
     - {name: admin, port: 8080, targetPort: admin}
+    {{- if .Values.webhook.enabled }}
+    - {name: webhook, port: 443, targetPort: webhook}
+    {{- end }}
 {{- if .Values.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
