@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test test-oldest lint check-builtin generate tools release dist image
+.PHONY: build demo test test-oldest lint check-builtin generate tools release dist image bench
 
 TOOLS := $(CURDIR)/.tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
@@ -86,3 +86,7 @@ image: release
 	host/deploy/stage-image "$(TARGET)/release/sakeeper" "$(TARGET)/image"
 	CONTAINERS_HELPER_BINARY_DIR="$(TOOLS)/env/lib/podman" BUILDAH_ISOLATION=chroot \
 		buildah build --signature-policy host/deploy/buildah-trust.json --file host/deploy/Containerfile --tag $(IMAGE) "$(TARGET)/image"
+
+# BENCH is compare (the default), scale or soak. Run nothing else meanwhile.
+bench: release
+	cargo run --locked --release --package sakeeper-tests --example bench -- $(BENCH)

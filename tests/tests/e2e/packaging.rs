@@ -46,7 +46,12 @@ pub fn install(plane: &Plane, values: &str) -> Value {
 /// Runs the binary as the kubelet would run the pod: its arguments, under its account.
 pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
     plane.kubeconfig_for("pod", &plane.server, json!({"token": token(plane)}));
-plane.kubectl(&format!("config --kubeconfig pod.kubeconfig set-context test --namespace {HOME}"), "").exits(0);
+    plane
+        .kubectl(
+            &format!("config --kubeconfig pod.kubeconfig set-context test --namespace {HOME}"),
+            "",
+        )
+        .exits(0);
     let arguments =
         spec["containers"][0]["args"].as_array().unwrap().iter().map(|a| a.as_str().unwrap());
     let arguments = arguments.filter(|argument| {
@@ -195,12 +200,13 @@ fn the_image_does_the_main_job_and_finds_the_api_server_by_name() {
     };
     work.write("Containerfile", std::fs::read(deploy.join("Containerfile")).unwrap());
     buildah("build --signature-policy trust.json --file Containerfile --tag sakeeper context");
-    buildah("from --signature-policy trust.json --pull=never --name job sakeeper");
+    buildah("from --signature-policy trust.json --pull=never --name job --ulimit nofile=1024:1024 --ulimit nproc=4096:4096
+             --add-host kubernetes.default.svc:127.0.0.1 sakeeper");
     let image = buildah("inspect --type image sakeeper").json()["OCIv1"]["config"].take();
     assert_eq!(image["User"], "65532:65532");
     plane.create_namespace("a", "");
     buildah(&format!(
-        "run --add-host kubernetes.default.svc:127.0.0.1 --env KUBERNETES_SERVICE_HOST=kubernetes.default.svc
+        "run --env KUBERNETES_SERVICE_HOST=kubernetes.default.svc
          --env KUBERNETES_SERVICE_PORT={} --env KUBECONFIG= --volume {}:/var/run/secrets/kubernetes.io/serviceaccount:ro
          job -- {} run --once --policy-name default",
         plane.port,

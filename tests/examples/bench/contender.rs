@@ -1,0 +1,71 @@
+//! What is measured, and what it costs.
+
+use sakeeper_tests::api::accounts;
+use sakeeper_tests::process::Process;
+use sakeeper_tests::{Controller, Plane, Workspace};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub const UNTHROTTLED: [&str; 2] = ["--kube-api-qps=100000", "--kube-api-burst=100000"];
+/// Where more requests in flight stopped helping.
+const BARE_IN_FLIGHT: usize = 64;
+
+/// A control plane without an audit log, with namespaces `n-0` and so on that have no accounts.
+pub fn fresh_plane(namespaces: usize) -> Plane {
+    let plane = Plane::launch(Workspace::new(), &[]);
+    plane.create_namespaces("n", namespaces, "");
+    plane
+}
+
+/// At its default log level, and with an empty module cache.
+pub fn sakeeper(plane: &Plane, flags: &str) -> Controller {
+    let extra = std::env::var("BENCH_SAKEEPER_FLAGS").unwrap_or_default();
+    let mut command = plane.files.command(&format!("run {flags} {extra}"));
+    command.env("SAKEEPER_CACHE_DIR", plane.files.fresh_path("cache"));
+    Controller::spawn(command, &plane.files)
+}
+
+pub fn peer(plane: &Plane, flags: &[&str]) -> Process {
+    plane.controller_manager("serviceaccount-controller", flags)
+}
+
+/// The API server's ceiling: a client that lists nothing, watches nothing and decides nothing.
+pub fn bare_client(plane: &Plane, namespaces: usize) {
+    let http = reqwest::Client::builder()
+        .no_proxy()
+        .tls_danger_accept_invalid_certs(true)
+        .build()
+        .unwrap();
+    let next = AtomicUsize::new(0);
+    let worker = || async {
+        while let Some(index) =
+            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < namespaces)
+        {
+            let post = http
+                .post(format!("{}{}", plane.server, accounts(&format!("n-{index}"))))
+                .bearer_auth("admin");
+            let response = post
+                .json(&serde_json::json!({"metadata": {"name": "default"}}))
+                .send()
+                .await
+                .unwrap();
+            response.error_for_status().unwrap().bytes().await.unwrap();
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(futures::future::join_all((0..BARE_IN_FLIGHT).map(|_| worker())));
+}
+
+/// User and system time so far.
+pub fn cpu_seconds(process: &Process) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    let ticks = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2);
+    ticks.map(|field| field.parse::<f64>().unwrap()).sum::<f64>()
+        / rustix::param::clock_ticks_per_second() as f64
+}
+
+/// `VmHWM` is the peak of resident memory, and `VmRSS` its present size.
+pub fn mebibytes(process: &Process, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+}

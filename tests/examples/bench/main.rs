@@ -1,0 +1,24 @@
+//! `make bench`: sakeeper beside kube-controller-manager. docs/performance.md gives the method.
+//!
+//! Usage: bench compare [ROUNDS [NAMESPACES]] | scale | soak [MINUTES] | evaluate
+
+mod compare;
+mod contender;
+mod evaluate;
+mod observer;
+mod report;
+mod scale;
+mod soak;
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let number =
+        |index: usize, default| arguments.get(index).map_or(default, |text| text.parse().unwrap());
+    match arguments.first().map_or("compare", String::as_str) {
+        "compare" => compare::run(number(1, 3), number(2, 10_000)),
+        "scale" => scale::run(),
+        "soak" => soak::run(number(1, 10)),
+        "evaluate" => println!("{:.1} µs an evaluation", evaluate::microseconds()),
+        other => panic!("there is no benchmark {other:?}; choose compare, scale, soak or evaluate"),
+    }
+}

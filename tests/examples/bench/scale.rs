@@ -1,0 +1,49 @@
+//! How time and memory grow with the number of objects.
+
+use crate::contender::{cpu_seconds, fresh_plane, mebibytes, sakeeper};
+use crate::observer::Observer;
+use crate::report::figure;
+use sakeeper_tests::api::in_parallel;
+use sakeeper_tests::process::Process;
+use std::time::Instant;
+
+pub fn run() {
+    println!("| Case | Objects | Time, s | CPU, s | Peak RSS, MiB |\n|---|---|---|---|---|");
+    [500, 5_000].into_iter().for_each(one_namespace);
+    [10_000, 100_000].into_iter().for_each(many_namespaces);
+}
+
+fn row(case: &str, objects: usize, started: Instant, process: &Process, cpu_before: f64) {
+    let figures = [
+        started.elapsed().as_secs_f64(),
+        cpu_seconds(process) - cpu_before,
+        mebibytes(process, "VmHWM"),
+    ];
+    println!("| {case} | {objects} | {} |", figures.map(figure).join(" | "));
+}
+
+fn many_namespaces(count: usize) {
+    let plane = fresh_plane(count);
+    let (observer, started) = (Observer::start(&plane), Instant::now());
+    let controller = sakeeper(&plane, "");
+    observer.wait_until(|seen| seen.swept == count);
+    row("Namespaces, cold start", count, started, &controller, 0.0);
+}
+
+fn one_namespace(count: usize) {
+    let plane = fresh_plane(1);
+    plane.files.policy("settings: {ensureDefault: false, rules: [{accounts: [{name: '*', imagePullSecrets: [r]}]}]}");
+    in_parallel(count, |n| drop(plane.create_account("n-0", &format!("a-{n}"), "")));
+    let (observer, started) = (Observer::start(&plane), Instant::now());
+    let controller = sakeeper(&plane, "--policy policy.yaml");
+    observer.wait_until(|seen| seen.events == count);
+    row("Accounts in one namespace, cold start", count, started, &controller, 0.0);
+
+    // One event for each account, at a pace that gives the queue the least chance to merge them.
+    let (started, cpu) = (Instant::now(), cpu_seconds(&controller));
+    (0..count).for_each(|n| {
+        drop(plane.patch_account("n-0", &format!("a-{n}"), "imagePullSecrets: null"))
+    });
+    observer.wait_until(|seen| seen.events == 3 * count);
+    row("The same, drift in each in turn", count, started, &controller, cpu);
+}
