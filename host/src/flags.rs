@@ -1,5 +1,6 @@
 //! Parsers for flag values that several modules take.
 
+use crate::model::names::{is_namespace_name, is_object_name};
 use std::time::Duration;
 
 /// A duration such as `15s`, of at least a millisecond and at most ten years.
@@ -18,11 +19,11 @@ pub fn address(text: &str) -> Result<std::net::SocketAddr, String> {
 }
 
 pub fn namespace_name(text: &str) -> Result<String, &'static str> {
-    let name = Some(text.trim()).filter(|name| crate::sandbox::is_namespace_name(name));
+    let name = Some(text.trim()).filter(|name| is_namespace_name(name));
     name.map(str::to_owned).ok_or("a namespace's name is lower-case letters, digits and '-'")
 }
 
 pub fn object_name(text: &str) -> Result<String, &'static str> {
-    let name = Some(text).filter(|name| crate::sandbox::is_object_name(name));
+    let name = Some(text).filter(|name| is_object_name(name));
     name.map(str::to_owned).ok_or("a name is lower-case letters, digits, '-' and '.'")
 }

@@ -117,6 +117,14 @@ impl Queue {
         }
     }
 
+    /// For a running key that is about to look at the caches again: what was added until now needs
+    /// no turn of its own.
+    pub fn absorb(&self, key: &str) {
+        if let Some(entry) = self.state.lock().entries.get_mut(key) {
+            entry.waiting = None;
+        }
+    }
+
     pub fn finish(&self, key: Key, next: Next) {
         let state = &mut *self.state.lock();
         state.last_progress = Instant::now();

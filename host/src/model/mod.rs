@@ -1,6 +1,7 @@
 //! The small types that every other module speaks in. No I/O happens here.
 
 mod decision;
+pub mod names;
 mod objects;
 pub mod ownership;
 mod string_map;

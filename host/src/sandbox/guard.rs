@@ -1,7 +1,7 @@
-//! The checks on what a policy returns. The guest library has the same rules for names, but a
-//! guest need not use it.
+//! The checks on what a policy returns.
 
 use super::{Description, Limits, PolicyError, wit};
+use crate::model::names::{is_key, is_label_value, is_object_name};
 use crate::model::text::printable;
 use crate::model::{Decision, LAST_APPLIED, Role, WantedAccount};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
@@ -166,29 +166,4 @@ fn is_reserved(key: &str) -> bool {
         || prefix.ends_with(".sakeeper.dev")
         || key == LAST_APPLIED
         || key.starts_with("kubernetes.io/service-account.")
-}
-
-pub fn is_namespace_name(name: &str) -> bool {
-    name.len() <= 63 && !name.contains('.') && is_object_name(name)
-}
-
-pub fn is_object_name(name: &str) -> bool {
-    let is_label = |part| is_word(part) && !part.contains(|c| matches!(c, '_' | 'A'..='Z'));
-    name.len() <= 253 && name.split('.').all(is_label)
-}
-
-fn is_key(key: &str) -> bool {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(p, name)| (Some(p), name));
-    prefix.is_none_or(is_object_name) && !name.is_empty() && is_label_value(name)
-}
-
-fn is_label_value(value: &str) -> bool {
-    value.is_empty() || (value.len() <= 63 && is_word(value))
-}
-
-fn is_word(text: &str) -> bool {
-    let letter = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(letter)
-        && text.ends_with(letter)
-        && text.chars().all(|c| letter(c) || matches!(c, '-' | '_' | '.'))
 }

@@ -5,6 +5,7 @@
 mod call;
 mod componentize;
 mod disk_cache;
+mod engine_config;
 mod error;
 mod evaluator;
 mod guard;
@@ -16,7 +17,7 @@ pub use componentize::componentize;
 pub use disk_cache::default_cache_dir;
 pub use error::{Phase, PolicyError};
 pub use evaluator::{Description, Evaluation, Evaluator};
-pub use guard::{AllowedRoles, is_namespace_name, is_object_name};
+pub use guard::AllowedRoles;
 pub use limits::{Limits, Size};
 pub use runtime::{INTERFACE_VERSION, Module, Runtime};
 

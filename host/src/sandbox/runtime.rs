@@ -1,13 +1,14 @@
 use super::call::Guest;
 use super::disk_cache::DiskCache;
+use super::engine_config::engine_config;
 use super::limits::{CORE_INSTANCES, MEMORIES, TABLE_SLOT, TABLES};
-use super::{Limits, PolicyError, bindings};
+use super::{BUILTIN, Limits, PolicyError, bindings};
 use crate::model::text::{digest, printable};
 use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 
 /// The version of `wit/policy.wit` that this host runs.
 pub const INTERFACE_VERSION: &str = "1.0.0";
@@ -38,14 +39,7 @@ impl Runtime {
     /// Compiled modules are kept in `cache_dir`, if it is given and private.
     pub fn new(limits: Limits, cache_dir: Option<PathBuf>) -> Result<Arc<Self>, PolicyError> {
         let host = |error: wasmtime::Error| PolicyError::Host(format!("{error:#}"));
-        let mut config = Config::new();
-        config
-            .consume_fuel(true)
-            .wasm_backtrace_max_frames(None)
-            .wasm_memory64(false)
-            // The same answer on every processor.
-            .relaxed_simd_deterministic(true)
-            .cranelift_nan_canonicalization(true);
+        let mut config = engine_config();
         // The pool is only faster, so where address space is limited we go without.
         let engine = Engine::new(config.clone().allocation_strategy(pool()))
             .or_else(|_| Engine::new(config.memory_reservation(limits.max_memory.0 as u64)))
@@ -74,7 +68,8 @@ impl Runtime {
             return Err(PolicyError::InvalidModule("it does not start as wasm does".to_owned()));
         }
         let digest = digest(bytes);
-        let cached = self.cache.as_ref().and_then(|cache| cache.load(&self.engine, &digest));
+        let cached = (bytes == BUILTIN).then(|| precompiled_builtin(&self.engine)).flatten();
+        let cached = cached.or_else(|| self.cache.as_ref()?.load(&self.engine, &digest));
         let component = match cached {
             Some(component) => component,
             None => {
@@ -122,6 +117,14 @@ impl Runtime {
     }
 }
 
+/// `None` if this engine needs other code than the build script made.
+fn precompiled_builtin(engine: &Engine) -> Option<Component> {
+    let compiled = include_bytes!(concat!(env!("OUT_DIR"), "/builtin.compiled"));
+    #[allow(unsafe_code, reason = "wasmtime cannot verify native code")]
+    // SAFETY: these bytes are part of this binary, and this same wasmtime made them.
+    unsafe { Component::deserialize(engine, compiled) }.ok()
+}
+
 pub(super) fn describe(error: &wasmtime::Error) -> String {
     printable(&format!("{error:#}"))
 }
@@ -145,4 +148,13 @@ fn pool() -> PoolingAllocationConfig {
         .table_keep_resident(4 << 10)
         .pagemap_scan(Enabled::Auto);
     pool
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_precompiled_builtin_fits_the_runtime() {
+        let runtime = super::Runtime::new(super::Limits::DEFAULT, None).unwrap();
+        assert!(super::precompiled_builtin(&runtime.engine).is_some());
+    }
 }

@@ -1,5 +1,8 @@
 //! The built-in policy: a scope, `default`, and rules that name accounts.
 
+#[cfg(target_arch = "wasm32")]
+#[allow(unsafe_code, reason = "an allocator cannot do without")]
+mod arena;
 mod entry;
 
 use entry::{Entry, Target};

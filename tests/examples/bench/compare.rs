@@ -54,7 +54,7 @@ impl Running {
     }
 }
 
-fn cold_start(who: Who, namespaces: usize, results: &mut Results) {
+pub fn cold_start(who: Who, namespaces: usize, results: &mut Results) {
     let plane = fresh_plane(namespaces);
     let observer = Observer::start(&plane);
     let started = Instant::now();

@@ -1,6 +1,8 @@
 //! `make bench`: sakeeper beside kube-controller-manager. docs/performance.md gives the method.
 //!
-//! Usage: bench compare [ROUNDS [NAMESPACES]] | scale | soak [MINUTES] | evaluate
+//! Usage: bench compare [ROUNDS [NAMESPACES]] | scale | soak [MINUTES]
+//!
+//! For profiling, `cold [NAMESPACES]` and `evaluate` run one part with sakeeper alone.
 
 mod compare;
 mod contender;
@@ -16,9 +18,12 @@ fn main() {
         |index: usize, default| arguments.get(index).map_or(default, |text| text.parse().unwrap());
     match arguments.first().map_or("compare", String::as_str) {
         "compare" => compare::run(number(1, 3), number(2, 10_000)),
+        "cold" => {
+            compare::cold_start(report::Who::Sakeeper, number(1, 10_000), &mut Default::default())
+        }
         "scale" => scale::run(),
         "soak" => soak::run(number(1, 10)),
         "evaluate" => println!("{:.1} µs an evaluation", evaluate::microseconds()),
-        other => panic!("there is no benchmark {other:?}; choose compare, scale, soak or evaluate"),
+        other => panic!("there is no benchmark {other:?}; choose compare, scale or soak"),
     }
 }

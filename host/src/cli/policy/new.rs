@@ -1,7 +1,7 @@
 use crate::cli::Exit;
 use crate::cli::output::print;
 use crate::document::schemas::Schema;
-use crate::sandbox::is_namespace_name;
+use crate::model::names::is_namespace_name;
 use anyhow::{Context, ensure};
 use include_dir::{Dir, include_dir};
 use std::fs;

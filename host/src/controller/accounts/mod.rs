@@ -8,8 +8,10 @@ mod reconcile;
 use super::queue::{Lane, Queue};
 use super::{Controller, Standing, Term, workers};
 use crate::cluster::Client;
+use crate::ledger::Ledger;
 use crate::model::text::counted;
 use crate::swap::Serving;
+use crate::telemetry::log::Progress;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use reconcile::Reconciler;
@@ -40,6 +42,7 @@ impl AccountController {
         let _swaps = self.serving.on_swap(move |name| swept.add(name, Lane::Background));
         let namespaces = caches.namespaces.buckets();
         ledger.begin_sweep(&namespaces);
+        let total = namespaces.len();
         namespaces.into_iter().for_each(|name| queue.add(&name, Lane::Background));
 
         let troubled = (!term.once && !term.dry_run).then(|| Queue::new("events"));
@@ -51,18 +54,19 @@ impl AccountController {
             fights: Default::default(),
             term: term.clone(),
         };
-        let announcing = async {
+        let reporting = async {
             match &troubled {
                 Some(queue) => {
                     events::announce(self.events.fenced(term.fence.clone()), &self.serving, queue)
                         .await
                 }
+                None if term.once => show_progress(ledger, total).await,
                 None => std::future::pending().await,
             }
         };
         let standing = tokio::select! {
             standing = workers::work(&queue, Arc::new(reconciler), &term) => standing?,
-            never = announcing => match never {},
+            never = reporting => match never {},
         };
         let counts = ledger.counts();
         if term.once {
@@ -74,5 +78,13 @@ impl AccountController {
             );
         }
         Ok(if counts.failing + counts.held_removals > 0 { Standing::Unfinished } else { standing })
+    }
+}
+
+async fn show_progress(ledger: &Ledger, total: usize) -> std::convert::Infallible {
+    let progress = Progress::start("reconciling");
+    loop {
+        progress.namespaces(total - ledger.unswept().unwrap_or(total), total);
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
     }
 }

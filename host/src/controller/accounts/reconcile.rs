@@ -20,6 +20,9 @@ const WRITES_AT_ONCE: usize = 4;
 /// events in a large one share a few turns.
 const REST_PER_ACCOUNT: Duration = Duration::from_micros(200);
 const LARGE_NAMESPACE: u32 = 100;
+/// The API server delays a create by 50 ms if its own cache lacks the namespace, and we hear of a
+/// new one no later than that cache does. The timer rounds this up to about a millisecond.
+const HEAD_START: Duration = Duration::from_micros(100);
 
 pub struct Reconciler {
     pub client: Client,
@@ -74,6 +77,10 @@ impl Reconciler {
         let mut report = Report::default();
         let mut last = None;
         for _ in 0..ROUNDS {
+            // Mostly the echo of our own write. An object that this turn passes over needs the next.
+            if turn.settled.is_empty() {
+                self.queue.absorb(namespace);
+            }
             let Some(observed) = self.serving.caches.observe(namespace) else {
                 *turn = Turn::default();
                 return Report::default();
@@ -114,12 +121,17 @@ impl Reconciler {
             return false;
         }
         changes.retain(|change| turn.admits(change, self.fights.pause(observed, change)));
+        if changes.is_empty() {
+            return false;
+        }
+        if observed.accounts.is_empty() && self.serving.ledger.unswept() == Some(0) {
+            tokio::time::sleep(HEAD_START).await;
+        }
         // Accounts first: they are what pods wait for.
-        let (accounts, bindings) =
+        let (accounts, bindings): (Vec<Change>, Vec<Change>) =
             changes.into_iter().partition(|change| matches!(change.object(), ObjectId::Account(_)));
         let mut learned = false;
-        for changes in [accounts, bindings] {
-            let changes: Vec<Change> = changes;
+        for changes in [accounts, bindings].into_iter().filter(|changes| !changes.is_empty()) {
             let write = |change: Change| async move {
                 let result =
                     apply(&self.client, &self.serving.caches, observed.name(), &change).await;
