@@ -1,6 +1,6 @@
 //! Parsers for flag values that several modules take.
 
-use crate::model::names::{is_namespace_name, is_object_name};
+use crate::model::names::{check_namespace_name, is_object_name};
 use std::time::Duration;
 
 /// A duration such as `15s`, of at least a millisecond and at most ten years.
@@ -18,9 +18,8 @@ pub fn address(text: &str) -> Result<std::net::SocketAddr, String> {
     found.ok_or("write HOST:PORT, such as 127.0.0.1:8080".to_owned())
 }
 
-pub fn namespace_name(text: &str) -> Result<String, &'static str> {
-    let name = Some(text.trim()).filter(|name| is_namespace_name(name));
-    name.map(str::to_owned).ok_or("a namespace's name is lower-case letters, digits and '-'")
+pub fn namespace_name(text: &str) -> Result<String, String> {
+    check_namespace_name(text.trim()).map(|()| text.trim().to_owned())
 }
 
 pub fn object_name(text: &str) -> Result<String, &'static str> {

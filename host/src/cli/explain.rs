@@ -1,29 +1,22 @@
 use super::Exit;
 use super::eval::Entry;
-use super::output::{Output, decision_lines};
+use super::output::decision_lines;
 use crate::cluster::{Caches, Watches};
 use crate::flags;
-use crate::manager::Reach;
 use crate::model::Decision;
-use crate::source::{LoaderOptions, PolicyOptions};
 use anyhow::Context;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     #[arg(value_parser = flags::namespace_name)]
     namespace: String,
     #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    policy: PolicyOptions,
-    #[command(flatten)]
-    reach: Reach,
-    #[command(flatten)]
-    loader: LoaderOptions,
+    as_for_plan: super::plan::Options,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
-    let name = &options.namespace;
+    let (name, options) = (&options.namespace, &options.as_for_plan);
     let loader = options.reach.loader(&options.loader)?;
     let policy = options.policy.choice().load(&loader).await?;
     let listed = &options.reach.namespaces;

@@ -17,13 +17,13 @@ const NAMES_SHOWN: usize = 5;
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    output: Output,
+    pub output: Output,
     #[command(flatten)]
-    policy: PolicyOptions,
+    pub policy: PolicyOptions,
     #[command(flatten)]
-    reach: Reach,
+    pub reach: Reach,
     #[command(flatten)]
-    loader: LoaderOptions,
+    pub loader: LoaderOptions,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {

@@ -26,6 +26,8 @@ pub enum Failure {
     NamespaceTerminating,
     #[error("{0}")]
     NotFound(String),
+    #[error("there is no such namespace")]
+    NoNamespace,
     #[error("it already exists")]
     AlreadyExists,
     #[error("it was changed by someone else")]
@@ -48,14 +50,15 @@ impl ApiError {
     /// Whether the same call may succeed soon with nobody stepping in.
     pub fn is_transient(&self) -> bool {
         match &self.failure {
-            Failure::Unauthorized | Failure::Forbidden(_) | Failure::NotFound(_) => false,
+            Failure::Unauthorized | Failure::Forbidden(_) => false,
+            _ if self.is_not_found() => false,
             Failure::Status { code, .. } => *code == 429 || *code >= 500,
             _ => true,
         }
     }
 
     pub fn is_not_found(&self) -> bool {
-        matches!(self.failure, Failure::NotFound(_))
+        matches!(self.failure, Failure::NotFound(_) | Failure::NoNamespace)
     }
 
     /// Whether someone else wrote the object first.
@@ -76,6 +79,7 @@ impl Failure {
             401 => Self::Unauthorized,
             403 if caused_by("NamespaceTerminating") => Self::NamespaceTerminating,
             403 => Self::Forbidden(message),
+            404 if status["details"]["kind"] == "namespaces" => Self::NoNamespace,
             404 => Self::NotFound(message),
             409 if status["reason"] == "AlreadyExists" => Self::AlreadyExists,
             409 => Self::Conflict,

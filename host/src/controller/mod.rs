@@ -28,6 +28,19 @@ pub struct Term {
     pub dry_run: bool,
 }
 
+impl Term {
+    /// Runs a task that has nothing to drain until the term ends.
+    pub fn while_it_lasts(
+        self,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> BoxFuture<'static, anyhow::Result<Standing>> {
+        Box::pin(async move {
+            self.stop.run_until_cancelled(task).await;
+            Ok(Standing::Converged)
+        })
+    }
+}
+
 /// How things stood when a controller ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {

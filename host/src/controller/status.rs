@@ -7,7 +7,6 @@ use crate::ledger::Ledger;
 use crate::model::Role;
 use crate::pacer::backoff;
 use crate::swap::{ResourceFollower, Serving, Verdict};
-use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::json;
 use std::sync::Arc;
@@ -29,16 +28,13 @@ pub struct StatusWriter {
 
 impl Controller for StatusWriter {
     fn run(self: Arc<Self>, term: Term) -> BoxFuture<'static, anyhow::Result<Standing>> {
-        async move {
-            term.stop.run_until_cancelled(self.keep_current(self.client.fenced(term.fence))).await;
-            Ok(Standing::Converged)
-        }
-        .boxed()
+        let client = self.client.fenced(term.fence.clone());
+        term.while_it_lasts(self.keep_current(client))
     }
 }
 
 impl StatusWriter {
-    async fn keep_current(&self, client: Client) {
+    async fn keep_current(self: Arc<Self>, client: Client) {
         let mut verdicts = self.follower.verdict.subscribe();
         let mut failures = 0;
         loop {

@@ -1,6 +1,7 @@
 //! The test files of `sakeeper policy test`.
 
 use super::{ShownAccount, yaml};
+use crate::model::names::check_namespace_name;
 use crate::model::{ExistingAccount, Meta, Namespace, StringMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -66,6 +67,10 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Case>, String> {
     for document in yaml::documents(bytes)? {
         for (index, case) in document["cases"].as_array().into_iter().flatten().enumerate() {
             yaml::refuse_empty_keys(&case["expect"], &format!("cases[{index}].expect"))?;
+            if let Some(name) = case["namespace"]["name"].as_str() {
+                check_namespace_name(name)
+                    .map_err(|why| format!("cases[{index}].namespace.name: {why}"))?;
+            }
             if case.get("settings").is_some_and(Value::is_null) {
                 return Err(format!(
                     "cases[{index}].settings has no value; write {{}} or remove it"

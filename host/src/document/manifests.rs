@@ -1,6 +1,7 @@
 //! Namespaces and ServiceAccounts from manifests, or from what `kubectl get` prints.
 
 use super::yaml;
+use crate::model::names::check_namespace_name;
 use crate::model::wire::{self, Trimmed};
 use crate::model::{Account, Namespace, Observed};
 use serde_json::Value;
@@ -71,6 +72,8 @@ impl Manifests {
             "Namespace" => {
                 let wire: wire::NamespaceWire = yaml::typed(object, at)?;
                 required(&wire.metadata.name, "metadata.name")?;
+                check_namespace_name(&wire.metadata.name)
+                    .map_err(|why| format!("{}: {why}", field("metadata.name")))?;
                 self.namespaces.extend(Namespace::trim(wire));
             }
             "ServiceAccount" => {

@@ -48,6 +48,11 @@ pub fn typed<T: DeserializeOwned>(value: &Value, at: &str) -> Result<T, String> 
         });
         let advice = match found {
             Some(Value::Bool(_) | Value::Number(_)) => "; if it is meant as text, put it in quotes",
+            Some(Value::String(text))
+                if matches!(serde_json::from_str(text), Ok(Value::Bool(_) | Value::Number(_))) =>
+            {
+                "; remove the quotes"
+            }
             Some(Value::Null) => "; give it a value or remove it",
             _ => "",
         };

@@ -24,3 +24,11 @@ fn is_word(text: &str) -> bool {
         && text.ends_with(letter)
         && text.chars().all(|c| letter(c) || matches!(c, '-' | '_' | '.'))
 }
+
+/// For a namespace from a file, which the API server has not checked.
+pub fn check_namespace_name(name: &str) -> Result<(), String> {
+    let rule = "use at most 63 lower-case letters, digits and '-'";
+    is_namespace_name(name)
+        .then_some(())
+        .ok_or_else(|| format!("{name:?} is not a namespace's name; {rule}"))
+}

@@ -69,7 +69,7 @@ impl Serving {
             Ok(candidate)
                 if active.as_ref().is_some_and(|active| active.is_same_as(&candidate)) =>
             {
-                tracing::debug!("the policy is unchanged");
+                tracing::info!("the policy is unchanged");
                 METRICS.policy_refused.set(0);
                 return Ok(());
             }

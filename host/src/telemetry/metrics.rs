@@ -65,7 +65,7 @@ impl Metrics {
             stale_watches: add(r, Gauge::default(), "sakeeper_stale_watches", "Watches that are down"),
             evaluation_time: add(r, Histogram::new(exponential_buckets(25e-6, 2.0, 15)), "sakeeper_evaluation_duration_seconds", "Time to evaluate one namespace"),
             evaluation_failures: add(r, Family::default(), "sakeeper_evaluation_failures", "Evaluations with no answer"),
-            compilations: add(r, Counter::default(), "sakeeper_module_compilations", "Modules compiled or read from the disk cache"),
+            compilations: add(r, Counter::default(), "sakeeper_module_compilations", "Modules compiled, or loaded already compiled"),
             swaps: add(r, Family::default(), "sakeeper_policy_swaps", "Candidates for replacing the policy"),
             policy: add(r, Family::default(), "sakeeper_policy_info", "The active module"),
             policy_refused: add(r, Gauge::default(), "sakeeper_policy_refused", "1 while the latest candidate stands refused"),

@@ -10,7 +10,6 @@ use crate::model::wire::Whole;
 use crate::pacer::backoff;
 use crate::swap::Serving;
 use base64::prelude::*;
-use futures::FutureExt;
 use futures::future::BoxFuture;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::{Value, json};
@@ -36,16 +35,13 @@ pub struct Registrar {
 
 impl Controller for Registrar {
     fn run(self: Arc<Self>, term: Term) -> BoxFuture<'static, anyhow::Result<Standing>> {
-        async move {
-            term.stop.run_until_cancelled(self.keep_current(self.client.fenced(term.fence))).await;
-            Ok(Standing::Converged)
-        }
-        .boxed()
+        let client = self.client.fenced(term.fence.clone());
+        term.while_it_lasts(self.keep_current(client))
     }
 }
 
 impl Registrar {
-    async fn keep_current(&self, client: Client) {
+    async fn keep_current(self: Arc<Self>, client: Client) {
         let (mut swaps, mut bundles) = (self.serving.swaps(), self.identity.bundle.subscribe());
         let mut failures = 0;
         loop {

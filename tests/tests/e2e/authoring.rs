@@ -136,6 +136,7 @@ fn a_wrong_expectation_fails_with_a_diff_and_nothing_passes_by_accident() {
         (case("existing: []"), "expects nothing"),
         (case("expect: {inScope: true, accounts: }"), "cases[0].expect.accounts has no value"),
         (case("expect: {inscope: true}"), "cases[0].expect.inscope: unknown field"),
+        (case("expect: {inScope: true}").replace("name: a", "name: A"), "cases[0].namespace.name"),
         ("cases: []".to_owned(), "no cases"),
         (String::new(), "no cases"),
     ] {

@@ -24,7 +24,7 @@ fn a_bad_document_is_refused_with_the_file_the_field_and_the_fix() {
     for (spec, parts) in [
         ("prun: true".into(), &["spec.prun", "unknown field", "`prune`"][..]),
         ("prune: yes".into(), &["spec.prune", "expected a boolean"]),
-        ("maxRemovals: -1".into(), &["spec.maxRemovals"]),
+        ("maxRemovals: '5'".into(), &["spec.maxRemovals", "remove the quotes"]),
         ("settings: ".into(), &["spec.settings has no value"]),
         ("prune: true, prune: false".into(), &["duplicate", "prune", "line 4"]),
         ("module: bultin".into(), &["spec.module", "write builtin"]),
@@ -106,6 +106,8 @@ fn ordinary_variations_of_a_file_read_the_same() {
     }
     files.write("in.yaml", b"kind: Namespace\nmetadata: {name: caf\xe9}");
     files.run(EVAL).refuses(&["in.yaml", "line 2 is not UTF-8"]);
+    files.write("in.yaml", "kind: Namespace\nmetadata: {name: Café}");
+    files.run(EVAL).refuses(&["in.yaml", "metadata.name", "lower-case"]);
 }
 
 #[test]

@@ -159,10 +159,12 @@ fn a_fight_is_slowed_and_reported_and_ends_when_the_other_side_stops() {
     plane.files.policy(SECRET_EVERYWHERE);
     plane.create_namespace("a", "");
     let controller = plane.files.start("--policy policy.yaml");
-    for _ in 0..7 {
+    wait_until("the fight is noticed", || {
         plane.wait_for_pull_secrets("a", "default", &["registry"]);
         plane.patch_account("a", "default", "imagePullSecrets: null");
-    }
+        !controller.lines_with(&["keeps undoing"]).is_empty()
+    });
+    assert!(plane.writes().len() < 12, "{:?}", plane.writes());
     controller.wait_for_line(&["WARN", "keeps undoing", "ServiceAccount default", "namespace=a"]);
     plane.create_account("a", "bystander", "");
     plane.wait_for_pull_secrets("a", "bystander", &["registry"]);

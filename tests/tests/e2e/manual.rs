@@ -3,8 +3,11 @@
 use crate::WITH_EDIT;
 use sakeeper_tests::api::{bindings, pull_secrets};
 use sakeeper_tests::guests::with_rust;
+use sakeeper_tests::policy_resource::POLICIES;
 use sakeeper_tests::tools::{repository, sakeeper_binary, tool};
-use sakeeper_tests::{Outcome, Plane, Workspace};
+use sakeeper_tests::{Outcome, Plane, Workspace, wait_until};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// The fenced blocks of one language in a page.
 pub fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -53,17 +56,8 @@ fn the_tutorial_leads_from_an_empty_folder_to_accounts() {
             None => body.to_owned(),
         };
     }
-    let kubectl = std::path::PathBuf::from(tool("kubectl").get_program());
-    let path = format!(
-        "{}:{}:{}",
-        home.dir().display(),
-        std::env::var("PATH").unwrap(),
-        kubectl.with_file_name("").display()
-    );
-    let mut bash = tool("bash");
-    with_rust(&mut bash).args(["-c", &script]).current_dir(home.dir()).env("PATH", path);
-    bash.env("KUBECONFIG", plane.kubeconfig("admin")).env("KUBECACHEDIR", home.path("kube"));
-    bash.env("XDG_CACHE_HOME", home.path("cache")).env("CARGO_NET_OFFLINE", "true");
+    let mut bash = shell(&plane, home.dir(), &script);
+    bash.current_dir(home.dir());
     Outcome::of(&mut bash, b"").exits(0).says(&[
         "2 passed, 0 failed",
         "1 passed, 0 failed",
@@ -71,4 +65,60 @@ fn the_tutorial_leads_from_an_empty_folder_to_accounts() {
         "is active",
     ]);
     assert_eq!(plane.account("shop", "ci-prod").unwrap()["metadata"]["labels"]["team"], "web");
+}
+
+/// bash as an administrator of the plane, with the `sakeeper` in `bin`.
+fn shell(plane: &Plane, bin: &Path, script: &str) -> Command {
+    let kubectl = PathBuf::from(tool("kubectl").get_program());
+    let path = format!(
+        "{}:{}:{}",
+        bin.display(),
+        std::env::var("PATH").unwrap(),
+        kubectl.with_file_name("").display()
+    );
+    let mut bash = tool("bash");
+    with_rust(&mut bash).args(["-ec", script]).current_dir(repository()).env("PATH", path);
+    bash.env("KUBECONFIG", plane.kubeconfig("admin")).env("CARGO_NET_OFFLINE", "true");
+    for folder in ["KUBECACHEDIR", "XDG_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
+        bash.env(folder, plane.files.path(folder));
+    }
+    bash
+}
+
+#[test]
+fn install_upgrade_and_uninstall_with_clean_up_work_as_written() {
+    let plane = Plane::start();
+    let [install, upgrade, clean_up, uninstall] =
+        blocks("docs/operations.md", "sh").try_into().unwrap();
+    let run = |script: &str| {
+        Outcome::of(&mut shell(&plane, sakeeper_binary().parent().unwrap(), script), b"").exits(0)
+    };
+    plane.create_namespace("a", "ci: x");
+    let spec =
+        serde_json::json!({"spec": sakeeper_tests::yaml(&format!("{{{}}}", crate::fields::CI))});
+    run(&install);
+    run(&upgrade);
+    let deployment =
+        plane.get("/apis/apps/v1/namespaces/sakeeper-system/deployments/sakeeper").unwrap();
+    let _controller =
+        crate::packaging::run_pod(&plane, &deployment["spec"]["template"]["spec"], "");
+    plane.patch(&format!("{POLICIES}/default"), spec);
+    wait_until("the role is bound", || !plane.list(&bindings("a")).is_empty());
+    run(&clean_up);
+    run(&uninstall);
+    assert_eq!(
+        (plane.account_names("a"), plane.list(&bindings("a"))),
+        (vec!["default".to_owned()], vec![])
+    );
+}
+
+#[test]
+fn the_readmes_policy_has_the_effect_that_it_shows() {
+    let plane = Plane::start();
+    plane.create_namespace("shop", "ci: 'true'");
+    plane.create_namespace("web", "");
+    plane.files.write("policy.yaml", &blocks("README.md", "yaml")[0]);
+    let session = &blocks("README.md", "console")[0];
+    let (command, shown) = session.strip_prefix("$ sakeeper ").unwrap().split_once('\n').unwrap();
+    assert_eq!(plane.files.run(command).exits(1).stdout, shown);
 }

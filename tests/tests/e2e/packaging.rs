@@ -45,6 +45,9 @@ pub fn install(plane: &Plane, values: &str) -> Value {
 
 /// Runs the binary as the kubelet would run the pod: its arguments, under its account.
 pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
+    wait_until("its rights are in force", || {
+        may(plane, &format!("namespace: {HOME}, resource: configmaps, verb: get"))
+    });
     plane.kubeconfig_for("pod", &plane.server, json!({"token": token(plane)}));
     plane
         .kubectl(

@@ -154,20 +154,27 @@ fn a_pod_is_refused_until_sakeeper_has_run() {
     assert_eq!(plane.create_pod("app", "").0, 201);
 }
 
+fn admission_code(api: &sakeeper_tests::Api, namespace: &str) -> u16 {
+    let path = format!("{NAMESPACES}/{namespace}/configmaps?dryRun=All");
+    api.call(Method::POST, &path, Some(&json!({"metadata": {"name": "probe"}}))).0
+}
+
 #[test]
-fn already_exists_and_a_terminating_namespace_count_as_success() {
+fn already_exists_and_a_terminating_or_vanished_namespace_count_as_success() {
     let plane = Plane::start();
     plane.create_namespace("raced", "");
     plane.create_namespace("leaving", "");
+    plane.create_namespace("vanished", "");
     let (proxy, api) = (plane.proxy("sakeeper"), plane.api.clone());
     proxy.rule(move |request| {
         if request.method == Method::POST && request.uri.path().contains("/raced/") {
             api.create_account("raced", "default", "");
+        } else if request.method == Method::POST && request.uri.path().contains("/vanished/") {
+            api.destroy_namespace("vanished");
+            wait_until("admission knows", || admission_code(&api, "vanished") == 404);
         } else if request.method == Method::POST && request.uri.path().contains("/leaving/") {
             api.delete(&format!("{NAMESPACES}/leaving"));
-            let probe = json!({"metadata": {"name": "probe"}});
-            let path = format!("{NAMESPACES}/leaving/configmaps?dryRun=All");
-            wait_until("admission knows", || api.call(Method::POST, &path, Some(&probe)).0 == 403);
+            wait_until("admission knows", || admission_code(&api, "leaving") == 403);
         }
         Action::Forward
     });
@@ -176,7 +183,11 @@ fn already_exists_and_a_terminating_namespace_count_as_success() {
     writes.sort();
     assert_eq!(
         writes,
-        ["create serviceaccounts leaving/default 403", "create serviceaccounts raced/default 409"]
+        [
+            "create serviceaccounts leaving/default 403",
+            "create serviceaccounts raced/default 409",
+            "create serviceaccounts vanished/default 404"
+        ]
     );
 }
 

@@ -42,6 +42,7 @@ fn the_controller_waits_for_the_resource_and_reports_in_its_status() {
     controller.settle(&plane);
     plane.label("needy-0", "who: me");
     plane.wait_for_status(|status| status["failing"] == 24);
+    controller.settle(&plane);
     assert_eq!(status_writes(), before + 1);
 
     plane.delete(&format!("{POLICIES}/test"));

@@ -113,7 +113,7 @@ async fn send<T: Trimmed>(
     };
     let Err(error) = result else { return Ok(Applied::Written) };
     match error.failure {
-        Failure::NamespaceTerminating => Ok(Applied::Needless),
+        Failure::NamespaceTerminating | Failure::NoNamespace => Ok(Applied::Needless),
         Failure::AlreadyExists if change.creates_bare_account() => Ok(Applied::Needless),
         _ if error.is_lost_race() || (error.is_not_found() && known.is_some()) => {
             match client.get(&target).await? {

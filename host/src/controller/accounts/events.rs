@@ -52,7 +52,8 @@ pub async fn announce(
             tokio::time::sleep(pacer.reserve()).await;
             match create(&client, &namespace.meta, &event, note).await {
                 Err(ApiError {
-                    failure: Failure::AlreadyExists | Failure::NamespaceTerminating,
+                    failure:
+                        Failure::AlreadyExists | Failure::NamespaceTerminating | Failure::NoNamespace,
                     ..
                 })
                 | Ok(_) => {}

@@ -21,8 +21,8 @@ const WRITES_AT_ONCE: usize = 4;
 const REST_PER_ACCOUNT: Duration = Duration::from_micros(200);
 const LARGE_NAMESPACE: u32 = 100;
 /// The API server delays a create by 50 ms if its own cache lacks the namespace, and we hear of a
-/// new one no later than that cache does. The timer rounds this up to about a millisecond.
-const HEAD_START: Duration = Duration::from_micros(100);
+/// new one no later than that cache does.
+const HEAD_START: Duration = Duration::from_micros(500);
 
 pub struct Reconciler {
     pub client: Client,
@@ -125,7 +125,8 @@ impl Reconciler {
             return false;
         }
         if observed.accounts.is_empty() && self.serving.ledger.unswept() == Some(0) {
-            tokio::time::sleep(HEAD_START).await;
+            // On a thread, because tokio's timer would make it two milliseconds.
+            let _ = tokio::task::spawn_blocking(|| std::thread::sleep(HEAD_START)).await;
         }
         // Accounts first: they are what pods wait for.
         let (accounts, bindings): (Vec<Change>, Vec<Change>) =
