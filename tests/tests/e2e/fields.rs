@@ -244,3 +244,23 @@ fn what_a_policy_may_not_ask_is_refused_and_the_rest_arrives() {
         |c| c["user"]["username"] == "limited" && c["objectRef"]["resource"] == "rolebindings"
     ));
 }
+
+#[test]
+fn a_namespace_that_gains_an_account_during_every_write_is_busy_and_not_failing() {
+    let plane = Plane::start();
+    plane.files.policy(SECRET_EVERYWHERE);
+    plane.create_namespace("busy", "");
+    let (proxy, api) = (plane.proxy("sakeeper"), plane.api.clone());
+    let controller = plane.files.start("--policy policy.yaml");
+    controller.settle(&plane);
+    let mut newcomers = 1..150;
+    proxy.rule(move |request| {
+        if let Some(n) = (request.method == Method::PATCH).then(|| newcomers.next()).flatten() {
+            api.create_account("busy", &format!("app-{n}"), "");
+        }
+        Action::Forward
+    });
+    plane.create_account("busy", "app-0", "");
+    plane.wait_for_pull_secrets("busy", "app-149", &["registry"]);
+    assert_eq!(controller.lines_with(&["WARN"]), [] as [String; 0]);
+}

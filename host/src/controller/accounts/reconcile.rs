@@ -46,6 +46,15 @@ struct Turn {
     accounts: u32,
 }
 
+/// What a round of writes did to the cache.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    None,
+    /// Only races were lost.
+    Refreshed,
+    Wrote,
+}
+
 impl Reconcile for Reconciler {
     async fn reconcile(&self, namespace: &str) -> Outcome {
         // One policy for the whole turn, so that no turn mixes two.
@@ -76,7 +85,7 @@ impl Reconciler {
     async fn converge(&self, namespace: &str, policy: &Active, turn: &mut Turn) -> Report {
         let mut report = Report::default();
         let mut last = None;
-        for _ in 0..ROUNDS {
+        for round in 1..=ROUNDS {
             // Mostly the echo of our own write. An object that this turn passes over needs the next.
             if turn.settled.is_empty() {
                 self.queue.absorb(namespace);
@@ -100,29 +109,33 @@ impl Reconciler {
             };
             let plan = policy.plan(&decision, &observed);
             report = Report::new(&decision, &plan);
-            if !self.write_all(&observed, plan.changes, turn).await {
-                return report;
+            match self.write_all(&observed, plan.changes, turn).await {
+                Progress::None => return report,
+                // A busy namespace always has more to do, and must not keep the turn for ever.
+                Progress::Wrote if round == ROUNDS || turn.accounts > LARGE_NAMESPACE => {
+                    self.queue.add(namespace, Lane::Background);
+                    return report;
+                }
+                Progress::Wrote | Progress::Refreshed => last = Some((input, decision)),
             }
-            last = Some((input, decision));
         }
         turn.fail("the namespace keeps changing under every write; retrying", true);
         report
     }
 
-    /// Says whether the cache has learned anything, so that another round could differ.
     async fn write_all(
         &self,
         observed: &Observed,
         mut changes: Vec<Change>,
         turn: &mut Turn,
-    ) -> bool {
+    ) -> Progress {
         if self.term.dry_run {
             changes.iter().for_each(|change| log_change(observed.name(), change, "would "));
-            return false;
+            return Progress::None;
         }
         changes.retain(|change| turn.admits(change, self.fights.pause(observed, change)));
         if changes.is_empty() {
-            return false;
+            return Progress::None;
         }
         if observed.accounts.is_empty() && self.serving.ledger.unswept() == Some(0) {
             // On a thread, because tokio's timer would make it two milliseconds.
@@ -131,7 +144,7 @@ impl Reconciler {
         // Accounts first: they are what pods wait for.
         let (accounts, bindings): (Vec<Change>, Vec<Change>) =
             changes.into_iter().partition(|change| matches!(change.object(), ObjectId::Account(_)));
-        let mut learned = false;
+        let mut progress = Progress::None;
         for changes in [accounts, bindings].into_iter().filter(|changes| !changes.is_empty()) {
             let write = |change: Change| async move {
                 let result =
@@ -146,9 +159,9 @@ impl Reconciler {
                 match result {
                     Ok(Applied::Written) => {
                         self.fights.wrote(observed, &change);
-                        learned = true;
+                        progress = Progress::Wrote;
                     }
-                    Ok(Applied::Outdated) => learned = true,
+                    Ok(Applied::Outdated) => progress = progress.max(Progress::Refreshed),
                     Ok(Applied::Needless) => drop(turn.settled.insert(change.object())),
                     Err(error) => {
                         turn.settled.insert(change.object());
@@ -157,7 +170,7 @@ impl Reconciler {
                 }
             }
         }
-        learned
+        progress
     }
 }
 
