@@ -31,10 +31,11 @@ tools:
 demo: build
 	@"$(TARGET)/debug/examples/demo"
 
-test: lint check-builtin dist
-	cargo test --locked --workspace
-	.ci/check-dist dist/$(ARCHIVE).tar.gz
+test: lint check-builtin
+	cargo test --locked --workspace --no-fail-fast
 	$(if $(PINNED),$(MAKE) test-oldest)
+	$(MAKE) dist
+	.ci/check-dist dist/$(ARCHIVE).tar.gz
 
 # The core suite again, on the oldest Kubernetes that sakeeper supports.
 test-oldest: build
