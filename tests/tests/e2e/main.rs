@@ -11,6 +11,7 @@ mod packaging;
 mod parity;
 mod preview;
 mod registry;
+mod release_1;
 mod removal;
 mod sandbox;
 mod scope;
