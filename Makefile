@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test test-oldest lint check-builtin generate tools release dist image bench
+.PHONY: build demo test test-oldest lint check-builtin generate tools package release dist image bench
 
 TOOLS := $(CURDIR)/.tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
@@ -28,13 +28,15 @@ build: tools
 tools:
 	@$(if $(PINNED),.ci/install-tools "$(TOOLS)/env" --file environment.yml,true)
 
-demo: build
-	@"$(TARGET)/debug/examples/demo"
+demo: tools
+	@echo 'Building sakeeper and the demo. The first time, that takes a few minutes.'
+	cargo build --locked --profile demo --no-default-features --package sakeeper --package sakeeper-tests --bins
+	@"$(TARGET)/demo/demo"
 
 test: lint check-builtin
 	cargo test --locked --workspace --no-fail-fast
 	$(if $(PINNED),$(MAKE) test-oldest)
-	$(MAKE) dist
+	$(MAKE) package dist
 	.ci/check-dist dist/$(ARCHIVE).tar.gz
 
 # The core suite again, on the oldest Kubernetes that sakeeper supports.
@@ -73,6 +75,11 @@ endif
 generate: build
 	@$(BUILD_BUILTIN) host/builtin.wasm
 	UPDATE_SCHEMAS=1 cargo test --locked --workspace --lib the_published_schema
+
+# Each crate builds from its own archive, without this checkout.
+package: tools
+	cargo package --locked --allow-dirty --package sakeeper-guest --package sakeeper
+	cargo check --target $(WASM) --target-dir "$(TARGET)" --manifest-path "$(TARGET)/package/sakeeper-guest-$(VERSION)/Cargo.toml"
 
 release: tools
 	cargo build --locked --release --package sakeeper

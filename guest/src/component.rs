@@ -7,7 +7,7 @@ use bindings::sakeeper::policy::log;
 
 #[allow(missing_docs, unsafe_code, clippy::undocumented_unsafe_blocks, reason = "generated")]
 pub mod bindings {
-    wit_bindgen::generate!({ path: "../wit", world: "policy", pub_export_macro: true });
+    wit_bindgen::generate!({ path: "wit", world: "policy", pub_export_macro: true });
 }
 
 pub trait Entry {

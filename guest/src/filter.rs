@@ -1,4 +1,3 @@
-use crate::glob::WILDCARDS;
 use crate::input::NAME_LABEL;
 use crate::selector::{Requirement, Test};
 use crate::{Glob, Namespace, Selector, names};
@@ -140,7 +139,8 @@ impl<'de> Deserialize<'de> for NamePattern {
         let unchecked = deserializer.is_human_readable();
         let glob = Glob::deserialize(deserializer)?;
         // An exclusion that can never match would silently widen the scope.
-        if unchecked && names::check_namespace_name(&glob.as_str().replace(WILDCARDS, "x")).is_err()
+        if unchecked
+            && names::check_namespace_name(&glob.as_str().replace(Glob::WILDCARDS, "x")).is_err()
         {
             return Err(D::Error::custom(format_args!(
                 "{:?} can match no namespace; use lower-case letters, digits, '-', '*' and '?'",

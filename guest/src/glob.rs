@@ -13,9 +13,10 @@ use std::fmt;
 #[serde(transparent)]
 pub struct Glob(String);
 
-pub(crate) const WILDCARDS: [char; 2] = ['*', '?'];
-
 impl Glob {
+    /// The characters that make a pattern of a name.
+    pub const WILDCARDS: [char; 2] = ['*', '?'];
+
     /// Any text is a pattern; one without wildcards matches only itself.
     pub fn new(pattern: impl Into<String>) -> Self {
         Self(pattern.into())
@@ -28,7 +29,7 @@ impl Glob {
 
     /// Whether the pattern has no wildcard.
     pub fn is_literal(&self) -> bool {
-        !self.0.contains(WILDCARDS)
+        !self.0.contains(Self::WILDCARDS)
     }
 
     /// Whether the whole of `text` matches.

@@ -1,43 +1,10 @@
 //! How each namespace stands. Logs, metrics, Events, status and exit codes all come from here.
 
-use crate::model::Decision;
-use crate::model::text::printable;
-use crate::plan::Plan;
-use crate::sandbox::PolicyError;
-use crate::telemetry::metrics::METRICS;
+use crate::metrics::Metrics;
+use crate::model::{Note, Reason};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Reason {
-    PolicyFailed,
-    PolicyProblem,
-    BindingConflict,
-    WriteFailed,
-    Fight,
-    RemovalHeld,
-    AccountKept,
-}
-
-impl Reason {
-    /// Whether the namespace lacks something that it should have.
-    pub fn is_failure(self) -> bool {
-        !matches!(self, Self::RemovalHeld | Self::AccountKept)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Note {
-    pub reason: Reason,
-    pub message: String,
-}
-
-impl Note {
-    pub fn new(reason: Reason, message: impl ToString) -> Self {
-        Self { reason, message: printable(&message.to_string()) }
-    }
-}
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
@@ -45,38 +12,17 @@ pub struct Report {
     pub notes: Vec<Note>,
 }
 
-impl Report {
-    pub fn new(decision: &Decision, plan: &Plan) -> Self {
-        let problems =
-            decision.problems().iter().map(|text| Note::new(Reason::PolicyProblem, text));
-        let conflicts = plan.conflicts.iter().map(|text| Note::new(Reason::BindingConflict, text));
-        let held = plan.held.iter().map(|change| {
-            let (action, object) = (change.action(), change.object());
-            Note::new(Reason::RemovalHeld, format!("maxRemovals holds the {action} of {object}"))
-        });
-        let kept = plan.kept.iter().map(|name| {
-            let text = format!("ServiceAccount {name} is no longer wanted; prune: true deletes it");
-            Note::new(Reason::AccountKept, text)
-        });
-        let notes = problems.chain(conflicts).chain(held).chain(kept).collect();
-        Self { in_scope: decision.in_scope(), notes }
-    }
-
-    pub fn failed(error: &PolicyError) -> Self {
-        Self { in_scope: false, notes: vec![Note::new(Reason::PolicyFailed, error)] }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
     pub in_scope: usize,
     pub failing: usize,
     pub held_removals: usize,
 }
 
-#[derive(Default)]
-pub struct Ledger(Mutex<State>);
+pub struct Ledger {
+    state: Mutex<State>,
+    metrics: Arc<Metrics>,
+}
 
 #[derive(Default)]
 struct State {
@@ -88,9 +34,13 @@ struct State {
 }
 
 impl Ledger {
+    pub fn new(metrics: Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), metrics })
+    }
+
     /// Replaces the namespace's report, logs what is new in it, and says whether anything is.
     pub fn record(&self, namespace: &str, report: Report) -> bool {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         if let Some(unswept) = &mut state.unswept
             && unswept.remove(namespace)
             && unswept.is_empty()
@@ -111,7 +61,7 @@ impl Ledger {
             failing: state.counts.failing + failing(&report.notes) - failing(&before),
             held_removals: state.counts.held_removals + held(&report.notes) - held(&before),
         };
-        publish(state.counts);
+        self.publish(state.counts);
 
         let known: HashSet<&Note> = before.iter().collect();
         let mut any_new = false;
@@ -131,18 +81,18 @@ impl Ledger {
     }
 
     pub fn report(&self, namespace: &str) -> Report {
-        let state = self.0.lock();
+        let state = self.state.lock();
         let notes = state.notes.get(namespace).cloned().unwrap_or_default();
         Report { in_scope: state.in_scope.contains(namespace), notes }
     }
 
     pub fn counts(&self) -> Counts {
-        self.0.lock().counts
+        self.state.lock().counts
     }
 
     /// The first failure in each of the first `most` failing namespaces.
     pub fn failures(&self, most: usize) -> Vec<(String, Note)> {
-        let state = self.0.lock();
+        let state = self.state.lock();
         let first = state.notes.iter().filter_map(|(namespace, notes)| {
             Some((namespace.clone(), notes.iter().find(|note| note.reason.is_failure())?.clone()))
         });
@@ -150,23 +100,24 @@ impl Ledger {
     }
 
     pub fn begin_sweep(&self, namespaces: &[String]) {
-        self.0.lock().unswept = Some(namespaces.iter().map(|name| name.as_str().into()).collect());
+        self.state.lock().unswept =
+            Some(namespaces.iter().map(|name| name.as_str().into()).collect());
     }
 
     /// How many namespaces the first sweep has yet to visit. The counts are whole at `Some(0)`.
     pub fn unswept(&self) -> Option<usize> {
-        self.0.lock().unswept.as_ref().map(HashSet::len)
+        self.state.lock().unswept.as_ref().map(HashSet::len)
     }
 
     /// Forgets everything, for a replica that has stopped reconciling.
     pub fn clear(&self) {
-        *self.0.lock() = State::default();
-        publish(Counts::default());
+        *self.state.lock() = State::default();
+        self.publish(Counts::default());
     }
-}
 
-fn publish(counts: Counts) {
-    METRICS.in_scope.set(counts.in_scope as i64);
-    METRICS.failing.set(counts.failing as i64);
-    METRICS.held_removals.set(counts.held_removals as i64);
+    fn publish(&self, counts: Counts) {
+        self.metrics.in_scope.set(counts.in_scope as i64);
+        self.metrics.failing.set(counts.failing as i64);
+        self.metrics.held_removals.set(counts.held_removals as i64);
+    }
 }

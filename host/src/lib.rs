@@ -1,42 +1,24 @@
-//! The sakeeper controller and its command line.
-//!
-//! ```text
-//! watches ─▶ cache ─▶ queue ─▶ policy (wasm) ─▶ plan (pure) ─▶ apply ─▶ API server
-//!                                 ▲
-//!           source ─▶ compile, check, swap
-//! ```
-//!
-//! The public modules are enough to evaluate a policy in another program. Each module imports
-//! only those above it in this list.
-
-pub mod model;
-
-mod pacer;
-
-mod http;
-
-mod telemetry;
-
-mod plan;
-
-pub mod sandbox;
-
-mod flags;
-
-mod document;
-
-mod cluster;
-
-mod ledger;
-
-mod source;
-
-mod swap;
-
-mod controller;
-
-mod webhook;
-
-mod manager;
+//! The sakeeper controller and its command line. The public modules are enough to evaluate a
+//! policy in another program. `docs/architecture.md` shows how the rest fits together.
 
 pub mod cli;
+mod cluster;
+mod controller;
+mod document;
+mod engine;
+mod file_watch;
+mod http;
+mod kinds;
+mod ledger;
+mod listeners;
+mod manager;
+mod metrics;
+pub mod model;
+mod modules;
+mod pacer;
+mod release_1;
+mod rollout;
+pub mod sandbox;
+#[cfg(test)]
+mod tests;
+mod webhook;

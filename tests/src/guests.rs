@@ -5,7 +5,7 @@ use crate::tools::{build_dir, repository, sakeeper_binary};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
-use wit_component::{StringEncoding, embed_component_metadata};
+use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
 /// `sakeeper` with the developer's Rust, and one target folder for every policy that tests build.
 pub fn with_rust(command: &mut Command) -> &mut Command {
@@ -81,7 +81,7 @@ impl Wat<'_> {
     }
 
     pub fn component(&self) -> Vec<u8> {
-        ::sakeeper::sandbox::componentize(&self.core_module()).unwrap()
+        ComponentEncoder::default().module(&self.core_module()).unwrap().encode().unwrap()
     }
 }
 

@@ -93,6 +93,16 @@ impl Workspace {
         Outcome::of(&mut self.command(arguments), b"")
     }
 
+    /// Runs it on a pseudo-terminal, at which `typed` is typed.
+    pub fn run_on_terminal(&self, arguments: &str, typed: &str) -> Outcome {
+        const SPAWN: &str =
+            "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+        let (wrapped, mut python) = (self.command(arguments), tools::tool("python3"));
+        python.args(["-c", SPAWN]).env("TERM", "xterm").current_dir(self.dir());
+        python.envs(wrapped.get_envs().filter_map(|(key, value)| Some((key, value?))));
+        Outcome::of(python.arg(wrapped.get_program()).args(wrapped.get_args()), typed.as_bytes())
+    }
+
     /// Starts `sakeeper run`.
     pub fn spawn(&self, arguments: &str) -> Controller {
         Controller::spawn(self.command(&format!("run --log-level debug {arguments}")), self)

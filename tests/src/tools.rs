@@ -10,9 +10,11 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// `target/debug` or `target/release`, whichever this program was built in.
+/// The folder of the profile that this program was built in, such as `target/debug`.
 pub fn build_dir() -> PathBuf {
-    env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+    let program = env::current_exe().unwrap();
+    let is_nested = |dir: &&Path| dir.ends_with("deps") || dir.ends_with("examples");
+    program.ancestors().skip(1).find(|dir| !is_nested(dir)).unwrap().to_owned()
 }
 
 pub fn sakeeper_binary() -> PathBuf {

@@ -1,11 +1,12 @@
 use super::Exit;
+use super::flags::{OfflineFlags, PolicyFlags};
 use super::output::{Output, decision_lines};
 use crate::document::manifests::Manifests;
-use crate::document::{self, DocumentError, ShownAccount};
-use crate::model::text::printable;
-use crate::model::{Decision, Observed, Role};
-use crate::sandbox::{AllowedRoles, Evaluation, Limits, PolicyError, Size};
-use crate::source::{Loader, LoaderOptions, PolicyOptions};
+use crate::document::{self, ShownAccount};
+use crate::engine::Outcome;
+use crate::kinds::Snapshot;
+use crate::model::{Decision, printable};
+use crate::sandbox::{Limits, Size};
 use console::style;
 use serde::Serialize;
 use std::io::{IsTerminal, Read};
@@ -25,29 +26,9 @@ pub struct Options {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    policy: PolicyOptions,
+    policy: PolicyFlags,
     #[command(flatten)]
-    offline: OfflineOptions,
-}
-
-/// For the commands that evaluate without a cluster.
-#[derive(clap::Args)]
-pub struct OfflineOptions {
-    /// Refuse other roles, as a controller with this flag would (repeatable) [default: allow all]
-    #[arg(long, value_name = "KIND/NAME")]
-    allow_role: Vec<Role>,
-    #[command(flatten)]
-    loader: LoaderOptions,
-}
-
-impl OfflineOptions {
-    pub fn loader(&self) -> Result<Loader, PolicyError> {
-        let roles = self.allow_role.clone();
-        Loader::new(
-            &self.loader,
-            if roles.is_empty() { AllowedRoles::Any } else { AllowedRoles::Only(roles) },
-        )
-    }
+    offline: OfflineFlags,
 }
 
 /// One namespace in JSON output.
@@ -83,27 +64,20 @@ impl Entry {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
-    let loader = options.offline.loader()?;
-    let policy = options.policy.choice().load(&loader).await?;
-    let limits = loader.runtime.limits();
-    let namespaces = read_inputs(&options.files)?;
-    let evaluate =
-        |observed: &Observed| policy.evaluator.evaluate(&observed.namespace, &observed.existing());
-    let results: Vec<(&str, Evaluation)> =
-        namespaces.iter().map(|observed| (observed.name(), evaluate(observed))).collect();
-
-    let entries: Vec<Entry> = results
-        .iter()
-        .map(|(name, evaluation)| entry(name, evaluation, &options, limits))
-        .collect();
+    let Options { policy, offline, .. } = &options;
+    let engine = policy.engine(&offline.modules.open()?, offline.grants()).await?;
+    let (limits, namespaces) = (&offline.modules.options.limits, read_inputs(&options.files)?);
+    let results: Vec<_> = namespaces.iter().map(|it| (it.name(), engine.run(it))).collect();
+    let entry = |(name, outcome): &(&str, _)| entry(name, outcome, &options, limits);
+    let entries: Vec<Entry> = results.iter().map(entry).collect();
     options.output.show(&entries, || {
         let stats = options.stats.then_some(limits);
-        results.iter().flat_map(|(name, evaluation)| lines(name, evaluation, stats)).collect()
+        results.iter().flat_map(|(name, outcome)| lines(name, outcome, stats)).collect()
     })?;
-    Ok(Exit::findings_if(results.iter().any(|(_, evaluation)| evaluation.result.is_err())))
+    Ok(Exit::findings_if(results.iter().any(|(_, outcome)| outcome.decision.is_err())))
 }
 
-fn read_inputs(files: &[PathBuf]) -> anyhow::Result<Vec<Observed>> {
+fn read_inputs(files: &[PathBuf]) -> anyhow::Result<Vec<Snapshot>> {
     let stdin = [PathBuf::from("-")];
     if files.is_empty() && std::io::stdin().is_terminal() {
         anyhow::bail!("no namespaces given; pass -f FILE, or pipe in `kubectl get ns -o yaml`");
@@ -114,15 +88,14 @@ fn read_inputs(files: &[PathBuf]) -> anyhow::Result<Vec<Observed>> {
         if *file == stdin[0] {
             let mut bytes = Vec::new();
             std::io::stdin().read_to_end(&mut bytes)?;
-            manifests
-                .add(&bytes)
-                .map_err(|why| DocumentError::new(Path::new("standard input"), why))?;
+            let name = Path::new("standard input");
+            manifests.add(&bytes).map_err(|why| document::in_file(name, why))?;
         } else {
             document::read(file, |bytes| manifests.add(bytes))?;
         }
     }
     let ignored = printable(&manifests.ignored.join(", "));
-    let namespaces = manifests.into_observed();
+    let namespaces = manifests.into_snapshots();
     if !ignored.is_empty() {
         anyhow::ensure!(!namespaces.is_empty(), "the input has no Namespace, only {ignored}");
         tracing::warn!("passing over objects of kind {ignored}");
@@ -130,8 +103,8 @@ fn read_inputs(files: &[PathBuf]) -> anyhow::Result<Vec<Observed>> {
     Ok(namespaces)
 }
 
-fn entry(namespace: &str, evaluation: &Evaluation, options: &Options, limits: &Limits) -> Entry {
-    let usage = &evaluation.usage;
+fn entry(namespace: &str, outcome: &Outcome, options: &Options, limits: &Limits) -> Entry {
+    let usage = &outcome.usage;
     let stats = options.stats.then(|| {
         serde_json::json!({
             "fuel": usage.fuel,
@@ -141,24 +114,22 @@ fn entry(namespace: &str, evaluation: &Evaluation, options: &Options, limits: &L
             "log": usage.log.iter().map(ToString::to_string).collect::<Vec<_>>(),
         })
     });
-    match &evaluation.result {
+    match &outcome.decision {
         Ok(decision) => Entry { stats, ..Entry::new(namespace, decision, options.reasons) },
-        Err(error) => Entry {
-            namespace: namespace.into(),
-            error: Some(error.to_string()),
-            stats,
-            ..Entry::default()
-        },
+        Err(error) => {
+            let error = Some(error.to_string());
+            Entry { namespace: namespace.into(), error, stats, ..Entry::default() }
+        }
     }
 }
 
-fn lines(namespace: &str, evaluation: &Evaluation, stats: Option<&Limits>) -> Vec<String> {
-    let usage = &evaluation.usage;
-    let mut lines = match &evaluation.result {
+fn lines(namespace: &str, outcome: &Outcome, stats: Option<&Limits>) -> Vec<String> {
+    let usage = &outcome.usage;
+    let mut lines = match &outcome.decision {
         Ok(decision) => decision_lines(namespace, decision),
         Err(error) => vec![format!("{}: {} {error}", printable(namespace), style("failed:").red())],
     };
-    if stats.is_some() || evaluation.result.is_err() {
+    if stats.is_some() || outcome.decision.is_err() {
         lines.extend(usage.log.iter().map(|line| format!("  log {line}")));
     }
     lines.extend(stats.map(|limits| {

@@ -1,15 +1,15 @@
 use super::Exit;
 use super::eval::Entry;
+use super::flags::values::namespace_name;
 use super::output::decision_lines;
 use crate::cluster::{Caches, Watches};
-use crate::flags;
-use crate::model::Decision;
+use crate::model::{Decision, Grants};
 use anyhow::Context;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    #[arg(value_parser = flags::namespace_name)]
+    #[arg(value_parser = namespace_name)]
     namespace: String,
     #[command(flatten)]
     as_for_plan: super::plan::Options,
@@ -17,16 +17,14 @@ pub struct Options {
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let (name, options) = (&options.namespace, &options.as_for_plan);
-    let loader = options.reach.loader(&options.loader)?;
-    let policy = options.policy.choice().load(&loader).await?;
-    let listed = &options.reach.namespaces;
-    let decision = if listed.is_empty() || listed.contains(name) {
-        let watches = Watches::new(loader.client().await?.clone(), None);
-        let caches = Caches::fill(&watches, std::slice::from_ref(name), false).await?;
-        let observed = caches.observe(name);
-        let observed =
-            observed.context(format!("namespace {name} does not exist or is being deleted"))?;
-        policy.evaluator.evaluate(&observed.namespace, &observed.existing()).result?
+    let modules = options.modules.open()?;
+    let engine = options.policy.engine(&modules, options.grants.clone()).await?;
+    let decision = if engine.grants.covers(name) {
+        let watches = Watches::new(modules.cluster.client().await?.clone(), None);
+        let only = Grants { namespaces: vec![name.clone()], ..Grants::default() };
+        let snapshot = Caches::fill(&watches, &only).await?.snapshot(name);
+        let missing = format!("namespace {name} does not exist or is being deleted");
+        engine.run(&snapshot.context(missing)?).decision?
     } else {
         Decision::OutOfScope { reason: "it is not in --namespaces".to_owned() }
     };

@@ -2,15 +2,17 @@
 
 mod eval;
 mod explain;
+mod flags;
+mod logging;
 mod output;
 mod plan;
 mod policy;
+mod run;
+mod schemas;
 
-use crate::controller::Standing;
-use crate::document::schemas::Schema;
-use crate::manager::{self, RunOptions};
-use crate::telemetry::log::LogOptions;
 use clap::{CommandFactory, Parser};
+use logging::LogOptions;
+use schemas::Schema;
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -29,7 +31,7 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Run the controller; with no policy it does what Kubernetes' own does
-    Run(Box<RunOptions>),
+    Run(Box<run::Options>),
     /// Show what `run` would change; exits 0 for nothing, 1 for changes, 2 for an error
     Plan(plan::Options),
     /// Say why a namespace is in or out of scope, and why each account is wanted
@@ -70,11 +72,8 @@ pub fn main() -> ExitCode {
         if cli.log.is_json() {
             tracing::error!("{error:#}");
         } else {
-            let _ = writeln!(
-                std::io::stderr(),
-                "{} {error:#}",
-                console::style("error:").for_stderr().red()
-            );
+            let word = console::style("error:").for_stderr().red();
+            let _ = writeln!(std::io::stderr(), "{word} {error:#}");
         }
         Exit::Error
     });
@@ -86,9 +85,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let exit = runtime.block_on(async {
         match command {
-            Command::Run(options) => {
-                Ok(Exit::findings_if(manager::run(*options).await? == Standing::Unfinished))
-            }
+            Command::Run(options) => run::run(*options).await,
             Command::Plan(options) => plan::run(options).await,
             Command::Explain(options) => explain::run(options).await,
             Command::Eval(options) => eval::run(options).await,

@@ -1,6 +1,5 @@
-use crate::model::text::printable;
-use crate::model::{Decision, Fields};
-use crate::plan::{Change, fields};
+use crate::kinds::Account;
+use crate::model::{Decision, printable};
 use console::style;
 use std::io::{ErrorKind, Write};
 
@@ -12,7 +11,7 @@ pub struct Output {
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Text,
     Json,
 }
@@ -62,9 +61,7 @@ pub fn decision_lines(namespace: &str, decision: &Decision) -> Vec<String> {
         let reason = Some(&account.reason).filter(|reason| !reason.is_empty());
         let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         lines.push(format!("  {}{amended}{}", style(&account.name).cyan(), style(reason).dim()));
-        let fields = fields::grant(namespace, &Fields::default(), account);
-        for edit in (Change::CreateAccount { name: account.name.clone(), fields }).edits(namespace)
-        {
+        for edit in Account::create(namespace, account).edits {
             lines.push(format!("    {}", edit.to_string().trim_start_matches("+ ")));
         }
         lines.extend(account.roles.iter().map(|role| printable(&format!("    bound to {role}"))));

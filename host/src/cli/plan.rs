@@ -1,13 +1,12 @@
 use super::Exit;
+use super::flags::{ModuleFlags, PolicyFlags};
+use super::logging::Progress;
 use super::output::{Output, coloured};
-use crate::cluster::Watches;
-use crate::ledger::{Note, Reason, Report};
-use crate::manager::Reach;
-use crate::model::text::counted;
-use crate::plan::{Change, Edit};
-use crate::source::{Loader, LoaderOptions, Policy, PolicyOptions};
-use crate::swap::Holds;
-use crate::telemetry::log::Progress;
+use crate::cluster::{Caches, Client, Watches};
+use crate::engine::{Engine, Outcome};
+use crate::kinds::{Change, Edit, ObjectId};
+use crate::model::{Grants, Note, Reason, counted, printable};
+use crate::rollout::Holds;
 use console::style;
 use serde::Serialize;
 use std::collections::HashMap;
@@ -19,17 +18,17 @@ pub struct Options {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
-    pub policy: PolicyOptions,
+    pub policy: PolicyFlags,
     #[command(flatten)]
-    pub reach: Reach,
+    pub grants: Grants,
     #[command(flatten)]
-    pub loader: LoaderOptions,
+    pub modules: ModuleFlags,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
-    let loader = options.reach.loader(&options.loader)?;
-    let policy = options.policy.choice().load(&loader).await?;
-    let preview = Preview::of(&policy, &loader, &options.reach).await?;
+    let modules = options.modules.open()?;
+    let engine = options.policy.engine(&modules, options.grants).await?;
+    let preview = Preview::of(&engine, modules.cluster.client().await?).await?;
     options.output.show(&preview, || preview.lines())?;
     if preview.notes.iter().any(|entry| entry.note.reason == Reason::PolicyFailed) {
         return Ok(Exit::Error);
@@ -75,63 +74,46 @@ struct Summary {
 }
 
 impl Preview {
-    pub async fn of(policy: &Policy, loader: &Loader, reach: &Reach) -> anyhow::Result<Self> {
+    pub async fn of(engine: &Engine, client: &Client) -> anyhow::Result<Self> {
         let progress = Progress::start("reading the cluster");
-        let caches = reach.caches(&Watches::new(loader.client().await?.clone(), None)).await?;
+        let caches = Caches::fill(&Watches::new(client.clone(), None), &engine.grants).await?;
         let names = caches.namespaces.buckets();
-        let mut holds = Holds::default();
-        let mut results = Vec::new();
-        for observed in names.iter().filter_map(|name| caches.observe(name)) {
-            progress.namespaces(results.len(), names.len());
-            let result =
-                policy.evaluator.evaluate(&observed.namespace, &observed.existing()).result;
-            if let Ok(decision) = &result {
-                holds.survey(decision, &observed, policy.spec.prune);
-            }
-            results.push((observed, result));
+        let (mut holds, mut outcomes) = (Holds::default(), Vec::new());
+        for (name, snapshot) in names.iter().filter_map(|name| Some((name, caches.snapshot(name)?)))
+        {
+            progress.namespaces(outcomes.len(), names.len());
+            let outcome = engine.run(&snapshot);
+            holds.survey(name, &outcome);
+            outcomes.push((name, outcome));
         }
-        let mut holds = holds.beyond(policy.spec.max_removals);
-        let mut preview = Self::default();
-        for (observed, result) in results {
-            let namespace = observed.name();
-            let report = result.map(|decision| {
-                let plan = holds.plan(&decision, &observed, policy.spec.prune);
-                plan.changes.iter().for_each(|change| preview.add_change(namespace, change, false));
-                plan.held.iter().for_each(|change| preview.add_change(namespace, change, true));
-                Report::new(&decision, &plan)
-            });
-            preview.add_report(namespace, report.unwrap_or_else(|error| Report::failed(&error)));
+        let (mut holds, mut preview) =
+            (holds.beyond(engine.policy.spec.max_removals), Self::default());
+        for (name, mut outcome) in outcomes {
+            let held = holds.withhold(name, &mut outcome);
+            preview.add(name, outcome, held);
         }
         Ok(preview)
     }
 
-    fn add_change(&mut self, namespace: &str, change: &Change, held: bool) {
-        let (action, object) = (change.action(), change.object());
-        *match action {
-            _ if held => &mut self.summary.held,
-            "create" => &mut self.summary.create,
-            "update" => &mut self.summary.update,
-            _ => &mut self.summary.delete,
-        } += 1;
-        let (kind, name, edits) =
-            (object.kind(), object.name().to_owned(), change.edits(namespace));
-        self.changes.push(PlannedChange {
-            namespace: namespace.into(),
-            action,
-            kind,
-            name,
-            held,
-            edits,
-        });
-    }
-
-    fn add_report(&mut self, namespace: &str, report: Report) {
-        self.summary.namespaces += 1;
-        self.summary.in_scope += usize::from(report.in_scope);
-        self.summary.failing +=
-            usize::from(report.notes.iter().any(|note| note.reason.is_failure()));
-        let notes = report.notes.into_iter().filter(|note| note.reason != Reason::RemovalHeld);
+    fn add(&mut self, namespace: &str, outcome: Outcome, held: Vec<Change>) {
+        let summary = &mut self.summary;
+        summary.namespaces += 1;
+        summary.in_scope += usize::from(outcome.in_scope());
+        summary.failing += usize::from(outcome.notes.iter().any(|note| note.reason.is_failure()));
+        let notes = outcome.notes.into_iter().filter(|note| note.reason != Reason::RemovalHeld);
         self.notes.extend(notes.map(|note| PlannedNote { namespace: namespace.into(), note }));
+        let changes = outcome.changes.into_iter().map(|change| (change, false));
+        for (change, held) in changes.chain(held.into_iter().map(|change| (change, true))) {
+            let (action, namespace) = (change.verb(), namespace.to_owned());
+            *match action {
+                _ if held => &mut summary.held,
+                "create" => &mut summary.create,
+                "update" => &mut summary.update,
+                _ => &mut summary.delete,
+            } += 1;
+            let Change { object: ObjectId { kind, name }, edits, .. } = change;
+            self.changes.push(PlannedChange { namespace, action, kind, name, held, edits });
+        }
     }
 
     pub fn lines(&self) -> Vec<String> {
@@ -146,11 +128,12 @@ impl Preview {
             0 => "No changes".to_owned(),
             _ => format!("{create} to create, {update} to update, {delete} to delete, {held} held"),
         };
-        let scope = format!(
-            "{in_scope} of {} in scope, {failing} failing",
-            counted(namespaces, "namespace")
+        let all = counted(namespaces, "namespace");
+        lines.push(
+            style(format!("{work}. {in_scope} of {all} in scope, {failing} failing."))
+                .bold()
+                .to_string(),
         );
-        lines.push(style(format!("{work}. {scope}.")).bold().to_string());
         if held > 0 {
             lines.push(format!("Set maxRemovals to {held} or more to release what is held."));
         }
@@ -166,8 +149,7 @@ impl PlannedChange {
             _ => '-',
         };
         let held = if self.held { " (held)" } else { "" };
-        let title =
-            format!("{sign} {} {}{held}", self.kind, crate::model::text::printable(&self.name));
+        let title = format!("{sign} {} {}{held}", self.kind, printable(&self.name));
         let edits = self.edits.iter().map(|edit| format!("    {edit}"));
         std::iter::once(title).chain(edits).map(|line| coloured(&line)).collect()
     }

@@ -1,70 +1,108 @@
-use super::{ApiError, Kind, Part, Store, Subscription, Watches};
-use crate::model::{Account, Binding, Namespace, Observed};
-use std::collections::BTreeSet;
+use super::{ApiError, Client, Failure, Kind, Part, Store, Watches, Write};
+use crate::kinds::{Account, Action, Binding, Change, Managed, Snapshot};
+use crate::listeners::{OnNamespace, Subscription};
+use crate::model::{Grants, Namespace};
+use futures::future::BoxFuture;
+use k8s_openapi::Resource;
+use serde::de::IgnoredAny;
 use std::sync::Arc;
 
 /// The caches that all controllers share.
 pub struct Caches {
     pub namespaces: Arc<Store<Namespace>>,
+    /// The token controller needs these too.
     pub accounts: Arc<Store<Account>>,
-    /// Absent when no role may be bound, so that no rights on RoleBindings are needed.
-    pub bindings: Option<Arc<Store<Binding>>>,
-    /// The only namespaces to watch. Empty: all.
-    pub listed: BTreeSet<String>,
+    /// Every managed kind that is watched.
+    pub managed: Vec<Arc<dyn Cache>>,
 }
 
 impl Caches {
-    pub async fn fill(
-        watches: &Watches,
-        listed: &[String],
-        bindings: bool,
-    ) -> Result<Self, ApiError> {
-        let listed: BTreeSet<String> = listed.iter().cloned().collect();
-        let mut by_name: Vec<Part> =
-            listed.iter().map(|name| Kind::NAMESPACE.all().named(name).into()).collect();
-        if listed.is_empty() {
-            by_name.push(Kind::NAMESPACE.all().into());
-        }
-        let namespaces = watches.start(by_name).await?;
-        let parts = |kind| parts(kind, &listed, &namespaces);
-        let (accounts, bindings) = tokio::try_join!(watches.start(parts(Kind::ACCOUNT)), async {
-            if bindings { watches.start(parts(Kind::BINDING)).await.map(Some) } else { Ok(None) }
-        })?;
-        Ok(Self { namespaces, accounts, bindings, listed })
-    }
-
-    /// The watches that cover another namespaced kind in the same namespaces.
-    pub fn parts(&self, kind: Kind) -> Vec<Part> {
-        parts(kind, &self.listed, &self.namespaces)
+    pub async fn fill(watches: &Watches, grants: &Grants) -> Result<Self, ApiError> {
+        let by_name = grants.namespaces.iter().map(|name| Kind::NAMESPACE.all().named(name));
+        let all = grants.namespaces.is_empty().then(|| Kind::NAMESPACE.all());
+        let namespaces = watches.start(by_name.chain(all).map(Part::from).collect()).await?;
+        let (accounts, bindings) = tokio::try_join!(
+            watches.start(Part::covering(Kind::ACCOUNT, grants, &namespaces)),
+            watch::<Binding>(watches, grants, &namespaces),
+        )?;
+        let managed = [Some(accounts.clone() as _), bindings].into_iter().flatten().collect();
+        Ok(Self { namespaces, accounts, managed })
     }
 
     /// `None` for a namespace that is unknown, being deleted, or not listed yet.
-    pub fn observe(&self, name: &str) -> Option<Observed> {
+    pub fn snapshot(&self, name: &str) -> Option<Snapshot> {
         let namespace = self.namespaces.get(name, name).filter(|found| !found.meta.terminating)?;
-        let bindings = self.bindings.as_ref().map_or(Some(Vec::new()), |store| store.list(name))?;
-        Some(Observed { namespace, accounts: self.accounts.list(name)?, bindings })
+        self.managed.iter().try_fold(Snapshot::new(namespace), |so_far, cache| cache.add_to(so_far))
     }
 
     /// Hears the name of each namespace in which anything changes.
-    pub fn subscribe(
-        &self,
-        listener: impl Fn(&str) + Clone + Send + Sync + 'static,
-    ) -> Vec<Subscription> {
-        let (second, third) = (listener.clone(), listener.clone());
-        let mut all = vec![
-            self.namespaces.subscribe(move |name, _| listener(name)),
-            self.accounts.subscribe(move |name, _| second(name)),
-        ];
-        all.extend(self.bindings.as_ref().map(|store| store.subscribe(move |name, _| third(name))));
-        all
+    pub fn subscribe(&self, listener: Arc<OnNamespace>) -> Subscription {
+        let all: Vec<_> = self.managed.iter().map(|cache| cache.listen(listener.clone())).collect();
+        Box::new((all, self.namespaces.subscribe(move |name, _| listener(name))))
     }
 }
 
-fn parts(kind: Kind, listed: &BTreeSet<String>, namespaces: &Arc<Store<Namespace>>) -> Vec<Part> {
-    if listed.is_empty() {
-        return vec![kind.all().into()];
+/// `None` for a kind that is not granted. A lenient caller looks anyway, if it has the right.
+async fn watch<K: Managed>(
+    watches: &Watches,
+    grants: &Grants,
+    namespaces: &Arc<Store<Namespace>>,
+) -> Result<Option<Arc<dyn Cache>>, ApiError> {
+    if !K::is_granted(grants) && !grants.lenient {
+        return Ok(None);
     }
-    let part =
-        |name: &String| Part { while_in: Some(namespaces.clone()), ..kind.within(name).into() };
-    listed.iter().map(part).collect()
+    match watches.start::<K>(Part::covering(Kind::of::<K::Api>(), grants, namespaces)).await {
+        Err(ApiError { failure: Failure::Forbidden(_), .. }) if !K::is_granted(grants) => Ok(None),
+        store => Ok(Some(store?)),
+    }
+}
+
+/// The store of any managed kind.
+pub trait Cache: Send + Sync {
+    fn kind(&self) -> &'static str;
+    fn add_to(&self, snapshot: Snapshot) -> Option<Snapshot>;
+    fn listen(&self, listener: Arc<OnNamespace>) -> Subscription;
+    /// Makes the call and files the reply. After a lost race it files the winner, and gives false.
+    fn write<'a>(&'a self, client: &'a Client, namespace: &'a str, change: &'a Change) -> Sent<'a>;
+}
+
+type Sent<'a> = BoxFuture<'a, Result<bool, ApiError>>;
+
+impl<K: Managed> Cache for Store<K> {
+    fn kind(&self) -> &'static str {
+        K::Api::KIND
+    }
+
+    fn add_to(&self, snapshot: Snapshot) -> Option<Snapshot> {
+        self.list(snapshot.name()).map(|objects| snapshot.with(objects))
+    }
+
+    fn listen(&self, listener: Arc<OnNamespace>) -> Subscription {
+        self.subscribe(move |name, _| listener(name))
+    }
+
+    fn write<'a>(&'a self, client: &'a Client, namespace: &'a str, change: &'a Change) -> Sent<'a> {
+        Box::pin(async move {
+            let target = Kind::of::<K::Api>().within(namespace).named(&change.object.name);
+            let (known, write) = match &change.action {
+                Action::Create(body) => (None, Write::Create(body)),
+                Action::Update(meta, body) => (Some(meta), Write::MergePatch(meta, body)),
+                Action::Delete(meta) => (Some(meta), Write::Delete(meta)),
+            };
+            let reply = match write {
+                Write::Delete(_) => client.write(&target, write).await.map(|IgnoredAny| None),
+                _ => client.write(&target, write).await.map(Some),
+            };
+            let (written, now) = match reply {
+                Err(error) if error.is_lost_race() && change.creates_bare_object() => Err(error)?,
+                Err(error) if error.is_lost_race() || (error.is_not_found() && known.is_some()) => {
+                    (false, client.get(&target).await?)
+                }
+                reply => (true, reply?),
+            };
+            known.filter(|_| now.is_none()).inspect(|gone| self.forget(namespace, gone));
+            now.into_iter().for_each(|wire| self.learn(wire));
+            Ok(written)
+        })
+    }
 }

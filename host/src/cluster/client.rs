@@ -1,11 +1,12 @@
 use super::{ApiError, Failure, Target};
+use crate::metrics::Metrics;
 use crate::model::ownership::FIELD_MANAGER;
-use crate::model::text::{printable, with_causes};
+use crate::model::{Meta, printable, with_causes};
 use crate::pacer::Pacer;
-use crate::telemetry::metrics::METRICS;
 use anyhow::anyhow;
-use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http::{HeaderValue, Method, Request};
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{Method, Request, request::Builder};
 use kube::client::Body;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -23,7 +24,7 @@ pub struct Client {
 
 struct Shared {
     config: kube::Config,
-    user_agent: HeaderValue,
+    metrics: Arc<Metrics>,
     timeout: Duration,
     state: Mutex<State>,
 }
@@ -39,13 +40,11 @@ struct State {
 /// A write and its body.
 pub enum Write<'a> {
     Create(&'a Value),
-    Replace(&'a Value),
-    MergePatch(&'a Value),
+    /// Only if the object is still as it was read, because a list is replaced whole.
+    MergePatch(&'a Meta, &'a Value),
     JsonPatch(&'a Value),
-    /// Only the object with this UID, never a successor of the same name.
-    Delete {
-        uid: &'a str,
-    },
+    /// Only this very object, never a successor of the same name.
+    Delete(&'a Meta),
 }
 
 /// The time until which a leader may write. It is checked at each write, because a process that
@@ -70,28 +69,29 @@ impl Fence {
 impl Client {
     pub(super) fn new(
         config: kube::Config,
-        component: &str,
+        metrics: Arc<Metrics>,
         timeout: Duration,
         pacer: Option<Pacer>,
     ) -> anyhow::Result<Self> {
         let http = kube::Client::try_from(config.clone())
             .map_err(|error| anyhow!("cannot use the kubeconfig: {}", with_causes(&error)))?;
-        let user_agent = format!("sakeeper/{} {component}", env!("CARGO_PKG_VERSION")).parse()?;
         let now = Instant::now();
         let state = Mutex::new(State { http, built: now, pacer, paused_until: now });
-        Ok(Self { shared: Arc::new(Shared { config, user_agent, timeout, state }), fence: None })
+        Ok(Self { shared: Arc::new(Shared { config, metrics, timeout, state }), fence: None })
     }
 
     pub fn fenced(&self, fence: Option<Fence>) -> Self {
         Self { shared: self.shared.clone(), fence }
     }
 
+    /// The kubeconfig, as loaded.
+    pub fn config(&self) -> &kube::Config {
+        &self.shared.config
+    }
+
     /// `None` if there is no such object.
     pub async fn get<T: DeserializeOwned>(&self, target: &Target) -> Result<Option<T>, ApiError> {
-        match self.read("get", target, target.path()).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            other => other.map(Some),
-        }
+        ApiError::unless_gone(self.read(target, Request::get(target.path()), String::new()).await)
     }
 
     /// Returns the object as the server stored it. A create may name its target, for messages.
@@ -101,17 +101,18 @@ impl Client {
         write: Write<'_>,
     ) -> Result<T, ApiError> {
         const JSON: &str = "application/json";
-        let precondition;
-        let (verb, method, media_type, body) = match write {
-            Write::Create(body) => ("create", Method::POST, JSON, body),
-            Write::Replace(body) => ("update", Method::PUT, JSON, body),
-            Write::MergePatch(body) => {
-                ("patch", Method::PATCH, "application/merge-patch+json", body)
+        let (method, media_type, body) = match write {
+            Write::Create(body) => (Method::POST, JSON, body.to_string()),
+            Write::MergePatch(meta, body) => {
+                let mut body = body.clone();
+                body["metadata"]["resourceVersion"] = meta.version.to_string().into();
+                (Method::PATCH, "application/merge-patch+json", body.to_string())
             }
-            Write::JsonPatch(body) => ("patch", Method::PATCH, "application/json-patch+json", body),
-            Write::Delete { uid } => {
-                precondition = json!({"preconditions": {"uid": uid}});
-                ("delete", Method::DELETE, JSON, &precondition)
+            Write::JsonPatch(body) => {
+                (Method::PATCH, "application/json-patch+json", body.to_string())
+            }
+            Write::Delete(meta) => {
+                (Method::DELETE, JSON, json!({"preconditions": {"uid": meta.uid}}).to_string())
             }
         };
         let uri = match method {
@@ -120,50 +121,68 @@ impl Client {
             _ => format!("{}?fieldManager={FIELD_MANAGER}", target.path()),
         };
         let request = Request::builder().method(method).uri(uri).header(CONTENT_TYPE, media_type);
-        let body = serde_json::to_vec(body).unwrap_or_default();
-        self.call(verb, target, request, body, decode).await
+        self.read(target, request, body).await
     }
 
     pub(super) async fn read<T: DeserializeOwned>(
         &self,
-        verb: &'static str,
         target: &Target,
-        uri: String,
+        head: Builder,
+        body: String,
     ) -> Result<T, ApiError> {
-        self.call(verb, target, Request::get(uri), Vec::new(), decode).await
+        let unreadable =
+            |why: String| ApiError::new("read", target, Failure::Unreadable(printable(&why)));
+        let request = head.body(body.into_bytes().into()).map_err(|e| unreadable(e.to_string()))?;
+        let answer = self.read_body(target, request).await?;
+        serde_json::from_slice(&answer).map_err(|error| unreadable(error.to_string()))
+    }
+
+    pub(super) async fn read_body(
+        &self,
+        target: &Target,
+        request: Request<Body>,
+    ) -> Result<Bytes, ApiError> {
+        let verb = match *request.method() {
+            Method::POST => "create",
+            Method::PUT => "update",
+            Method::PATCH => "patch",
+            Method::DELETE => "delete",
+            _ if request.uri().path().ends_with(&target.collection_path()) => "list",
+            _ => "get",
+        };
+        self.call(verb, target, request, Body::collect_bytes).await
     }
 
     /// Opens a watch. The caller sets the deadline for its body.
     pub(super) async fn stream(&self, target: &Target, uri: String) -> Result<Body, ApiError> {
-        self.call("watch", target, Request::get(uri), Vec::new(), async |_, body| Ok(body)).await
+        let mut request = Request::new(Body::empty());
+        *request.uri_mut() = uri.parse().unwrap_or_default();
+        self.call("watch", target, request, |body| async { Ok(body) }).await
     }
 
-    async fn call<T>(
+    async fn call<T, F: Future<Output = kube::Result<T>>>(
         &self,
         verb: &'static str,
         target: &Target,
-        request: http::request::Builder,
-        body: Vec<u8>,
-        finish: impl AsyncFnOnce(&Self, Body) -> Result<T, Failure>,
+        request: Request<Body>,
+        finish: impl FnOnce(Body) -> F,
     ) -> Result<T, ApiError> {
         let fail = |failure| ApiError::new(verb, target, failure);
         self.wait_for_turn().await;
-        let writes = request.method_ref() != Some(&Method::GET);
+        let writes = request.method() != Method::GET;
         if writes && self.fence.as_ref().is_some_and(|fence| fence.deadline() <= Instant::now()) {
             return Err(fail(Failure::NotLeader));
         }
         let mut code = None;
         let exchange = async {
-            let request = request.header(USER_AGENT, &self.shared.user_agent).body(body.into());
-            let request = request.map_err(|error| self.unreachable(&error))?;
             let http = self.shared.state.lock().http.clone();
             let response = http.send(request).await.map_err(|error| self.unreachable(&error))?;
             let (head, body) = response.into_parts();
             code = Some(head.status.as_u16());
             if head.status.is_success() {
-                return finish(self, body).await;
+                return finish(body).await.map_err(|error| self.unreachable(&error));
             }
-            self.respect(head.headers.get(RETRY_AFTER));
+            self.pause(head.headers.get(RETRY_AFTER).and_then(|s| s.to_str().ok()?.parse().ok()));
             let body = body.collect_bytes().await.unwrap_or_default();
             Err(Failure::from_status(head.status.as_u16(), &body))
         };
@@ -175,7 +194,7 @@ impl Client {
         let code = code.map_or("none".to_owned(), |code| code.to_string());
         let labels =
             [("verb", verb.into()), ("resource", target.kind.resource.into()), ("code", code)];
-        METRICS.api_requests.get_or_create(&labels).inc();
+        self.shared.metrics.api_requests.get_or_create(&labels).inc();
         result.map_err(fail)
     }
 
@@ -191,10 +210,8 @@ impl Client {
     }
 
     /// An overloaded server is asking the whole client to wait, not just one call.
-    fn respect(&self, retry_after: Option<&HeaderValue>) {
-        if let Some(seconds) =
-            retry_after.and_then(|value| value.to_str().ok()?.parse::<u64>().ok())
-        {
+    fn pause(&self, retry_after: Option<u64>) {
+        if let Some(seconds) = retry_after {
             let mut state = self.shared.state.lock();
             let until = Instant::now() + Duration::from_secs(seconds.min(60));
             state.paused_until = state.paused_until.max(until);
@@ -227,10 +244,4 @@ impl Client {
     fn server(&self) -> String {
         self.shared.config.cluster_url.to_string().trim_end_matches('/').to_owned()
     }
-}
-
-async fn decode<T: DeserializeOwned>(client: &Client, body: Body) -> Result<T, Failure> {
-    let bytes = body.collect_bytes().await.map_err(|error| client.unreachable(&error))?;
-    serde_json::from_slice(&bytes)
-        .map_err(|error| Failure::Unreadable(printable(&error.to_string())))
 }

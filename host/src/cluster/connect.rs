@@ -1,48 +1,60 @@
 use super::Client;
-use crate::flags;
-use crate::model::text::with_causes;
+use crate::metrics::Metrics;
+use crate::model::with_causes;
 use crate::pacer::Pacer;
 use anyhow::anyhow;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use std::env;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::OnceCell;
 
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Cluster")]
+#[derive(Clone, Debug)]
 pub struct ClusterOptions {
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's own account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-    /// Most API calls a second for each controller; with 0, only --workers limits them
-    #[arg(long, value_name = "N", default_value = "0", value_parser = rate)]
-    kube_api_qps: f64,
-    /// API calls that may exceed that rate in a burst
-    #[arg(long, value_name = "N", default_value = "30")]
-    kube_api_burst: u32,
-    /// Deadline for one API call
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = flags::duration)]
-    kube_api_timeout: Duration,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub kube_api_qps: f64,
+    pub kube_api_burst: u32,
+    pub kube_api_timeout: Duration,
 }
 
-fn rate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|rate: &f64| rate.is_finite()).ok_or("give a number")
-}
-
-/// Where the cluster is and who we are to it.
-#[derive(Clone)]
-pub struct Connection {
-    config: Config,
+/// Where the cluster is and who we are to it. Offline commands need no kubeconfig, so it is read
+/// on first use.
+pub struct Cluster {
     options: ClusterOptions,
+    pub metrics: Arc<Metrics>,
+    config: OnceCell<Config>,
+    client: OnceCell<Client>,
 }
 
-impl ClusterOptions {
-    pub async fn connect(&self) -> anyhow::Result<Connection> {
-        let mut config = self.config().await.map_err(|cause| {
-            let file = self.kubeconfig.iter().map(|file| format!(" {}", file.display()));
+impl Cluster {
+    pub fn new(options: ClusterOptions) -> Arc<Self> {
+        let (config, client) = Default::default();
+        Arc::new(Self { options, metrics: Metrics::new(), config, client })
+    }
+
+    /// A command's one client.
+    pub async fn client(&self) -> anyhow::Result<&Client> {
+        self.client.get_or_try_init(|| self.client_for("policy")).await
+    }
+
+    /// A client with its own connections, rate limit and user agent.
+    pub async fn client_for(&self, component: &str) -> anyhow::Result<Client> {
+        let ClusterOptions { kube_api_qps, kube_api_burst, kube_api_timeout, .. } = self.options;
+        let pacer = (kube_api_qps > 0.0).then(|| Pacer::new(kube_api_qps, kube_api_burst));
+        Client::new(self.config(component).await?, self.metrics.clone(), kube_api_timeout, pacer)
+    }
+
+    /// One that no rate limit delays, for calls that must be quick or fail.
+    pub async fn urgent_client(&self, component: &str, limit: Duration) -> anyhow::Result<Client> {
+        Client::new(self.config(component).await?, self.metrics.clone(), limit, None)
+    }
+
+    async fn config(&self, component: &str) -> anyhow::Result<Config> {
+        let config = self.config.get_or_try_init(|| self.options.load()).await;
+        let mut config = config.cloned().map_err(|cause| {
+            let file = self.options.kubeconfig.iter().map(|file| format!(" {}", file.display()));
             anyhow!(
                 "cannot use the kubeconfig{}: {cause}; name a working one with --kubeconfig or \
                  KUBECONFIG, and its context with --context",
@@ -51,11 +63,15 @@ impl ClusterOptions {
         })?;
         // Retries belong to the work queue; kube's own would outlast any deadline.
         config.default_retry = false;
-        config.connect_timeout = Some(self.kube_api_timeout.min(Duration::from_secs(10)));
-        Ok(Connection { config, options: self.clone() })
+        config.connect_timeout = Some(self.options.kube_api_timeout.min(Duration::from_secs(10)));
+        let agent = format!("sakeeper/{} {component}", env!("CARGO_PKG_VERSION"));
+        config.headers.push((http::header::USER_AGENT, agent.parse()?));
+        Ok(config)
     }
+}
 
-    async fn config(&self) -> Result<Config, String> {
+impl ClusterOptions {
+    async fn load(&self) -> Result<Config, String> {
         let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         let chosen = self.kubeconfig.is_some()
             || self.context.is_some()
@@ -72,29 +88,5 @@ impl ClusterOptions {
             }
             Err(error) => Err(with_causes(&error)),
         }
-    }
-}
-
-impl Connection {
-    /// A client with its own connections, rate limit and user agent.
-    pub fn client(&self, component: &str) -> anyhow::Result<Client> {
-        let ClusterOptions { kube_api_qps, kube_api_burst, kube_api_timeout, .. } = self.options;
-        let pacer = (kube_api_qps > 0.0).then(|| Pacer::new(kube_api_qps, kube_api_burst));
-        Client::new(self.config.clone(), component, kube_api_timeout, pacer)
-    }
-
-    /// A client that no rate limit delays, for calls that must be quick or fail.
-    pub fn urgent_client(&self, component: &str, timeout: Duration) -> anyhow::Result<Client> {
-        Client::new(self.config.clone(), component, timeout, None)
-    }
-
-    /// The context's namespace, or in a pod the pod's.
-    pub fn namespace(&self) -> &str {
-        &self.config.default_namespace
-    }
-
-    /// The certificates by which we trust the API server, as DER.
-    pub fn root_certificates(&self) -> &[Vec<u8>] {
-        self.config.root_cert.as_deref().unwrap_or_default()
     }
 }

@@ -1,5 +1,4 @@
-use super::Target;
-use crate::model::text::printable;
+use crate::model::printable;
 use serde_json::Value;
 use std::time::Duration;
 
@@ -43,7 +42,7 @@ pub enum Failure {
 }
 
 impl ApiError {
-    pub(super) fn new(verb: &'static str, target: &Target, failure: Failure) -> Self {
+    pub fn new(verb: &'static str, target: impl ToString, failure: Failure) -> Self {
         Self { verb, target: target.to_string(), failure }
     }
 
@@ -59,6 +58,16 @@ impl ApiError {
 
     pub fn is_not_found(&self) -> bool {
         matches!(self.failure, Failure::NotFound(_) | Failure::NoNamespace)
+    }
+
+    pub fn is_namespace_gone(&self) -> bool {
+        matches!(self.failure, Failure::NamespaceTerminating | Failure::NoNamespace)
+    }
+
+    /// Turns "not found" into `None`.
+    pub fn unless_gone<T>(result: Result<T, impl Into<Self>>) -> Result<Option<T>, Self> {
+        let result = result.map(Some).map_err(Into::into);
+        result.or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
     }
 
     /// Whether someone else wrote the object first.

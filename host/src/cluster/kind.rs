@@ -1,31 +1,23 @@
+use crate::document::API_VERSION;
+use k8s_openapi::api::core::v1 as core;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::fmt;
 
 /// A type of API object.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Kind {
-    prefix: &'static str,
+    api_version: &'static str,
     pub resource: &'static str,
 }
 
-const CORE: &str = "/api/v1";
-const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
-
 impl Kind {
-    pub const NAMESPACE: Self = Self::new(CORE, "namespaces");
-    pub const ACCOUNT: Self = Self::new(CORE, "serviceaccounts");
-    pub const SECRET: Self = Self::new(CORE, "secrets");
-    pub const CONFIG_MAP: Self = Self::new(CORE, "configmaps");
-    pub const EVENT: Self = Self::new(CORE, "events");
-    pub const BINDING: Self = Self::new("/apis/rbac.authorization.k8s.io/v1", "rolebindings");
-    pub const LEASE: Self = Self::new("/apis/coordination.k8s.io/v1", "leases");
-    pub const POLICY: Self = Self::new("/apis/sakeeper.dev/v1alpha1", "serviceaccountpolicies");
-    pub const SELF_REVIEW: Self = Self::new("/apis/authentication.k8s.io/v1", "selfsubjectreviews");
-    pub const MUTATING_WEBHOOKS: Self = Self::new(ADMISSION, "mutatingwebhookconfigurations");
-    pub const VALIDATING_WEBHOOKS: Self = Self::new(ADMISSION, "validatingwebhookconfigurations");
+    pub const NAMESPACE: Self = Self::of::<core::Namespace>();
+    pub const ACCOUNT: Self = Self::of::<core::ServiceAccount>();
+    pub const SECRET: Self = Self::of::<core::Secret>();
+    pub const POLICY: Self = Self { api_version: API_VERSION, resource: "serviceaccountpolicies" };
 
-    const fn new(prefix: &'static str, resource: &'static str) -> Self {
-        Self { prefix, resource }
+    pub const fn of<K: k8s_openapi::Resource>() -> Self {
+        Self { api_version: K::API_VERSION, resource: K::URL_PATH_SEGMENT }
     }
 
     /// Every object of this kind.
@@ -64,11 +56,10 @@ impl Target {
     }
 
     pub(super) fn collection_path(&self) -> String {
-        let Kind { prefix, resource } = self.kind;
-        match &self.namespace {
-            Some(namespace) => format!("{prefix}/namespaces/{}/{resource}", escape(namespace)),
-            None => format!("{prefix}/{resource}"),
-        }
+        let Kind { api_version, resource } = self.kind;
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let within = self.namespace.as_ref().map(|name| format!("/namespaces/{}", escape(name)));
+        format!("/{root}/{api_version}{}/{resource}", within.unwrap_or_default())
     }
 
     pub(super) fn path(&self) -> String {

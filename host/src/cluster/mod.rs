@@ -6,17 +6,13 @@ mod connect;
 mod error;
 mod kind;
 mod store;
+mod typed;
 mod watch;
 
 pub use caches::Caches;
 pub use client::{Client, Fence, Write};
-pub use connect::{ClusterOptions, Connection};
+pub use connect::{Cluster, ClusterOptions};
 pub use error::{ApiError, Failure};
 pub use kind::{Kind, Target};
-pub use store::{Store, Subscription};
+pub use store::Store;
 pub use watch::{Part, Watches};
-
-/// The current time, as the API writes it.
-pub fn timestamp() -> String {
-    format!("{:.0}", jiff::Timestamp::now())
-}

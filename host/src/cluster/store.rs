@@ -1,9 +1,10 @@
 //! The cache of one kind, filed by namespace, or by name for a kind that has no namespace.
 
-use crate::model::wire::Trimmed;
-use parking_lot::{Mutex, RwLock};
+use crate::listeners::{Listeners, Subscription};
+use crate::model::{Meta, Trimmed};
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use tokio::sync::watch;
 
 /// Each bucket is sorted by name and never empty.
@@ -13,21 +14,13 @@ type Listener<T> = dyn Fn(&str, Option<&T>) + Send + Sync;
 
 pub struct Store<T> {
     state: Mutex<State<T>>,
-    listeners: RwLock<Vec<Weak<Listener<T>>>>,
+    listeners: Listeners<Listener<T>>,
     changed: watch::Sender<()>,
-}
-
-/// Keeps a listener subscribed.
-#[must_use]
-pub struct Subscription {
-    _listener: Box<dyn Send + Sync>,
 }
 
 struct State<T> {
     buckets: Buckets<T>,
-    /// How far the watch of all buckets has come, once it has listed.
-    position: Option<u64>,
-    /// The same for the watches of single buckets.
+    /// How far each watch has come, once it has listed: by its bucket, or "" if it has them all.
     positions: HashMap<String, u64>,
 }
 
@@ -51,12 +44,9 @@ impl<T: Trimmed> Listing<T> {
 
 impl<T: Trimmed> Store<T> {
     pub(super) fn new() -> Self {
-        let state = State { buckets: Buckets::new(), position: None, positions: HashMap::new() };
-        Self {
-            state: Mutex::new(state),
-            listeners: RwLock::default(),
-            changed: watch::Sender::new(()),
-        }
+        let state = State { buckets: Buckets::new(), positions: HashMap::new() };
+        let (listeners, changed) = (Listeners::new(), watch::Sender::new(()));
+        Self { state: Mutex::new(state), listeners, changed }
     }
 
     pub fn get(&self, bucket: &str, name: &str) -> Option<Arc<T>> {
@@ -77,8 +67,7 @@ impl<T: Trimmed> Store<T> {
 
     /// The buckets that hold anything, sorted.
     pub fn buckets(&self) -> Vec<String> {
-        let mut names: Vec<String> =
-            self.state.lock().buckets.keys().map(|k| k.to_string()).collect();
+        let mut names = Vec::from_iter(self.state.lock().buckets.keys().map(|k| k.to_string()));
         names.sort_unstable();
         names
     }
@@ -88,11 +77,7 @@ impl<T: Trimmed> Store<T> {
         &self,
         listener: impl Fn(&str, Option<&T>) + Send + Sync + 'static,
     ) -> Subscription {
-        let listener: Arc<Listener<T>> = Arc::new(listener);
-        let mut listeners = self.listeners.write();
-        listeners.retain(|listener| listener.strong_count() > 0);
-        listeners.push(Arc::downgrade(&listener));
-        Subscription { _listener: Box::new(listener) }
+        self.listeners.add(Arc::new(listener))
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {
@@ -111,20 +96,20 @@ impl<T: Trimmed> Store<T> {
     }
 
     /// Drops an object that a call found to be gone.
-    pub fn forget(&self, bucket: &str, name: &str, uid: &str) {
-        self.state.lock().remove_if(bucket, name, |cached| cached.meta().uid == uid);
+    pub fn forget(&self, bucket: &str, gone: &Meta) {
+        self.state.lock().remove_if(bucket, &gone.name, |cached| cached.meta().uid == gone.uid);
     }
 
     /// Applies a watch event. `part` is the watch's bucket, if it has just one.
-    pub(super) fn apply(&self, part: Option<&str>, wire: T::Wire, deleted: bool) {
+    pub fn apply(&self, part: Option<&str>, wire: T::Wire, deleted: bool) {
         let bucket = bucket_of::<T>(&wire);
         let version = T::metadata(&wire).resource_version;
         let mut state = self.state.lock();
         state.set_position(part, Some(version));
         let Some(object) = T::trim(wire) else { return };
         if deleted {
-            state
-                .remove_if(&bucket, &object.meta().name, |cached| cached.meta().version <= version);
+            let is_older = |cached: &T| cached.meta().version <= version;
+            state.remove_if(&bucket, &object.meta().name, is_older);
             drop(state);
             self.notify(&bucket, Some(&object));
         } else if state.put(&bucket, object) {
@@ -144,7 +129,7 @@ impl<T: Trimmed> Store<T> {
         let new = listing.0;
         let same =
             |a: &[Arc<T>], b: &[Arc<T>]| a.iter().map(|o| o.meta()).eq(b.iter().map(|o| o.meta()));
-        let heard = !self.listeners.read().is_empty();
+        let heard = !self.listeners.all().is_empty();
         let mut changes: Vec<(Box<str>, Option<Arc<T>>)> = Vec::new();
         if heard {
             changes.extend(part.map(|bucket| (bucket.into(), None)));
@@ -159,11 +144,7 @@ impl<T: Trimmed> Store<T> {
             });
             changes.extend(gone.map(|object| (bucket.clone(), Some(object.clone()))));
         }
-        if state.buckets.is_empty() {
-            state.buckets = new
-        } else {
-            state.buckets.extend(new)
-        }
+        state.buckets.extend(new);
         state.set_position(part, position);
         drop(state);
         for (bucket, deleted) in changes {
@@ -173,24 +154,21 @@ impl<T: Trimmed> Store<T> {
     }
 
     fn notify(&self, bucket: &str, deleted: Option<&T>) {
-        for listener in self.listeners.read().iter().filter_map(Weak::upgrade) {
-            listener(bucket, deleted);
-        }
+        self.listeners.all().iter().for_each(|listener| listener(bucket, deleted));
         self.changed.send_replace(());
     }
 }
 
 impl<T: Trimmed> State<T> {
     fn position_of(&self, bucket: &str) -> Option<u64> {
-        self.position.or_else(|| self.positions.get(bucket).copied())
+        self.positions.get("").or_else(|| self.positions.get(bucket)).copied()
     }
 
     fn set_position(&mut self, part: Option<&str>, position: Option<u64>) {
-        match (part, position) {
-            (None, _) => self.position = position,
-            (Some(bucket), Some(position)) => drop(self.positions.insert(bucket.into(), position)),
-            (Some(bucket), None) => drop(self.positions.remove(bucket)),
-        }
+        match position {
+            Some(position) => self.positions.insert(part.unwrap_or("").into(), position),
+            None => self.positions.remove(part.unwrap_or("")),
+        };
     }
 
     /// False if the cache already has this version or a later one.
@@ -205,11 +183,8 @@ impl<T: Trimmed> State<T> {
 
     fn remove_if(&mut self, bucket: &str, name: &str, condition: impl FnOnce(&T) -> bool) {
         let Some(objects) = self.buckets.get_mut(bucket) else { return };
-        if let Some(index) =
-            position(objects, name).ok().filter(|&index| condition(&objects[index]))
-        {
-            objects.remove(index);
-        }
+        let index = position(objects, name).ok().filter(|&index| condition(&objects[index]));
+        index.map(|index| objects.remove(index));
         if objects.is_empty() {
             self.buckets.remove(bucket);
         }
@@ -231,10 +206,7 @@ fn find<'a, T: Trimmed>(buckets: &'a Buckets<T>, bucket: &str, name: &str) -> Op
 }
 
 fn insert<T: Trimmed>(buckets: &mut Buckets<T>, bucket: &str, object: Arc<T>) {
-    let Some(objects) = buckets.get_mut(bucket) else {
-        buckets.insert(bucket.into(), vec![object]);
-        return;
-    };
+    let objects = buckets.entry(bucket.into()).or_insert_with(|| Vec::with_capacity(1));
     match position(objects, &object.meta().name) {
         Ok(index) => objects[index] = object,
         Err(index) => objects.insert(index, object),
@@ -244,6 +216,15 @@ fn insert<T: Trimmed>(buckets: &mut Buckets<T>, bucket: &str, object: Arc<T>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl<T: Trimmed> Store<T> {
+        pub fn listed() -> Arc<Self> {
+            let store = Self::new();
+            store.replace(None, Listing::new(), Some(1));
+            Arc::new(store)
+        }
+    }
+
     use crate::model::Account;
     use crate::model::wire::AccountWire;
 
@@ -254,10 +235,8 @@ mod tests {
         serde_json::from_value(serde_json::json!({"metadata": metadata})).unwrap()
     }
 
-    fn listed() -> Store<Account> {
-        let store = Store::new();
-        store.replace(None, Listing::new(), Some(1));
-        store
+    fn listed() -> Arc<Store<Account>> {
+        Store::listed()
     }
 
     #[test]

@@ -1,16 +1,14 @@
 //! List, then watch, for ever.
 //!
-//! kube's watcher is not used because it cannot say whether it is current, and it buffers whole
-//! objects where this trims each page as it arrives.
+//! kube 5.3's watcher is not used because it yields nothing when a watch is open again, so
+//! readiness could not follow it, and it hides the position that [`Store::learn`] depends on.
 
 use super::kind::escape;
 use super::store::Listing;
-use super::{ApiError, Client, Failure, Store, Target};
-use crate::model::Namespace;
-use crate::model::text::printable;
+use super::{ApiError, Client, Failure, Kind, Store, Target};
 use crate::model::wire::{self, Trimmed};
+use crate::model::{Grants, Namespace, printable};
 use crate::pacer::{backoff, jittered};
-use crate::telemetry::metrics::METRICS;
 use futures::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use kube::client::Body;
@@ -32,6 +30,16 @@ pub struct Part {
     pub field_selector: Option<&'static str>,
     /// Watch only while the target's namespace is in this store: rights in it come and go with it.
     pub while_in: Option<Arc<Store<Namespace>>>,
+}
+
+impl Part {
+    /// The watches of a namespaced kind in the namespaces that the grants cover.
+    pub fn covering(kind: Kind, grants: &Grants, namespaces: &Arc<Store<Namespace>>) -> Vec<Self> {
+        let listed = grants.namespaces.iter().map(|name| kind.within(name));
+        let all = grants.namespaces.is_empty().then(|| kind.all());
+        let gated = |target: Target| Self { while_in: Some(namespaces.clone()), ..target.into() };
+        listed.chain(all).map(gated).collect()
+    }
 }
 
 impl From<Target> for Part {
@@ -68,9 +76,9 @@ impl Watches {
         Ok(store)
     }
 
-    /// Why the caches cannot be trusted to be current, if they cannot.
-    pub fn stale(&self) -> Option<String> {
-        self.stale.lock().values().next().cloned()
+    /// Why each watch that is down is down.
+    pub fn stale(&self) -> Vec<String> {
+        self.stale.lock().values().cloned().collect()
     }
 
     /// Whether a watch has died, which only a bug can cause.
@@ -204,8 +212,9 @@ impl<T: Trimmed> Feed<T> {
         let mut listing = Listing::new();
         let mut query = format!("limit={PAGE_SIZE}");
         loop {
+            let request = http::Request::get(self.uri(&query));
             let page: Page<T::Wire> =
-                self.client.read("list", &self.part.target, self.uri(&query)).await?;
+                self.client.read(&self.part.target, request, String::new()).await?;
             page.items.into_iter().flatten().for_each(|wire| listing.add(wire, &self.store));
             let position = page.metadata.resource_version;
             match page.metadata.r#continue.filter(|token| !token.is_empty()) {
@@ -296,6 +305,5 @@ impl<T: Trimmed> Feed<T> {
             None if stale.remove(&watch).is_some() => tracing::info!("watching {watch} again"),
             None => {}
         }
-        METRICS.stale_watches.set(stale.len() as i64);
     }
 }

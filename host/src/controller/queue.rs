@@ -1,7 +1,7 @@
-//! The work queue. kube's scheduler is not used because it has no priorities.
+//! The work queue. kube 5.3's scheduler is not used because it has no priorities.
 
+use crate::metrics::Metrics;
 use crate::pacer::{Pacer, backoff};
-use crate::telemetry::metrics::METRICS;
 use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Weak};
@@ -17,7 +17,11 @@ const LIVE_STREAK: u32 = 7;
 const RETRIES_PER_SECOND: f64 = 10.0;
 const RETRY_BURST: u32 = 100;
 
-static QUEUES: Mutex<Vec<Weak<Queue>>> = Mutex::new(Vec::new());
+/// Makes queues, and keeps an eye on those that exist.
+pub struct Queues {
+    metrics: Arc<Metrics>,
+    all: Mutex<Vec<Weak<Queue>>>,
+}
 
 pub type Key = Arc<str>;
 
@@ -41,6 +45,7 @@ pub enum Next {
 /// Keys wait at most once each, and are never handed to two workers at a time.
 pub struct Queue {
     labels: [(&'static str, &'static str); 1],
+    metrics: Arc<Metrics>,
     state: Mutex<State>,
     wake: Notify,
     idle: Notify,
@@ -65,8 +70,12 @@ struct Entry {
     failures: u32,
 }
 
-impl Queue {
-    pub fn new(name: &'static str) -> Arc<Self> {
+impl Queues {
+    pub fn new(metrics: Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self { metrics, all: Mutex::default() })
+    }
+
+    pub fn create(&self, name: &'static str) -> Arc<Queue> {
         let state = Mutex::new(State {
             entries: HashMap::new(),
             running: HashMap::new(),
@@ -77,18 +86,43 @@ impl Queue {
             retries: Pacer::new(RETRIES_PER_SECOND, RETRY_BURST),
             last_progress: Instant::now(),
         });
-        let labels = [("name", name)];
-        drop(METRICS.queue_retries.get_or_create(&labels));
-        let queue = Arc::new(Self { labels, state, wake: Notify::new(), idle: Notify::new() });
-        let mut queues = QUEUES.lock();
+        let (labels, metrics) = ([("name", name)], self.metrics.clone());
+        drop(metrics.queue_retries.get_or_create(&labels));
+        let (wake, idle) = Default::default();
+        let queue = Arc::new(Queue { labels, metrics, state, wake, idle });
+        let mut queues = self.all.lock();
         queues.retain(|queue| queue.strong_count() > 0);
         queues.push(Arc::downgrade(&queue));
         queue
     }
 
+    /// Updates the gauges, and returns the longest that any queue has had work and done none.
+    pub fn inspect(&self) -> Duration {
+        let Metrics { queue_depth, queue_unfinished, queue_longest, .. } = &*self.metrics;
+        queue_depth.clear();
+        queue_unfinished.clear();
+        queue_longest.clear();
+        let queues: Vec<Arc<Queue>> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
+        let stalls = queues.iter().map(|queue| {
+            let state = queue.state.lock();
+            let waiting = || state.entries.values().filter_map(|entry| Some(entry.waiting?.1));
+            let ages = || state.running.values().map(|started| started.elapsed().as_secs_f64());
+            queue_depth.get_or_create(&queue.labels).set(waiting().count() as i64);
+            queue_unfinished.get_or_create(&queue.labels).set(ages().fold(0.0, |a, b| a + b));
+            queue_longest.get_or_create(&queue.labels).set(ages().fold(0.0, f64::max));
+            waiting()
+                .min()
+                .map(|oldest| oldest.max(state.last_progress).elapsed())
+                .unwrap_or_default()
+        });
+        stalls.max().unwrap_or_default()
+    }
+}
+
+impl Queue {
     pub fn add(&self, key: &str, lane: Lane) {
         if self.state.lock().enqueue(key.into(), lane) {
-            METRICS.queue_adds.get_or_create(&self.labels).inc();
+            self.metrics.queue_adds.get_or_create(&self.labels).inc();
         }
         self.wake.notify_one();
     }
@@ -101,7 +135,10 @@ impl Queue {
                 let mut state = self.state.lock();
                 let alarm = state.release_due();
                 if let Some((key, failures, waited)) = state.pop() {
-                    METRICS.queue_wait.get_or_create(&self.labels).observe(waited.as_secs_f64());
+                    self.metrics
+                        .queue_wait
+                        .get_or_create(&self.labels)
+                        .observe(waited.as_secs_f64());
                     // Another worker takes over what is left, and the alarm.
                     if alarm.is_some() || !state.live.is_empty() || !state.background.is_empty() {
                         self.wake.notify_one();
@@ -129,13 +166,16 @@ impl Queue {
         let state = &mut *self.state.lock();
         state.last_progress = Instant::now();
         if let Some(started) = state.running.remove(&key) {
-            METRICS.queue_work.get_or_create(&self.labels).observe(started.elapsed().as_secs_f64());
+            self.metrics
+                .queue_work
+                .get_or_create(&self.labels)
+                .observe(started.elapsed().as_secs_f64());
         }
         let mut entry = state.entries.remove(&key).unwrap_or_default();
         let failures = std::mem::take(&mut entry.failures);
         let delay = match next {
             Next::Retry => {
-                METRICS.queue_retries.get_or_create(&self.labels).inc();
+                self.metrics.queue_retries.get_or_create(&self.labels).inc();
                 entry.failures = failures.saturating_add(1);
                 Some(backoff(FIRST_RETRY, failures, SLOWEST_RETRY))
             }
@@ -175,25 +215,6 @@ impl Queue {
             idle.await;
         }
     }
-}
-
-/// Updates every queue's gauges, and returns the longest that any has had work and done none.
-pub fn inspect() -> Duration {
-    for gauges in [&METRICS.queue_unfinished, &METRICS.queue_longest] {
-        gauges.clear();
-    }
-    METRICS.queue_depth.clear();
-    let queues: Vec<Arc<Queue>> = QUEUES.lock().iter().filter_map(Weak::upgrade).collect();
-    let stalls = queues.iter().map(|queue| {
-        let state = queue.state.lock();
-        let waiting = || state.entries.values().filter_map(|entry| Some(entry.waiting?.1));
-        let ages = || state.running.values().map(|started| started.elapsed().as_secs_f64());
-        METRICS.queue_depth.get_or_create(&queue.labels).set(waiting().count() as i64);
-        METRICS.queue_unfinished.get_or_create(&queue.labels).set(ages().fold(0.0, |a, b| a + b));
-        METRICS.queue_longest.get_or_create(&queue.labels).set(ages().fold(0.0, f64::max));
-        waiting().min().map(|oldest| oldest.max(state.last_progress).elapsed()).unwrap_or_default()
-    });
-    stalls.max().unwrap_or_default()
 }
 
 impl State {
@@ -266,7 +287,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_key_waits_once_and_never_runs_twice_at_a_time() {
-        let queue = Queue::new("test");
+        let queue = Queues::new(Metrics::new()).create("test");
         queue.add("a", Lane::Background);
         queue.add("a", Lane::Live);
         queue.add("a", Lane::Live);
@@ -282,7 +303,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn live_keys_go_first_without_starving_the_rest() {
-        let queue = Queue::new("test");
+        let queue = Queues::new(Metrics::new()).create("test");
         ["x", "y"].iter().for_each(|key| queue.add(key, Lane::Background));
         (0..9).for_each(|key| queue.add(&key.to_string(), Lane::Live));
         assert_eq!(take_all(&queue).concat(), "0123456x78y");
@@ -290,7 +311,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn retries_double_up_to_a_minute_and_an_event_cuts_the_wait_short() {
-        let queue = Queue::new("test");
+        let queue = Queues::new(Metrics::new()).create("test");
         queue.add("a", Lane::Live);
         let mut waits = Vec::new();
         for _ in 0..15 {
@@ -307,7 +328,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn mass_failure_is_retried_slowly_and_recovery_is_quick() {
-        let queue = Queue::new("test");
+        let queue = Queues::new(Metrics::new()).create("test");
         (0..1000).for_each(|key| queue.add(&key.to_string(), Lane::Background));
         let started = Instant::now();
         for _ in 0..1200 {

@@ -1,13 +1,13 @@
 //! Keeps the ServiceAccountPolicy's status current.
 
-use super::{Controller, Standing, Term};
-use crate::cluster::{Client, Kind, Write, timestamp};
+use super::Leadership;
+use crate::cluster::{Client, Kind, Write};
 use crate::document::status::{Condition, NamespaceFailure, Status};
 use crate::ledger::Ledger;
-use crate::model::Role;
+use crate::model::{Grants, Role};
 use crate::pacer::backoff;
-use crate::swap::{ResourceFollower, Serving, Verdict};
-use futures::future::BoxFuture;
+use crate::rollout::{ResourceFollower, Verdict};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,20 +21,14 @@ const OBJECT_BYTES: usize = 1400 << 10;
 
 pub struct StatusWriter {
     pub client: Client,
-    pub serving: Arc<Serving>,
+    pub ledger: Arc<Ledger>,
     pub follower: Arc<ResourceFollower>,
-    pub allowed_roles: Vec<Role>,
-}
-
-impl Controller for StatusWriter {
-    fn run(self: Arc<Self>, term: Term) -> BoxFuture<'static, anyhow::Result<Standing>> {
-        let client = self.client.fenced(term.fence.clone());
-        term.while_it_lasts(self.keep_current(client))
-    }
+    pub grants: Arc<Grants>,
 }
 
 impl StatusWriter {
-    async fn keep_current(self: Arc<Self>, client: Client) {
+    pub async fn keep_current(&self, leadership: &Leadership) {
+        let client = self.client.fenced(leadership.fence.clone());
         let mut verdicts = self.follower.verdict.subscribe();
         let mut failures = 0;
         loop {
@@ -72,8 +66,8 @@ impl StatusWriter {
             observed_generation: verdict.generation,
             conditions: vec![ready(current.ready(), &verdict)],
             active_digest: verdict.serving.as_ref().map(|(_, digest)| digest.clone()),
-            allowed_roles: self.allowed_roles.iter().map(Role::to_string).collect(),
-            namespaces: self.serving.caches.listed.iter().cloned().collect(),
+            allowed_roles: self.grants.roles.iter().map(Role::to_string).collect(),
+            namespaces: self.grants.namespaces.clone(),
             ..current.clone()
         };
         if let Some((revision, _)) = verdict.serving {
@@ -81,7 +75,7 @@ impl StatusWriter {
             status.previous =
                 before.filter(|before| before.spec != revision.spec).or(status.previous);
         }
-        count(&mut status, &self.serving.ledger);
+        count(&mut status, &self.ledger);
         status
     }
 }
@@ -91,15 +85,14 @@ fn ready(current: Option<&Condition>, verdict: &Verdict) -> Condition {
         None => ("True", "Accepted", "the policy is active".to_owned()),
         Some(refusal) => ("False", refusal.reason(), refusal.to_string()),
     };
-    let since = current.filter(|current| current.status == status);
+    let since = current.filter(|now| now.status == status).map(|c| c.last_transition_time.clone());
     Condition {
-        r#type: "Ready".to_owned(),
+        type_: "Ready".to_owned(),
         status: status.to_owned(),
         reason: reason.to_owned(),
         message,
-        observed_generation: verdict.generation,
-        last_transition_time: since
-            .map_or_else(timestamp, |since| since.last_transition_time.clone()),
+        observed_generation: verdict.generation.try_into().ok(),
+        last_transition_time: since.unwrap_or_else(|| Time(jiff::Timestamp::now())),
     }
 }
 
@@ -122,9 +115,9 @@ fn within(mut status: Status, room: usize) -> Status {
     let too_large = |status: &Status| json!(status).to_string().len() > room;
     if too_large(&status) {
         status.previous = None;
-        if too_large(&status) {
-            status.accepted = None;
-        }
+    }
+    if too_large(&status) {
+        status.accepted = None;
     }
     status
 }

@@ -1,5 +1,5 @@
 use super::queue::{Next, Queue};
-use super::{Standing, Term};
+use super::{Completion, Leadership};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -8,49 +8,54 @@ use tokio::task::JoinSet;
 /// How often `--once` retries a failure that may pass: about five seconds of back-off.
 const RETRIES_IN_ONE_SHOT: u32 = 8;
 
-/// How one turn at a key ended.
-pub enum Outcome {
+/// How one turn at a key ended. Where several apply, the latest here wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TurnEnd {
+    #[default]
     Done,
     /// Done, and the key's next turn must wait this long.
     Rest(Duration),
     /// Not done; come back after this long.
     Revisit(Duration),
-    Failed {
-        transient: bool,
-    },
+    Failed,
+    /// Failed for a reason that may pass by itself.
+    FailedForNow,
+}
+
+impl TurnEnd {
+    pub fn failed(transient: bool) -> Self {
+        if transient { Self::FailedForNow } else { Self::Failed }
+    }
 }
 
 pub trait Reconcile: Send + Sync + 'static {
-    fn reconcile(&self, namespace: &str) -> impl Future<Output = Outcome> + Send;
+    fn reconcile(&self, namespace: &str) -> impl Future<Output = TurnEnd> + Send;
 }
 
-/// Works through the queue until the term ends, then lets the turns in progress finish.
+/// Works through the queue until the leadership ends, then lets the turns in progress finish.
 pub async fn work(
     queue: &Arc<Queue>,
     reconciler: Arc<impl Reconcile>,
-    term: &Term,
-) -> anyhow::Result<Standing> {
-    let stop = term.stop.child_token();
+    leadership: &Leadership,
+) -> anyhow::Result<Completion> {
+    let stop = leadership.stop.child_token();
     let gave_up = Arc::new(AtomicBool::new(false));
     let mut workers = JoinSet::new();
-    for _ in 0..term.workers {
+    for _ in 0..leadership.workers {
         let (queue, reconciler, stop) = (queue.clone(), reconciler.clone(), stop.clone());
-        let (once, gave_up) = (term.once, gave_up.clone());
+        let (once, gave_up) = (leadership.once, gave_up.clone());
         workers.spawn(async move {
             while let Some((key, failures)) = stop.run_until_cancelled(queue.take()).await {
                 let next = match reconciler.reconcile(&key).await {
-                    Outcome::Rest(pause) if !once => {
+                    TurnEnd::Rest(pause) if !once => {
                         tokio::spawn(rest(queue.clone(), key, pause));
                         continue;
                     }
-                    Outcome::Done | Outcome::Rest(_) => Next::Done,
-                    Outcome::Revisit(delay) if !once => Next::After(delay),
-                    Outcome::Failed { transient }
-                        if !once || (transient && failures < RETRIES_IN_ONE_SHOT) =>
-                    {
-                        Next::Retry
-                    }
-                    Outcome::Failed { .. } | Outcome::Revisit(_) => {
+                    TurnEnd::Done | TurnEnd::Rest(_) => Next::Done,
+                    TurnEnd::Revisit(delay) if !once => Next::After(delay),
+                    TurnEnd::Failed if !once => Next::Retry,
+                    TurnEnd::FailedForNow if !once || failures < RETRIES_IN_ONE_SHOT => Next::Retry,
+                    TurnEnd::Failed | TurnEnd::FailedForNow | TurnEnd::Revisit(_) => {
                         gave_up.store(true, Ordering::Relaxed);
                         Next::Done
                     }
@@ -62,7 +67,7 @@ pub async fn work(
     let mut drained = false;
     loop {
         tokio::select! {
-            () = queue.drained(), if term.once && !drained => {
+            () = queue.drained(), if leadership.once && !drained => {
                 drained = true;
                 stop.cancel();
             }
@@ -73,7 +78,7 @@ pub async fn work(
         }
     }
     let converged = drained && !gave_up.load(Ordering::Relaxed);
-    Ok(if converged { Standing::Converged } else { Standing::Unfinished })
+    Ok(if converged { Completion::Converged } else { Completion::Unfinished })
 }
 
 /// Holds a key back without holding a worker.

@@ -1,9 +1,10 @@
 //! Namespaces and ServiceAccounts from manifests, or from what `kubectl get` prints.
 
 use super::yaml;
+use crate::kinds::{Account, Snapshot};
+use crate::model::Namespace;
 use crate::model::names::check_namespace_name;
 use crate::model::wire::{self, Trimmed};
-use crate::model::{Account, Namespace, Observed};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -32,14 +33,14 @@ impl Manifests {
     }
 
     /// The namespaces in input order, each with its accounts.
-    pub fn into_observed(self) -> Vec<Observed> {
-        let observe = |namespace: Namespace| {
+    pub fn into_snapshots(self) -> Vec<Snapshot> {
+        let snapshot = |namespace: Namespace| {
             let mut accounts = self.accounts.get(&namespace.meta.name).cloned().unwrap_or_default();
             accounts.sort_by(|a, b| a.meta.name.cmp(&b.meta.name));
             accounts.dedup_by(|a, b| a.meta.name == b.meta.name);
-            Observed { namespace: Arc::new(namespace), accounts, bindings: Vec::new() }
+            Snapshot::new(Arc::new(namespace)).with(accounts)
         };
-        self.namespaces.into_iter().map(observe).collect()
+        self.namespaces.into_iter().map(snapshot).collect()
     }
 
     /// The items of a `NamespaceList` name no kind themselves, so it is `implied`.
@@ -50,12 +51,11 @@ impl Manifests {
         at: &str,
     ) -> Result<(), String> {
         let field = |name: &str| format!("{at}.{name}").trim_start_matches('.').to_owned();
-        let kind = object["kind"].as_str().or(implied).ok_or_else(|| {
-            format!(
-                "{} is missing; expected a Namespace, a ServiceAccount or a List",
-                field("kind")
-            )
-        })?;
+        let expected = "is missing; expected a Namespace, a ServiceAccount or a List";
+        let kind = object["kind"]
+            .as_str()
+            .or(implied)
+            .ok_or_else(|| format!("{} {expected}", field("kind")))?;
         if let Some(item_kind) = kind.strip_suffix("List") {
             let items = object["items"].as_array();
             let items = items.ok_or_else(|| format!("{} is not a list", field("items")))?;
@@ -80,10 +80,8 @@ impl Manifests {
                 let wire: wire::AccountWire = yaml::typed(object, at)?;
                 required(&wire.metadata.name, "metadata.name")?;
                 let namespace = required(&wire.metadata.namespace, "metadata.namespace")?;
-                self.accounts
-                    .entry(namespace)
-                    .or_default()
-                    .extend(Account::trim(wire).map(Arc::new));
+                let accounts = self.accounts.entry(namespace).or_default();
+                accounts.extend(Account::trim(wire).map(Arc::new));
             }
             other if !self.ignored.iter().any(|kind| kind == other) => {
                 self.ignored.push(other.into())

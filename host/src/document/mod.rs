@@ -4,7 +4,6 @@ pub mod cases;
 pub mod manifests;
 mod module_ref;
 mod policy;
-pub mod schemas;
 mod shown;
 pub mod status;
 pub mod yaml;
@@ -15,28 +14,15 @@ pub use shown::ShownAccount;
 
 use std::path::Path;
 
-/// A file that cannot be used. It names the file, and where it can the field and the fix.
-#[derive(Debug, thiserror::Error)]
-#[error("{file}: {problem}")]
-pub struct DocumentError {
-    pub file: String,
-    pub problem: String,
-}
-
-impl DocumentError {
-    pub fn new(file: &Path, problem: impl ToString) -> Self {
-        let problem = crate::model::text::printable(&problem.to_string());
-        Self { file: file.display().to_string(), problem }
-    }
+/// An error that names the file. The problem should name the field and the fix.
+pub fn in_file(file: &Path, problem: impl ToString) -> anyhow::Error {
+    anyhow::anyhow!("{}: {}", file.display(), crate::model::printable(&problem.to_string()))
 }
 
 /// Reads a file and parses it, naming the file in either error.
-pub fn read<T>(
-    file: &Path,
-    parse: impl FnOnce(&[u8]) -> Result<T, String>,
-) -> Result<T, DocumentError> {
+pub fn read<T>(file: &Path, parse: impl FnOnce(&[u8]) -> Result<T, String>) -> anyhow::Result<T> {
     let bytes = std::fs::read(file).map_err(|error| format!("cannot read it: {error}"));
-    bytes.and_then(|bytes| parse(&bytes)).map_err(|problem| DocumentError::new(file, problem))
+    bytes.and_then(|bytes| parse(&bytes)).map_err(|problem| in_file(file, problem))
 }
 
 /// The policy document that a path stands for: itself, or a folder's `policy.yaml`.

@@ -1,15 +1,17 @@
 use serde::{Deserialize, Serialize};
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 /// Where a policy's module comes from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, derive_more::Display)]
 #[serde(try_from = "String", into = "String")]
 pub enum ModuleRef {
+    #[display("builtin")]
     Builtin,
     /// Relative to the policy document.
+    #[display("{}", _0.display())]
     File(PathBuf),
+    #[display("configmap://{namespace}/{name}/{key}")]
     ConfigMap {
         namespace: String,
         name: String,
@@ -18,7 +20,8 @@ pub enum ModuleRef {
     Oci(OciRef),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("oci://{registry}/{repository}{version}")]
 pub struct OciRef {
     /// A host, perhaps with a port.
     pub registry: String,
@@ -26,10 +29,12 @@ pub struct OciRef {
     pub version: OciVersion,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum OciVersion {
+    #[display(":{_0}")]
     Tag(String),
     /// Of the manifest.
+    #[display("@{_0}")]
     Digest(String),
 }
 
@@ -54,11 +59,8 @@ impl TryFrom<String> for ModuleRef {
             Some(("oci", _)) => text.parse().map(Self::Oci),
             Some(("configmap", path)) => match path.split('/').collect::<Vec<_>>()[..] {
                 [namespace, name, key] if ![namespace, name, key].contains(&"") => {
-                    Ok(Self::ConfigMap {
-                        namespace: namespace.into(),
-                        name: name.into(),
-                        key: key.into(),
-                    })
+                    let [namespace, name, key] = [namespace, name, key].map(String::from);
+                    Ok(Self::ConfigMap { namespace, name, key })
                 }
                 _ => Err(format!("{text:?} is incomplete; write configmap://NAMESPACE/NAME/KEY")),
             },
@@ -103,11 +105,8 @@ fn parse_oci(text: &str) -> Option<OciRef> {
     let valid_part = |part: &str| {
         made_of(part, "._-") && !part.starts_with('.') && part == part.to_ascii_lowercase()
     };
-    (made_of(registry, ".-:[]") && repository.split('/').all(valid_part)).then(|| OciRef {
-        registry: registry.into(),
-        repository: repository.into(),
-        version,
-    })
+    let valid = made_of(registry, ".-:[]") && repository.split('/').all(valid_part);
+    valid.then(|| OciRef { registry: registry.into(), repository: repository.into(), version })
 }
 
 impl OciVersion {
@@ -120,26 +119,6 @@ impl OciVersion {
     pub fn as_str(&self) -> &str {
         let (Self::Tag(text) | Self::Digest(text)) = self;
         text
-    }
-}
-
-impl fmt::Display for OciRef {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let separator = if matches!(self.version, OciVersion::Tag(_)) { ':' } else { '@' };
-        write!(f, "oci://{}/{}{separator}{}", self.registry, self.repository, self.version.as_str())
-    }
-}
-
-impl fmt::Display for ModuleRef {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Builtin => f.write_str("builtin"),
-            Self::File(path) => path.display().fmt(f),
-            Self::ConfigMap { namespace, name, key } => {
-                write!(f, "configmap://{namespace}/{name}/{key}")
-            }
-            Self::Oci(reference) => reference.fmt(f),
-        }
     }
 }
 

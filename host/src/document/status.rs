@@ -1,6 +1,7 @@
 //! The status of a ServiceAccountPolicy.
 
 use super::Spec;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,17 +19,6 @@ pub struct Status {
     pub namespaces: Vec<String>,
     pub accepted: Option<Revision>,
     pub previous: Option<Revision>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    pub observed_generation: u64,
-    pub last_transition_time: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +44,7 @@ impl Status {
     }
 
     pub fn ready(&self) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.r#type == "Ready")
+        self.conditions.iter().find(|condition| condition.type_ == "Ready")
     }
 }
 

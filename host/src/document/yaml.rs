@@ -27,12 +27,8 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
         // Several JSON values in a row, as from two kubectl commands, are not YAML.
         let values: Result<Vec<Value>, _> =
             serde_json::Deserializer::from_str(&text).into_iter().collect();
-        values.ok().filter(|values| values.len() > 1).ok_or_else(|| {
-            format!(
-                "not valid YAML or JSON: {}",
-                error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
-            )
-        })
+        let why = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        values.ok().filter(|all| all.len() > 1).ok_or(format!("not valid YAML or JSON: {why}"))
     })?;
     documents.retain(|document| !document.is_null());
     Ok(documents)

@@ -1,15 +1,16 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
 use crate::cluster::Watches;
-use crate::controller::queue;
+use crate::controller::queue::Queues;
 use crate::http::{Handler, Reply, reply, serve, text};
-use crate::telemetry::metrics::METRICS;
+use crate::metrics::Metrics;
+use crate::rollout::ActivePolicy;
+use crate::webhook::Identity;
 use anyhow::Context;
 use http::{Request, StatusCode};
-use parking_lot::Mutex;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::net::TcpListener;
 
@@ -17,19 +18,18 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 /// Far longer than any call's deadline, so that only a bug gets here.
 const STALLED: Duration = Duration::from_secs(15 * 60);
 
-/// Says why the replica is not ready, if it is not.
-pub type Check = Box<dyn Fn() -> Option<String> + Send + Sync>;
-
 pub struct Admin {
-    watches: Arc<Watches>,
-    /// Absent until start-up has ended.
-    checks: Mutex<Option<Vec<Check>>>,
+    pub watches: Watches,
+    queues: Arc<Queues>,
+    metrics: Arc<Metrics>,
+    /// Set when start-up has ended.
+    started: OnceLock<(Arc<ActivePolicy>, Option<Arc<Identity>>)>,
     broken: AtomicBool,
 }
 
 impl Admin {
-    pub fn new(watches: Arc<Watches>) -> Arc<Self> {
-        Arc::new(Self { watches, checks: Mutex::default(), broken: AtomicBool::new(false) })
+    pub fn new(watches: Watches, queues: Arc<Queues>, metrics: Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self { watches, queues, metrics, started: OnceLock::new(), broken: false.into() })
     }
 
     pub async fn listen(self: &Arc<Self>, address: Option<SocketAddr>) -> anyhow::Result<()> {
@@ -47,26 +47,25 @@ impl Admin {
         Ok(())
     }
 
-    pub fn started(&self, checks: Vec<Check>) {
-        *self.checks.lock() = Some(checks);
+    pub fn started(&self, active: Arc<ActivePolicy>, webhook: Option<Arc<Identity>>) {
+        let _ = self.started.set((active, webhook));
     }
 
     fn unhealthy(&self) -> Option<String> {
         if self.broken.fetch_or(self.watches.any_ended(), Ordering::Relaxed) {
             return Some("a watch has ended".to_owned());
         }
-        (queue::inspect() > STALLED).then(|| "the workers have stalled".to_owned())
+        (self.queues.inspect() > STALLED).then(|| "the workers have stalled".to_owned())
     }
 
     fn unready(&self) -> Option<String> {
-        match &*self.checks.lock() {
-            None => {
-                Some("starting: the caches have not synced or the policy is loading".to_owned())
-            }
-            Some(checks) => {
-                self.watches.stale().or_else(|| checks.iter().find_map(|check| check()))
-            }
-        }
+        let Some((active, webhook)) = self.started.get() else {
+            return Some("starting: the caches have not synced or the policy is loading".into());
+        };
+        let uncertified = webhook.as_ref().is_some_and(|identity| !identity.is_ready());
+        (self.watches.stale().into_iter().next())
+            .or(active.get().is_none().then(|| "no policy is loaded".into()))
+            .or(uncertified.then(|| "the webhook has no certificate".into()))
     }
 }
 
@@ -80,9 +79,10 @@ impl Handler for Admin {
             "/healthz" => verdict(self.unhealthy()),
             "/readyz" => verdict(self.unready()),
             "/metrics" => {
-                queue::inspect();
+                self.queues.inspect();
+                self.metrics.stale_watches.set(self.watches.stale().len() as i64);
                 let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-                reply(StatusCode::OK, media_type, METRICS.encode())
+                reply(StatusCode::OK, media_type, self.metrics.encode())
             }
             _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"),
         }

@@ -1,54 +1,33 @@
-//! Leader election on a Lease, by client-go's protocol.
-//!
-//! The Rust libraries for this compare `renewTime` with the local clock. Here, as in client-go, a
-//! lease expires when it has not been seen to change for its duration, so skew does not matter.
+//! Takes, renews and releases the Lease.
 
-use crate::cluster::{
-    ApiError, Client, Connection, Failure, Fence, Kind, Store, Target, Watches, Write,
-};
-use crate::flags;
-use crate::model::text::printable;
-use crate::model::wire::Whole;
+use super::lease::Candidate;
+use crate::cluster::{ApiError, Cluster, Fence, Kind, Store, Watches};
+use crate::metrics::Metrics;
+use crate::model::{Whole, printable};
 use crate::pacer::jittered;
-use crate::telemetry::metrics::METRICS;
 use anyhow::ensure;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::Lease;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Leader election")]
+#[derive(Clone, Debug)]
 pub struct LeaderOptions {
-    /// Write only while holding a Lease, so that several replicas can run
-    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value = "false")]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub leader_elect: bool,
-    /// How long a standby waits for a silent leader
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = flags::duration)]
-    leader_elect_lease_duration: Duration,
-    /// How long a leader keeps writing without a successful renewal
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = flags::duration)]
-    leader_elect_renew_deadline: Duration,
-    /// The time between attempts to take or renew the Lease
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = flags::duration)]
-    leader_elect_retry_period: Duration,
-    /// The Lease's name
-    #[arg(long, value_name = "NAME", default_value = "sakeeper", value_parser = flags::object_name)]
-    leader_elect_resource_name: String,
-    /// The Lease's namespace [default: the pod's, or the context's]
-    #[arg(long, value_name = "NAME", value_parser = flags::namespace_name)]
-    leader_elect_resource_namespace: Option<String>,
-    /// The kind of lock
-    #[arg(long, value_name = "KIND", default_value = "leases", value_parser = ["leases"])]
-    leader_elect_resource_lock: String,
+    pub lease_duration: Duration,
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+    pub resource_name: String,
+    pub resource_namespace: Option<String>,
+    #[expect(dead_code, reason = "there is one kind of lock")]
+    pub resource_lock: String,
 }
 
 impl LeaderOptions {
     pub fn validate(&self) -> anyhow::Result<()> {
         ensure!(
-            self.leader_elect_lease_duration > self.leader_elect_renew_deadline
-                && self.leader_elect_renew_deadline > self.leader_elect_retry_period.mul_f64(1.2),
+            self.lease_duration > self.renew_deadline
+                && self.renew_deadline > self.retry_period.mul_f64(1.2),
             "--leader-elect-lease-duration must exceed --leader-elect-renew-deadline, which must \
              exceed 1.2 times --leader-elect-retry-period"
         );
@@ -58,38 +37,34 @@ impl LeaderOptions {
 
 pub struct Elector {
     options: LeaderOptions,
-    client: Client,
-    target: Target,
-    identity: String,
-    /// Only a doorbell: decisions rest on live reads.
+    leases: kube::Api<Lease>,
+    candidate: Candidate,
+    /// It only wakes a standby: decisions rest on live reads.
     watched: Arc<Store<Whole>>,
-    lease: Value,
-    /// When the Lease's spec was last seen to change.
-    changed: Instant,
     has_asked: bool,
+    metrics: Arc<Metrics>,
 }
 
 impl Elector {
     pub async fn start(
         options: &LeaderOptions,
-        connection: &Connection,
+        cluster: &Cluster,
         watches: &Watches,
     ) -> anyhow::Result<Self> {
-        let namespace =
-            options.leader_elect_resource_namespace.as_deref().unwrap_or(connection.namespace());
-        let target = Kind::LEASE.within(namespace).named(&options.leader_elect_resource_name);
+        // Half the deadline, so that one hung call leaves time for another.
+        let client = cluster.urgent_client("leader-election", options.renew_deadline / 2).await?;
+        let within =
+            options.resource_namespace.as_ref().unwrap_or(&client.config().default_namespace);
+        let target = Kind::of::<Lease>().within(within).named(&options.resource_name);
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let identity = format!("{host}_{:016x}", fastrand::u64(..));
         let elector = Self {
             options: options.clone(),
-            // Half the deadline, so that one hung call leaves time for another.
-            client: connection
-                .urgent_client("leader-election", options.leader_elect_renew_deadline / 2)?,
-            watched: watches.start(vec![target.clone().into()]).await?,
-            target,
-            identity: format!("{host}_{:016x}", fastrand::u64(..)),
-            lease: Value::Null,
-            changed: Instant::now(),
+            watched: watches.start(vec![target.into()]).await?,
+            leases: client.api_in(within),
+            candidate: Candidate::new(identity, options.lease_duration),
             has_asked: false,
+            metrics: cluster.metrics.clone(),
         };
         elector.publish(false);
         Ok(elector)
@@ -97,18 +72,20 @@ impl Elector {
 
     /// Waits to become the leader. A first attempt that can never work is an error.
     pub async fn acquire(&mut self) -> Result<Fence, ApiError> {
-        let mut doorbell = self.watched.changes();
+        let mut changes = self.watched.changes();
         let mut reported = String::new();
         loop {
             let asked = Instant::now();
             let is_first = !std::mem::replace(&mut self.has_asked, true);
             let news = match self.claim().await {
                 Ok(true) => {
-                    tracing::info!(identity = %self.identity, "became the leader");
+                    tracing::info!(identity = %self.candidate.identity, "became the leader");
                     self.publish(true);
-                    return Ok(Fence::new(asked + self.options.leader_elect_renew_deadline));
+                    return Ok(Fence::new(asked + self.options.renew_deadline));
                 }
-                Ok(false) => format!("standing by while {} leads", printable(self.holder())),
+                Ok(false) => {
+                    format!("standing by while {} leads", printable(self.candidate.holder()))
+                }
                 Err(error) if error.is_lost_race() => reported.clone(),
                 Err(error) if is_first && !error.is_transient() => return Err(error),
                 Err(error) => error.to_string(),
@@ -117,21 +94,20 @@ impl Elector {
                 tracing::info!("{news}");
                 reported = news;
             }
-            let _ =
-                timeout(jittered(self.options.leader_elect_retry_period), doorbell.changed()).await;
+            let _ = timeout(jittered(self.options.retry_period), changes.changed()).await;
         }
     }
 
     /// Renews the Lease, and returns when it is lost.
     pub async fn hold(&mut self, fence: &Fence) {
-        let renewing = self.options.leader_elect_renew_deadline;
+        let renewing = self.options.renew_deadline;
         loop {
-            let period = self.options.leader_elect_retry_period;
+            let period = self.options.retry_period;
             let attempt = async {
                 sleep(period).await;
                 let asked = Instant::now();
                 // Usually our copy is current, which saves the read.
-                let held = match self.write_claim().await {
+                let held = match self.write(self.candidate.claim()).await {
                     Err(error) if error.is_lost_race() || error.is_not_found() => {
                         self.claim().await
                     }
@@ -157,15 +133,10 @@ impl Elector {
             // A renewal that was cut short may still land, so there is a second try.
             for _ in 0..2 {
                 self.read().await?;
-                if self.holder() != self.identity {
-                    break;
-                }
-                let mut lease = self.lease.clone();
-                lease["spec"]["holderIdentity"] = json!("");
-                lease["spec"]["leaseDurationSeconds"] = json!(1);
-                match self.client.write::<Value>(&self.target, Write::Replace(&lease)).await {
-                    Err(ApiError { failure: Failure::Conflict, .. }) => {}
-                    other => return other.map(|_| tracing::info!("released the Lease")),
+                let Some(lease) = self.candidate.release() else { break };
+                match self.write(lease).await {
+                    Err(error) if error.is_lost_race() => {}
+                    other => return other.map(|()| tracing::info!("released the Lease")),
                 }
             }
             Ok(())
@@ -175,61 +146,32 @@ impl Elector {
         }
     }
 
-    /// Takes the Lease if it is free, expired or ours.
+    /// Says whether the Lease is ours now.
     async fn claim(&mut self) -> Result<bool, ApiError> {
         self.read().await?;
-        let duration = self.lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default();
-        let is_live = self.changed.elapsed() < Duration::from_secs(duration);
-        if is_live && !self.holder().is_empty() && self.holder() != self.identity {
-            return Ok(false);
+        if self.candidate.may_claim() {
+            self.write(self.candidate.claim()).await.map(|()| true)
+        } else {
+            Ok(false)
         }
-        self.write_claim().await.map(|()| true)
     }
 
     async fn read(&mut self) -> Result<(), ApiError> {
-        let lease = self.client.get(&self.target).await?;
-        self.observe(lease.unwrap_or_default());
+        let found = ApiError::unless_gone(self.leases.get(&self.options.resource_name).await);
+        found.map(|lease| self.candidate.observe(lease.unwrap_or_default()))
+    }
+
+    async fn write(&mut self, mut lease: Lease) -> Result<(), ApiError> {
+        let name = lease.metadata.name.insert(self.options.resource_name.clone()).clone();
+        self.candidate.observe(match lease.metadata.resource_version {
+            Some(_) => self.leases.replace(&name, &Default::default(), &lease).await?,
+            None => self.leases.create(&Default::default(), &lease).await?,
+        });
         Ok(())
-    }
-
-    /// Our copy's resourceVersion makes this fail if anyone wrote since it was read.
-    async fn write_claim(&mut self) -> Result<(), ApiError> {
-        let now = json!(format!("{:.6}", jiff::Timestamp::now()));
-        let exists = self.lease["spec"].is_object();
-        let mut lease = if exists {
-            self.lease.clone()
-        } else {
-            json!({"metadata": {"name": self.target.name}})
-        };
-        let spec = &mut lease["spec"];
-        if self.holder() != self.identity {
-            let transitions = spec["leaseTransitions"].as_u64().unwrap_or_default();
-            spec["leaseTransitions"] = json!(transitions + u64::from(exists));
-            spec["holderIdentity"] = json!(self.identity);
-            spec["acquireTime"] = now.clone();
-        }
-        spec["renewTime"] = now;
-        spec["leaseDurationSeconds"] =
-            json!(self.options.leader_elect_lease_duration.as_millis().div_ceil(1000) as u64);
-        let write = if exists { Write::Replace(&lease) } else { Write::Create(&lease) };
-        let written = self.client.write(&self.target, write).await?;
-        self.observe(written);
-        Ok(())
-    }
-
-    fn observe(&mut self, lease: Value) {
-        if lease["spec"] != self.lease["spec"] {
-            self.changed = Instant::now();
-        }
-        self.lease = lease;
-    }
-
-    fn holder(&self) -> &str {
-        self.lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
     }
 
     fn publish(&self, leading: bool) {
-        let name = self.options.leader_elect_resource_name.clone();
-        METRICS.leader.get_or_create(&[("name", name)]).set(leading.into());
+        let name = self.options.resource_name.clone();
+        self.metrics.leader.get_or_create(&[("name", name)]).set(leading.into());
     }
 }

@@ -1,6 +1,7 @@
 use super::StringMap;
+use derive_more::Display;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::fmt;
 use std::str::FromStr;
 
 /// A policy's answer for one namespace, after the host's checks.
@@ -55,7 +56,7 @@ pub struct WantedAccount {
 }
 
 /// An account that someone else created, as it would be without our changes.
-#[derive(Clone, Debug, PartialEq, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExistingAccount {
     pub name: String,
@@ -63,7 +64,8 @@ pub struct ExistingAccount {
     pub labels: StringMap,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
+#[display("{}/{}", self.kind(), self.name())]
 #[serde(rename_all = "camelCase")]
 pub enum Role {
     ClusterRole(String),
@@ -89,12 +91,6 @@ impl Role {
         (1..=253).contains(&name.len())
             && !matches!(name, "." | "..")
             && !name.contains(|c: char| c == '/' || c == '%' || c.is_control())
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}/{}", self.kind(), self.name())
     }
 }
 

@@ -1,16 +1,24 @@
 //! The small types that every other module speaks in. No I/O happens here.
 
 mod decision;
+mod grants;
 pub mod names;
+mod note;
 mod objects;
 pub mod ownership;
 mod string_map;
 pub mod text;
 pub mod wire;
 
+pub use crate::kinds::{Account, Binding, account::Fields, binding::Subject};
+pub use crate::release_1::Observed;
 pub use decision::{Decision, ExistingAccount, Role, WantedAccount};
-pub use objects::{Account, Binding, Fields, Meta, Namespace, Observed, Subject};
+pub(crate) use grants::Grants;
+pub(crate) use note::{Note, Reason};
+pub use objects::{Meta, Namespace};
 pub use string_map::StringMap;
+pub(crate) use text::{counted, digest, hash, printable, short_hash, with_causes};
+pub(crate) use wire::{Metadata, Trimmed, Whole};
 
 /// The label in which Kubernetes repeats a namespace's name.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";

@@ -1,6 +1,7 @@
 //! Text that came from a guest, a tenant or a server, made safe to show.
 
 use std::error::Error;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 const LONGEST_LINE: usize = 2000;
 
@@ -49,4 +50,9 @@ pub fn digest(bytes: &[u8]) -> String {
 /// The first `length` hex digits of the [`digest`], for use in a name.
 pub fn short_hash(bytes: &[u8], length: usize) -> String {
     digest(bytes).chars().skip("sha256:".len()).take(length).collect()
+}
+
+/// For telling values apart within one process.
+pub(crate) fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }

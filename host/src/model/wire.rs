@@ -1,7 +1,8 @@
 //! The API's JSON, read straight into the trimmed types. Fields not named here are skipped.
 
 use super::ownership::{ANNOTATION, FIELD_MANAGER, Ownership};
-use super::{Account, Binding, Fields, LAST_APPLIED, Meta, Namespace, Role, StringMap, Subject};
+use super::{Meta, Namespace, StringMap};
+pub use crate::kinds::{account::AccountWire, binding::BindingWire};
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -75,7 +76,7 @@ impl Metadata {
     }
 
     /// Removes the ownership annotation, and reads it unless someone else wrote it.
-    fn take_ownership(&mut self) -> Option<Ownership> {
+    pub(crate) fn take_ownership(&mut self) -> Option<Ownership> {
         let annotation = self.annotations.set(ANNOTATION, None)?;
         let record = Ownership::read(&annotation, &self.namespace, &self.name)?;
         let writers = || {
@@ -106,89 +107,6 @@ impl Trimmed for Namespace {
     // A namespace's phase is Terminating exactly when it has a deletion timestamp.
     fn trim(NamespaceWire { mut metadata }: NamespaceWire) -> Option<Self> {
         Some(Self::new(metadata.take_meta(), metadata.labels, metadata.annotations))
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AccountWire {
-    pub metadata: Metadata,
-    image_pull_secrets: Option<Vec<Reference>>,
-    automount_service_account_token: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reference {
-    kind: String,
-    name: String,
-}
-
-impl Trimmed for Account {
-    type Wire = AccountWire;
-
-    fn metadata(wire: &AccountWire) -> &Metadata {
-        &wire.metadata
-    }
-
-    fn trim(wire: AccountWire) -> Option<Self> {
-        let mut metadata = wire.metadata;
-        let ownership = metadata.take_ownership().map(Box::new);
-        metadata.annotations.set(LAST_APPLIED, None);
-        let secrets = wire.image_pull_secrets.unwrap_or_default();
-        let meta = metadata.take_meta();
-        let fields = Fields {
-            labels: metadata.labels,
-            annotations: metadata.annotations,
-            pull_secrets: secrets.iter().map(|secret| secret.name.clone()).collect(),
-            automount: wire.automount_service_account_token,
-            ownership,
-        };
-        Some(Self { meta, fields })
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct BindingWire {
-    metadata: Metadata,
-    #[serde(default)]
-    role_ref: Reference,
-    subjects: Option<Vec<Subject>>,
-}
-
-impl Trimmed for Binding {
-    type Wire = BindingWire;
-
-    fn metadata(wire: &BindingWire) -> &Metadata {
-        &wire.metadata
-    }
-
-    fn trim(BindingWire { mut metadata, role_ref, subjects }: BindingWire) -> Option<Self> {
-        if !metadata.name.starts_with(Self::NAME_PREFIX) {
-            return None;
-        }
-        let mut subjects = subjects.unwrap_or_default();
-        for subject in &mut subjects {
-            if subject.kind == "ServiceAccount" && subject.namespace.is_empty() {
-                subject.namespace.clone_from(&metadata.namespace);
-            }
-        }
-        let role = if role_ref.kind == "Role" { Role::Role } else { Role::ClusterRole };
-        Some(Self {
-            created_by_us: metadata.take_ownership().is_some_and(|record| record.created),
-            meta: metadata.take_meta(),
-            role: role(role_ref.name),
-            subjects,
-        })
     }
 
     fn meta(&self) -> &Meta {

@@ -1,13 +1,11 @@
 //! One call into a fresh instance, with every limit on.
 
-use super::bindings::sakeeper::policy::log;
 use super::limits::{CORE_INSTANCES, MEMORIES, TABLES};
 use super::runtime::describe;
-use super::{Limits, Module, Phase, PolicyError, Size, wit};
-use crate::model::text::printable;
-use std::fmt;
+use super::{Limits, Module, Phase, PolicyError, Size};
+use crate::model::printable;
 use std::sync::Arc;
-use wasmtime::{ResourceLimiter, Store, Trap};
+use wasmtime::{ResourceLimiter, Result, Store, Trap};
 
 /// What a call consumed.
 #[derive(Clone, Debug, Default)]
@@ -18,22 +16,18 @@ pub struct Usage {
     pub log: Vec<LogLine>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("{level}: {message}")]
 pub struct LogLine {
     pub level: &'static str,
     pub message: String,
 }
 
-impl fmt::Display for LogLine {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: {}", self.level, self.message)
-    }
-}
-
 /// The host's side of one instance.
-pub(super) struct Guest {
+pub struct Instance {
     limits: Arc<Limits>,
     phase: Phase,
+    called_for: Phase,
     usage: Usage,
     table_elements: usize,
 }
@@ -43,7 +37,7 @@ impl Module {
         &self,
         phase: Phase,
         fuel: u64,
-        function: impl FnOnce(&wit::Guest, &mut Store<Guest>) -> wasmtime::Result<T>,
+        function: impl FnOnce(&mut Store<Instance>) -> Result<T>,
     ) -> (Result<T, PolicyError>, Usage) {
         let limits = &self.runtime.limits;
         let output = match phase {
@@ -53,7 +47,9 @@ impl Module {
             }
             _ => limits.max_decision_size,
         };
-        let guest = Guest {
+        let fuel = fuel.min(limits.max_fuel);
+        let guest = Instance {
+            called_for: phase,
             limits: limits.clone(),
             phase: Phase::Instantiate,
             usage: Usage::default(),
@@ -62,11 +58,7 @@ impl Module {
         let mut store = Store::new(&self.runtime.engine, guest);
         store.limiter(|guest| guest);
         store.set_hostcall_fuel(output.0);
-        let result = store.set_fuel(fuel).and_then(|()| {
-            let instance = self.linked.instantiate(&mut store)?;
-            store.data_mut().phase = phase;
-            function(instance.sakeeper_policy_decide(), &mut store)
-        });
+        let result = store.set_fuel(fuel).and_then(|()| function(&mut store));
         let fuel_left = store.get_fuel().unwrap_or(0);
         let mut guest = store.into_data();
         guest.usage.fuel = fuel.saturating_sub(fuel_left);
@@ -74,7 +66,19 @@ impl Module {
     }
 }
 
-impl Guest {
+impl Instance {
+    pub fn started(&mut self) {
+        self.phase = self.called_for;
+    }
+
+    pub fn log(&mut self, level: &'static str, message: &str) -> Result<()> {
+        if self.usage.log.len() >= self.limits.max_log_lines {
+            return Err(PolicyError::LogFlood(self.phase, self.limits.max_log_lines).into());
+        }
+        self.usage.log.push(LogLine { level, message: printable(message) });
+        Ok(())
+    }
+
     fn blame(&self, error: &wasmtime::Error, output: Size) -> PolicyError {
         if let Some(limit) = error.downcast_ref::<PolicyError>() {
             return limit.clone();
@@ -112,31 +116,10 @@ fn is_out_of_resources(error: &wasmtime::Error) -> bool {
         || error.is::<std::io::Error>()
 }
 
-impl log::Host for Guest {
-    fn write(&mut self, level: log::Level, message: String) -> wasmtime::Result<()> {
-        if self.usage.log.len() >= self.limits.max_log_lines {
-            return Err(PolicyError::LogFlood(self.phase, self.limits.max_log_lines).into());
-        }
-        let level = match level {
-            log::Level::Debug => "debug",
-            log::Level::Info => "info",
-            log::Level::Warn => "warn",
-            log::Level::Error => "error",
-        };
-        self.usage.log.push(LogLine { level, message: printable(&message) });
-        Ok(())
-    }
-}
-
 // Growth is summed over all memories and tables, and past a limit it ends the call, because a
 // guest that is merely told "no" tends to crash with a less useful message.
-impl ResourceLimiter for Guest {
-    fn memory_growing(
-        &mut self,
-        from: usize,
-        to: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
+impl ResourceLimiter for Instance {
+    fn memory_growing(&mut self, from: usize, to: usize, _: Option<usize>) -> Result<bool> {
         let total = self.usage.memory.saturating_add(to.saturating_sub(from));
         if total > self.limits.max_memory.0 {
             return Err(PolicyError::OutOfMemory(self.phase, self.limits.max_memory).into());
@@ -145,17 +128,11 @@ impl ResourceLimiter for Guest {
         Ok(true)
     }
 
-    fn table_growing(
-        &mut self,
-        from: usize,
-        to: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
+    fn table_growing(&mut self, from: usize, to: usize, _: Option<usize>) -> Result<bool> {
         self.table_elements = self.table_elements.saturating_add(to.saturating_sub(from));
-        if self.table_elements > self.limits.max_table_elements as usize {
-            return Err(
-                PolicyError::TableTooLarge(self.phase, self.limits.max_table_elements).into()
-            );
+        let most = self.limits.max_table_elements;
+        if self.table_elements > most as usize {
+            return Err(PolicyError::TableTooLarge(self.phase, most).into());
         }
         Ok(true)
     }

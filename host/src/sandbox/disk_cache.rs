@@ -2,7 +2,7 @@
 //!
 //! wasmtime's own cache neither checks who may write to its folder nor what it reads back.
 
-use crate::model::text::{digest, short_hash};
+use crate::model::{digest, short_hash};
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};

@@ -1,5 +1,4 @@
 use super::{INTERFACE_VERSION, Size};
-use std::fmt;
 
 /// Why a policy could not be loaded or could not answer. All text in it is safe to print.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -73,21 +72,14 @@ impl PolicyError {
 }
 
 /// What the guest was doing.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
 pub enum Phase {
+    #[display("while starting")]
     Instantiate,
+    #[display("in configure")]
     Configure,
+    #[display("in describe")]
     Describe,
+    #[display("in evaluate")]
     Evaluate,
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Instantiate => "while starting",
-            Self::Configure => "in configure",
-            Self::Describe => "in describe",
-            Self::Evaluate => "in evaluate",
-        })
-    }
 }

@@ -1,34 +1,16 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// What a policy may use.
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Policy limits")]
+/// What a policy may use. Each field is a flag, which `--help` explains.
+#[derive(Clone, Debug)]
 pub struct Limits {
-    /// Largest module
-    #[arg(long, value_name = "SIZE", default_value_t = Self::DEFAULT.max_module_size)]
     pub max_module_size: Size,
-    /// Largest settings, as JSON
-    #[arg(long, value_name = "SIZE", default_value_t = Self::DEFAULT.max_settings_size)]
     pub max_settings_size: Size,
-    /// Most memory for one call
-    #[arg(long, value_name = "SIZE", default_value_t = Self::DEFAULT.max_memory)]
     pub max_memory: Size,
-    /// Largest decision for one namespace
-    #[arg(long, value_name = "SIZE", default_value_t = Self::DEFAULT.max_decision_size)]
     pub max_decision_size: Size,
-    /// Most accounts to create in one namespace
-    #[arg(long, value_name = "N", default_value_t = Self::DEFAULT.max_accounts)]
     pub max_accounts: usize,
-    /// Most fuel for one call; a unit is about one wasm instruction
-    #[arg(long, value_name = "N", default_value_t = Self::DEFAULT.max_fuel)]
     pub max_fuel: u64,
-    /// Most wasm table elements for one call
-    #[arg(long, value_name = "N", default_value_t = Self::DEFAULT.max_table_elements)]
-    #[arg(value_parser = clap::value_parser!(u32).range(..=i64::from(TABLE_SLOT)))]
     pub max_table_elements: u32,
-    /// Most log lines from one call
-    #[arg(long, value_name = "N", default_value_t = Self::DEFAULT.max_log_lines)]
     pub max_log_lines: usize,
 }
 
@@ -36,7 +18,7 @@ pub struct Limits {
 pub(super) const MEMORIES: u32 = 2;
 pub(super) const TABLES: u32 = 8;
 pub(super) const CORE_INSTANCES: u32 = 128;
-pub(super) const TABLE_SLOT: u32 = 1_000_000;
+pub const TABLE_SLOT: u32 = 1_000_000;
 
 impl Limits {
     pub const DEFAULT: Self = Self {

@@ -1,30 +1,31 @@
-//! Runs policies in wasmtime, and trusts nothing that they return.
+//! Runs policies in wasmtime, within limits.
 //!
 //! A [`Runtime`] compiles bytes into a [`Module`], which with settings becomes an [`Evaluator`].
 
+mod abi;
 mod call;
-mod componentize;
 mod disk_cache;
 mod engine_config;
 mod error;
-mod evaluator;
-mod guard;
+mod guest;
 mod limits;
 mod runtime;
 
+pub use crate::release_1::{AllowedRoles, Evaluation, Evaluator};
+pub use abi::INTERFACE_VERSION;
 pub use call::{LogLine, Usage};
-pub use componentize::componentize;
 pub use disk_cache::default_cache_dir;
 pub use error::{Phase, PolicyError};
-pub use evaluator::{Description, Evaluation, Evaluator};
-pub use guard::AllowedRoles;
+pub use guest::Description;
+pub(crate) use guest::Guest;
+pub(crate) use limits::TABLE_SLOT;
 pub use limits::{Limits, Size};
-pub use runtime::{INTERFACE_VERSION, Module, Runtime};
+pub use runtime::{Module, Runtime};
 
 /// The built-in policy, built from `policies/default` by `make generate`.
 pub const BUILTIN: &[u8] = include_bytes!("../../builtin.wasm");
 
-mod bindings {
-    wasmtime::component::bindgen!({ path: "../wit", world: "policy", imports: { default: trappable } });
+/// Wraps the core module that cargo builds into a component.
+pub fn componentize(core_module: &[u8]) -> anyhow::Result<Vec<u8>> {
+    wit_component::ComponentEncoder::default().validate(true).module(core_module)?.encode()
 }
-use bindings::exports::sakeeper::policy::decide as wit;

@@ -1,17 +1,14 @@
-use super::call::Guest;
+use super::abi::{self, Adapter};
 use super::disk_cache::DiskCache;
 use super::engine_config::engine_config;
 use super::limits::{CORE_INSTANCES, MEMORIES, TABLE_SLOT, TABLES};
-use super::{BUILTIN, Limits, PolicyError, bindings};
-use crate::model::text::{digest, printable};
+use super::{BUILTIN, Limits, PolicyError};
+use crate::model::{digest, printable};
 use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
-use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::component::Component;
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
-
-/// The version of `wit/policy.wit` that this host runs.
-pub const INTERFACE_VERSION: &str = "1.0.0";
 
 /// Calls that may run on other threads at once.
 const OFFLOADED_CALLS: u32 = 4;
@@ -21,15 +18,14 @@ const POOL_SLOTS: u32 = OFFLOADED_CALLS + 4;
 pub struct Runtime {
     pub(super) engine: Engine,
     pub(super) limits: Arc<Limits>,
-    linker: Linker<Guest>,
     cache: Option<DiskCache>,
     offloaded: Arc<Semaphore>,
 }
 
 /// A compiled policy, without settings.
 pub struct Module {
-    pub(super) runtime: Arc<Runtime>,
-    pub(super) linked: bindings::PolicyPre<Guest>,
+    pub(crate) runtime: Arc<Runtime>,
+    pub(super) adapter: Box<dyn Adapter>,
     pub digest: String,
     pub size: usize,
     pub imports: Vec<String>,
@@ -44,12 +40,9 @@ impl Runtime {
         let engine = Engine::new(config.clone().allocation_strategy(pool()))
             .or_else(|_| Engine::new(config.memory_reservation(limits.max_memory.0 as u64)))
             .map_err(host)?;
-        let mut linker = Linker::new(&engine);
-        bindings::Policy::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)
-            .map_err(host)?;
         let cache = cache_dir.and_then(DiskCache::open);
         let offloaded = Arc::new(Semaphore::new(OFFLOADED_CALLS as usize));
-        Ok(Arc::new(Self { engine, limits: Arc::new(limits), linker, cache, offloaded }))
+        Ok(Arc::new(Self { engine, limits: Arc::new(limits), cache, offloaded }))
     }
 
     pub fn limits(&self) -> &Limits {
@@ -70,19 +63,14 @@ impl Runtime {
         let digest = digest(bytes);
         let cached = (bytes == BUILTIN).then(|| precompiled_builtin(&self.engine)).flatten();
         let cached = cached.or_else(|| self.cache.as_ref()?.load(&self.engine, &digest));
-        let component = match cached {
-            Some(component) => component,
-            None => {
-                let component = Component::new(&self.engine, bytes)
-                    .map_err(|error| PolicyError::InvalidModule(describe(&error)))?;
-                self.cache.iter().for_each(|cache| cache.store(&component, &digest));
-                component
-            }
+        let compile = || {
+            let component = Component::new(&self.engine, bytes);
+            component.inspect(|new| self.cache.iter().for_each(|cache| cache.store(new, &digest)))
         };
-        let imports = self.check_interface(&component)?;
-        let linked = (self.linker.instantiate_pre(&component).and_then(bindings::PolicyPre::new))
-            .map_err(|error| PolicyError::NotAPolicy(describe(&error)))?;
-        Ok(Arc::new(Module { runtime: self.clone(), linked, digest, size: bytes.len(), imports }))
+        let component = cached.map_or_else(compile, Ok);
+        let component = component.map_err(|error| PolicyError::InvalidModule(describe(&error)))?;
+        let (adapter, imports) = abi::link(&component)?;
+        Ok(Arc::new(Module { runtime: self.clone(), adapter, digest, size: bytes.len(), imports }))
     }
 
     /// Runs guest calls on another thread, a few at a time, so that they stall nothing else.
@@ -97,23 +85,12 @@ impl Runtime {
         });
         task.await.map_err(|error| PolicyError::Host(error.to_string()))
     }
+}
 
-    /// Explains the usual mismatches better than the linker would, and returns the imports.
-    fn check_interface(&self, component: &Component) -> Result<Vec<String>, PolicyError> {
-        let shape = component.component_type();
-        let imports: Vec<String> =
-            shape.imports(&self.engine).map(|(name, _)| printable(name)).collect();
-        let exports = shape.exports(&self.engine).map(|(name, _)| printable(name));
-        for name in exports.chain(imports.iter().cloned()) {
-            let version = name.split_once('@').map_or("(no version)", |(_, version)| version);
-            if name.starts_with("sakeeper:policy/") && version != INTERFACE_VERSION {
-                return Err(PolicyError::UnsupportedVersion(version.to_owned()));
-            }
-        }
-        match imports.iter().find(|name| !name.starts_with("sakeeper:policy/log@")) {
-            Some(name) => Err(PolicyError::ForbiddenImport(name.clone())),
-            None => Ok(imports),
-        }
+impl Module {
+    /// The version of the WIT interface that it was built on.
+    pub fn interface_version(&self) -> &'static str {
+        self.adapter.version()
     }
 }
 

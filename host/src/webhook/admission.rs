@@ -1,18 +1,19 @@
 //! The three answers. None of them writes anything, so a dry run needs no special care, and
 //! whatever cannot be judged is allowed and left to the controller.
 
-use super::options::Protection;
-use super::review::{self, Answer, Request};
-use crate::cluster::{Client, Kind};
+use super::options::{Protection, WebhookOptions};
+use super::review::{self, Answer};
+use crate::cluster::{Caches, Client, Kind};
 use crate::document::Spec;
+use crate::engine::Outcome;
 use crate::http::{Handler, Reply, text};
-use crate::model::text::printable;
+use crate::kinds::account::fields;
+use crate::kinds::{Account, Action, Managed, ObjectId, Snapshot};
+use crate::metrics::Metrics;
 use crate::model::wire::{AccountWire, Trimmed};
-use crate::model::{Account, Decision, Namespace, Observed};
-use crate::plan::{fields, patch};
-use crate::source::Loader;
-use crate::swap::Serving;
-use crate::telemetry::metrics::METRICS;
+use crate::model::{Grants, Namespace, printable};
+use crate::modules::Modules;
+use crate::rollout::{ActivePolicy, configure};
 use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -28,12 +29,15 @@ const MODULE_LOOKUP: Duration = Duration::from_millis(700);
 
 pub struct Admission {
     pub client: Client,
-    pub serving: Arc<Serving>,
-    pub loader: Arc<Loader>,
+    pub active: Arc<ActivePolicy>,
+    pub grants: Arc<Grants>,
+    pub caches: Arc<Caches>,
+    pub modules: Arc<Modules>,
+    pub metrics: Arc<Metrics>,
     /// Who the API server says we are.
     pub user: String,
     pub policy_name: Option<String>,
-    pub protection: Protection,
+    pub options: WebhookOptions,
 }
 
 impl Handler for Admission {
@@ -42,13 +46,11 @@ impl Handler for Admission {
         let hook =
             [MUTATE, PROTECT, CHECK_POLICY].into_iter().find(|hook| Some(*hook) == last_segment);
         let Some(hook) = hook.filter(|_| request.method() == Method::POST) else {
-            return text(
-                StatusCode::NOT_FOUND,
-                "POST an AdmissionReview to /mutate, /protect or /check-policy",
-            );
+            let usage = "POST an AdmissionReview to /mutate, /protect or /check-policy";
+            return text(StatusCode::NOT_FOUND, usage);
         };
         let count = |result| {
-            METRICS.admissions.get_or_create(&[("webhook", hook), ("result", result)]).inc()
+            self.metrics.admissions.get_or_create(&[("webhook", hook), ("result", result)]).inc()
         };
         let request = match review::read(request.into_body()).await {
             Ok(request) => request,
@@ -57,51 +59,47 @@ impl Handler for Admission {
                 return *refusal;
             }
         };
+        let (new, old) = (json!(request.object), json!(request.old_object));
+        let namespace = request.namespace.as_deref().unwrap_or_default();
         let answer = match hook {
-            CHECK_POLICY => self.check_policy(&request).await,
-            _ if request.user_info.username == self.user => None,
-            MUTATE => self.mutate(&request).await,
-            _ => self.protect(&request).await,
+            CHECK_POLICY => self.check_policy(&old, &new).await,
+            _ if request.user_info.username.as_ref() == Some(&self.user) => None,
+            MUTATE => self.mutate(namespace, &new).await,
+            _ => self.protect(namespace, &old, &new).await,
         };
         let answer = answer.unwrap_or(Answer::Allow);
         count(answer.label());
-        answer.into_reply(&request.uid)
+        answer.into_reply(&request)
     }
 }
 
 impl Admission {
     /// Gives a new account the policy's fields and their record.
-    async fn mutate(&self, request: &Request) -> Option<Answer> {
-        let mut account = account_in(&request.object, &request.namespace)?;
+    async fn mutate(&self, namespace: &str, new: &Value) -> Option<Answer> {
+        let mut account = account_in(new, namespace)?;
         // A new object has no past with us, whatever was copied into it.
         account.fields.ownership = None;
-        let decision = self.decide(&request.namespace, &account).await?;
-        let granted = fields::grant(
-            &request.namespace,
-            &account.fields,
-            decision.account(&account.meta.name)?,
-        );
-        let merge = patch::merge_patch(&account.fields, &granted);
-        let operations = additions(&request.object, &merge, "");
-        (!operations.is_empty()).then_some(Answer::Amend(operations))
+        let (id, changes) = (ObjectId::of(&account), self.run(namespace, &account).await?.changes);
+        let Action::Update(_, merge) = changes.into_iter().find(|it| it.object == id)?.action
+        else {
+            return None;
+        };
+        let mut amended = new.clone();
+        json_patch::merge(&mut amended, &merge);
+        Some(Answer::Amend(json_patch::diff(new, &amended)))
     }
 
     /// Objects to the deletion of an account that we made, or a change to a field that we own.
-    async fn protect(&self, request: &Request) -> Option<Answer> {
-        let before = account_in(&request.old_object, &request.namespace)?;
-        let after = account_in(&request.object, &request.namespace);
-        let is_ours = if after.is_some() {
-            before.fields.ownership.is_some()
-        } else {
-            before.created_by_us()
-        };
+    async fn protect(&self, namespace: &str, old: &Value, new: &Value) -> Option<Answer> {
+        let before = account_in(old, namespace)?;
+        let after = account_in(new, namespace);
+        let is_ours = before.created_by_us() || (after.is_some() && before.is_marked());
         // Only an object with an owner can be garbage, whoever the collector runs as.
-        let may_be_garbage =
-            after.is_none() && request.old_object["metadata"]["ownerReferences"].is_array();
+        let may_be_garbage = after.is_none() && old["metadata"]["ownerReferences"].is_array();
         if !is_ours || may_be_garbage || before.meta.terminating {
             return None;
         }
-        let decision = self.decide(&request.namespace, &before).await?;
+        let decision = self.run(namespace, &before).await?.decision.ok()?;
         let wanted = decision.account(&before.meta.name)?;
         let what = match after {
             None => wanted.create.then(|| "wants".to_owned())?,
@@ -111,61 +109,49 @@ impl Admission {
             }
         };
         // The cache may not know yet that the namespace is being deleted.
-        self.live_namespace(&request.namespace).await?;
-        let module = self.serving.active()?.evaluator().description.name.clone();
+        self.live_namespace(namespace).await?;
+        let module = self.active.get()?.engine.policy.guest.description.name.clone();
         let policy = self.policy_name.as_ref().unwrap_or(&module);
         let reason =
             if wanted.reason.is_empty() { String::new() } else { format!(" ({})", wanted.reason) };
-        let message = printable(&format!(
-            "sakeeper's policy {policy} {what} ServiceAccount {}{reason}",
-            wanted.name
-        ));
-        Some(match self.protection {
+        let account = ObjectId::of(&before);
+        let message = printable(&format!("sakeeper's policy {policy} {what} {account}{reason}"));
+        Some(match self.options.protection {
             Protection::Warn => Answer::Warn(format!("{message}, and will put it back")),
             Protection::Deny => Answer::Deny(format!("{message}; change the policy instead")),
         })
     }
 
     /// Refuses a spec that is sure to be refused.
-    async fn check_policy(&self, request: &Request) -> Option<Answer> {
-        let is_ours =
-            request.object["metadata"]["name"].as_str() == Some(self.policy_name.as_ref()?);
-        if !is_ours || request.object["spec"] == request.old_object["spec"] {
+    async fn check_policy(&self, old: &Value, new: &Value) -> Option<Answer> {
+        let is_ours = new["metadata"]["name"].as_str() == Some(self.policy_name.as_ref()?);
+        if !is_ours || new["spec"] == old["spec"] {
             return None;
         }
-        let spec = match Spec::of_resource(&request.object) {
+        let spec = match Spec::of_resource(new) {
             Ok(spec) => spec,
             Err(problem) => return Some(Answer::Deny(printable(&problem))),
         };
-        let Ok(Some(module)) =
-            tokio::time::timeout(MODULE_LOOKUP, self.loader.loaded(&spec.module)).await
-        else {
-            let module = printable(&spec.module.to_string());
-            return Some(Answer::Warn(format!(
-                "{module} is not loaded yet; the status will give the verdict"
-            )));
+        let lookup = self.modules.get_if_compiled(&spec.module);
+        let Ok(Some(module)) = tokio::time::timeout(MODULE_LOOKUP, lookup).await else {
+            let text = "is not loaded yet; the status will give the verdict";
+            return Some(Answer::Warn(printable(&format!("{} {text}", spec.module))));
         };
-        let error = self.loader.configure(module, spec.settings.into()).await.err()?;
+        let error = configure(module, spec).await.err()?;
         error.is_guest_fault().then(|| Answer::Deny(error.to_string()))
     }
 
-    /// The policy's decision for the namespace, with this account in it.
-    async fn decide(&self, name: &str, account: &Account) -> Option<Decision> {
-        let (policy, caches) = (self.serving.active()?, &self.serving.caches);
-        if !caches.listed.is_empty() && !caches.listed.contains(name) {
-            return None;
-        }
-        let mut observed = match caches.observe(name) {
-            Some(observed) => observed,
-            None => Observed {
-                namespace: self.live_namespace(name).await?,
-                accounts: Vec::new(),
-                bindings: Vec::new(),
-            },
+    /// Runs the engine on the namespace, with this account in it.
+    async fn run(&self, name: &str, account: &Account) -> Option<Outcome> {
+        let policy = self.active.get().filter(|_| self.grants.covers(name))?;
+        let snapshot = match self.caches.snapshot(name) {
+            Some(snapshot) => snapshot,
+            None => Snapshot::new(self.live_namespace(name).await?),
         };
-        observed.accounts.retain(|cached| cached.meta.name != account.meta.name);
-        observed.accounts.push(Arc::new(account.clone()));
-        policy.evaluator().decide(&observed.namespace, &observed.existing()).await.ok()
+        let mut accounts = snapshot.all::<Account>().to_vec();
+        accounts.retain(|cached| cached.meta.name != account.meta.name);
+        accounts.push(Arc::new(account.clone()));
+        Some(policy.run(&snapshot.with(accounts), None).await)
     }
 
     /// `None` if it is gone, going, or cannot be read.
@@ -180,18 +166,4 @@ fn account_in(object: &Value, namespace: &str) -> Option<Account> {
     let mut wire = AccountWire::deserialize(object).ok()?;
     namespace.clone_into(&mut wire.metadata.namespace);
     Account::trim(wire).filter(|account| !account.meta.name.is_empty() && !namespace.is_empty())
-}
-
-/// A merge patch that only adds, as the JSON patch that admission requires.
-fn additions(object: &Value, merge: &Value, path: &str) -> Vec<Value> {
-    let changes = merge.as_object().into_iter().flatten();
-    let operations = changes.flat_map(|(key, value)| {
-        let path = format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
-        if value.is_object() && object[key].is_object() {
-            additions(&object[key], value, &path)
-        } else {
-            vec![json!({"op": "add", "path": path, "value": value})]
-        }
-    });
-    operations.collect()
 }

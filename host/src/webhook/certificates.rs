@@ -4,14 +4,15 @@
 //! the previous. At a renewal, replicas therefore switch to one that is already trusted.
 
 use crate::cluster::{Store, Target};
-use crate::model::wire::Whole;
+use crate::model::Whole;
 use anyhow::anyhow;
 use base64::prelude::*;
+use k8s_openapi::ByteString;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -34,24 +35,19 @@ impl SharedSecret {
     }
 
     /// The data that the Secret should have instead, if it is due, damaged or for another host.
-    pub fn renewal(&self) -> anyhow::Result<Option<Value>> {
+    pub fn renewal(&self) -> anyhow::Result<Option<BTreeMap<String, ByteString>>> {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         let number =
             |key| String::from_utf8(self.field(key)?).ok()?.parse().ok().map(Duration::from_secs);
         let is_for_us = self.field("host").is_some_and(|host| host == self.host.as_bytes());
         let is_before = |key| is_for_us && number(key).is_some_and(|time| now < time);
         let (current, next) = (self.pair("tls"), self.pair("next"));
-        if is_before("renew-at")
-            && current.is_some()
-            && next.is_some()
-            && self.field("ca.crt").is_some()
-        {
+        let is_whole = current.is_some() && next.is_some() && self.field("ca.crt").is_some();
+        if is_whole && is_before("renew-at") {
             return Ok(None);
         }
-        let promoted = match next.filter(|_| is_before("next-usable-until")) {
-            Some(next) => next,
-            None => self.issue()?,
-        };
+        let promoted = next.filter(|_| is_before("next-usable-until"));
+        let promoted = promoted.map_or_else(|| self.issue(), Ok)?;
         let ([certificate, key], [next_certificate, next_key]) = (promoted, self.issue()?);
         let previous = current.map(|[certificate, _]| certificate).unwrap_or_default();
         let after = |periods: u32| (now + self.period * periods).as_secs().to_string().into_bytes();
@@ -65,10 +61,7 @@ impl SharedSecret {
             ("renew-at", after(1)),
             ("next-usable-until", after(2)),
         ];
-        let encoded = data
-            .into_iter()
-            .map(|(key, bytes)| (key.to_owned(), json!(BASE64_STANDARD.encode(bytes))));
-        Ok(Some(Map::from_iter(encoded).into()))
+        Ok(Some(data.map(|(key, bytes)| (key.to_owned(), ByteString(bytes))).into()))
     }
 
     /// Valid for two periods of waiting, one of serving and one to spare, with a day for skew.
@@ -95,10 +88,8 @@ impl SharedSecret {
 /// Fails unless the key is the certificate's. The errors quote nothing from the key.
 pub fn certified(chain: &[u8], key: &[u8]) -> anyhow::Result<Arc<CertifiedKey>> {
     let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain).collect();
-    let chain = chain
-        .ok()
-        .filter(|chain| !chain.is_empty())
-        .ok_or(anyhow!("there is no certificate in PEM"))?;
+    let chain = chain.unwrap_or_default();
+    anyhow::ensure!(!chain.is_empty(), "there is no certificate in PEM");
     let key = PrivateKeyDer::from_pem_slice(key)
         .map_err(|_| anyhow!("there is no private key in PEM"))?;
     Ok(Arc::new(CertifiedKey::from_der(chain, key, &default_provider())?))

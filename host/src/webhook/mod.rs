@@ -1,4 +1,4 @@
-//! The admission webhook: the controller's evaluator and planner, applied as objects arrive.
+//! The admission webhook: the controller's engine, applied as objects arrive.
 
 mod admission;
 mod certificates;
@@ -7,80 +7,58 @@ mod registration;
 mod review;
 mod tls;
 
-pub use options::WebhookOptions;
+pub use options::{Protection, WebhookOptions};
+pub use registration::Registrar;
+pub use tls::Identity;
 
-use crate::cluster::{Connection, Kind, Watches, Write};
-use crate::controller::Controller;
-use crate::source::Loader;
-use crate::swap::Serving;
+use crate::cluster::{ApiError, Kind, Watches};
+use crate::modules::Modules;
+use crate::rollout::Rollout;
 use admission::Admission;
 use anyhow::Context;
-use registration::Registrar;
-use serde_json::{Value, json};
+use k8s_openapi::api::admissionregistration::v1 as api;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use std::sync::Arc;
-use tls::Identity;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-/// What the webhook shares with the rest of the process.
-pub struct Surroundings<'a> {
-    pub connection: &'a Connection,
-    pub watches: &'a Watches,
-    pub serving: Arc<Serving>,
-    pub loader: Arc<Loader>,
-    /// The ServiceAccountPolicy being followed, if any.
-    pub policy_name: Option<String>,
-}
-
-pub struct Webhook {
-    /// What only the leader does: it registers the webhook and renews its certificate.
-    pub registrar: Arc<dyn Controller>,
-    pub identity: Arc<Identity>,
-}
-
-/// Starts serving, as every replica does. `None` if the webhook is off.
+/// Starts serving, as every replica does, and returns the leader's part. `None` if it is off.
 pub async fn start(
     options: &WebhookOptions,
-    around: Surroundings<'_>,
+    Rollout { active, grants, caches, .. }: &Rollout,
+    modules: &Arc<Modules>,
+    watches: &Watches,
+    policy_name: Option<String>,
     background: &mut JoinSet<()>,
-) -> anyhow::Result<Option<Webhook>> {
+) -> anyhow::Result<Option<Registrar>> {
     let Some(address) = options.address else { return Ok(None) };
-    let Surroundings { connection, watches, serving, loader, policy_name } = around;
-    let endpoint = options.endpoint()?;
-    let client = connection.urgent_client("webhook", options.timeout)?;
-    let patient = connection.client("webhook")?;
-    let review: Value = patient.write(&Kind::SELF_REVIEW.all(), Write::Create(&json!({}))).await?;
-    let user = review["status"]["userInfo"]["username"].as_str().unwrap_or_default().to_owned();
+    let (endpoint, cluster) = (options.endpoint()?, &modules.cluster);
+    let client = cluster.client_for("webhook").await?;
+    let review = client.api().create(&Default::default(), &SelfSubjectReview::default()).await;
+    let status = review.map_err(ApiError::from)?.status;
+    let user = status.and_then(|status| status.user_info?.username).unwrap_or_default();
 
-    let identity = Identity::start(options, &endpoint, connection, watches).await?;
+    let identity = Identity::start(options, &endpoint, &client, watches).await?;
     let listener = TcpListener::bind(address).await;
     let listener = listener
         .context(format!("cannot listen on {address}; choose another --webhook-address"))?;
     tracing::info!("serving the webhook on https://{}", listener.local_addr()?);
-    let admission = Admission {
-        client,
-        serving: serving.clone(),
-        loader,
-        user: user.clone(),
-        policy_name: policy_name.clone(),
-        protection: options.protection,
-    };
-    background.spawn(crate::http::serve(listener, Some(identity.acceptor()?), Arc::new(admission)));
+    let admission = Arc::new(Admission {
+        client: cluster.urgent_client("webhook", options.timeout).await?,
+        active: active.clone(),
+        grants: grants.clone(),
+        caches: caches.clone(),
+        modules: modules.clone(),
+        metrics: cluster.metrics.clone(),
+        user,
+        policy_name,
+        options: options.clone(),
+    });
+    background.spawn(crate::http::serve(listener, Some(identity.acceptor()?), admission.clone()));
     background.spawn(identity.clone().follow());
 
     let named = |kind: Kind| watches.start(vec![kind.all().named(&options.name).into()]);
-    let (mutating, validating) =
-        tokio::try_join!(named(Kind::MUTATING_WEBHOOKS), named(Kind::VALIDATING_WEBHOOKS))?;
-    let registrar = Arc::new(Registrar {
-        client: patient,
-        options: options.clone(),
-        endpoint,
-        serving,
-        identity: identity.clone(),
-        user,
-        policy_name,
-        mutating,
-        validating,
-    });
-    Ok(Some(Webhook { registrar, identity }))
+    let mutating = named(Kind::of::<api::MutatingWebhookConfiguration>()).await?;
+    let validating = named(Kind::of::<api::ValidatingWebhookConfiguration>()).await?;
+    Ok(Some(Registrar { client, admission, endpoint, identity, mutating, validating }))
 }

@@ -1,18 +1,20 @@
 //! Keeps the webhook configurations in step with the policy's scope and the certificate.
 
-use super::admission::{CHECK_POLICY, MUTATE, PROTECT};
-use super::options::{Endpoint, WebhookOptions};
+use super::admission::{Admission, CHECK_POLICY, MUTATE, PROTECT};
+use super::options::Endpoint;
 use super::tls::Identity;
-use crate::cluster::{ApiError, Client, Kind, Store, Target, Write};
-use crate::controller::{Controller, Standing, Term};
-use crate::model::NAME_LABEL;
-use crate::model::wire::Whole;
+use crate::cluster::{ApiError, Client, Kind, Store};
+use crate::controller::Leadership;
+use crate::model::{NAME_LABEL, Whole};
 use crate::pacer::backoff;
-use crate::swap::Serving;
-use base64::prelude::*;
-use futures::future::BoxFuture;
+use anyhow::Result;
+use k8s_openapi::api::admissionregistration::v1 as api;
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use serde_json::{Value, json};
+use kube::api::{Api, Patch};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{from_value, json};
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::sleep;
@@ -22,27 +24,19 @@ const MOST_SELECTORS: usize = 16;
 const RECHECK: Duration = Duration::from_secs(1);
 
 pub struct Registrar {
-    pub client: Client,
-    pub options: WebhookOptions,
-    pub endpoint: Endpoint,
-    pub serving: Arc<Serving>,
+    pub(super) client: Client,
+    pub(super) admission: Arc<Admission>,
+    pub(super) endpoint: Endpoint,
     pub identity: Arc<Identity>,
-    pub user: String,
-    pub policy_name: Option<String>,
-    pub mutating: Arc<Store<Whole>>,
-    pub validating: Arc<Store<Whole>>,
-}
-
-impl Controller for Registrar {
-    fn run(self: Arc<Self>, term: Term) -> BoxFuture<'static, anyhow::Result<Standing>> {
-        let client = self.client.fenced(term.fence.clone());
-        term.while_it_lasts(self.keep_current(client))
-    }
+    pub(super) mutating: Arc<Store<Whole>>,
+    pub(super) validating: Arc<Store<Whole>>,
 }
 
 impl Registrar {
-    async fn keep_current(self: Arc<Self>, client: Client) {
-        let (mut swaps, mut bundles) = (self.serving.swaps(), self.identity.bundle.subscribe());
+    pub async fn keep_current(&self, leadership: &Leadership) {
+        let client = self.client.fenced(leadership.fence.clone());
+        let mut swaps = self.admission.active.changes.subscribe();
+        let mut bundles = self.identity.bundle.subscribe();
         let mut failures = 0;
         loop {
             if let Err(error) = self.register(&client).await {
@@ -60,48 +54,45 @@ impl Registrar {
         }
     }
 
-    async fn register(&self, client: &Client) -> anyhow::Result<()> {
+    async fn register(&self, client: &Client) -> Result<()> {
+        let Admission { options, user, policy_name, .. } = &*self.admission;
         if let Some(secret) = self.identity.secret()
             && let Some(data) = secret.renewal()?
         {
-            ensure_field(client, &secret.store, &secret.target, "data", data).await?;
+            let within = secret.target.namespace.as_deref().unwrap_or_default();
+            let (api, name) = (client.api_in::<Secret>(within), format!("{}-tls", options.name));
+            ensure(api, &name, &secret.store, |stored| stored.data = Some(data)).await?;
             self.identity.reload()?;
         }
-        let bundle = BASE64_STANDARD.encode(&*self.identity.bundle.borrow());
-        let selectors = self.selectors();
-        let for_accounts = |path: &str, operations: &[&str]| -> Vec<Value> {
-            let rule = rule("", "v1", "serviceaccounts", operations);
-            let not_us = format!("request.userInfo.username != {}", json!(self.user));
-            let hooks = selectors.iter().enumerate();
-            hooks
-                .map(|(n, selector)| self.hook(path, n, &bundle, &rule, selector, &not_us))
-                .collect()
+        let not_us = format!("request.userInfo.username != {}", json!(user));
+        let for_accounts = |path, operations: &[&str]| -> Vec<_> {
+            let rule = rule(["", "v1", "serviceaccounts"], operations);
+            let selectors = self.selectors().into_iter().enumerate();
+            selectors.map(|(n, selector)| self.hook(path, n, &rule, selector, &not_us)).collect()
         };
-        let mut mutating = for_accounts(MUTATE, &["CREATE"]);
-        mutating.iter_mut().for_each(|hook| hook["reinvocationPolicy"] = json!("Never"));
+        // A mutating webhook has the same fields, and one more.
+        let mut mutating: Vec<api::MutatingWebhook> =
+            from_value(json!(for_accounts(MUTATE, &["CREATE"])))?;
+        mutating.iter_mut().for_each(|hook| hook.reinvocation_policy = Some("Never".into()));
         let mut validating = for_accounts(PROTECT, &["UPDATE", "DELETE"]);
-        validating.extend(self.policy_name.iter().map(|name| {
+        validating.extend(policy_name.iter().map(|name| {
             let rule =
-                rule("sakeeper.dev", "v1alpha1", Kind::POLICY.resource, &["CREATE", "UPDATE"]);
+                rule(["sakeeper.dev", "v1alpha1", Kind::POLICY.resource], &["CREATE", "UPDATE"]);
             let ours = format!("object.metadata.name == {}", json!(name));
-            self.hook(CHECK_POLICY, 0, &bundle, &rule, &LabelSelector::default(), &ours)
+            self.hook(CHECK_POLICY, 0, &rule, LabelSelector::default(), &ours)
         }));
-        for (kind, store, hooks) in [
-            (Kind::MUTATING_WEBHOOKS, &self.mutating, mutating),
-            (Kind::VALIDATING_WEBHOOKS, &self.validating, validating),
-        ] {
-            // The API server stores an empty list as no field.
-            let hooks = if hooks.is_empty() { Value::Null } else { hooks.into() };
-            ensure_field(client, store, &kind.all().named(&self.options.name), "webhooks", hooks)
-                .await?;
-        }
-        Ok(())
+        let edit =
+            |it: &mut api::MutatingWebhookConfiguration| it.webhooks = unless_empty(mutating);
+        ensure(client.api(), &options.name, &self.mutating, edit).await?;
+        let edit =
+            |it: &mut api::ValidatingWebhookConfiguration| it.webhooks = unless_empty(validating);
+        ensure(client.api(), &options.name, &self.validating, edit).await
     }
 
     /// What the guest describes, narrowed to `--namespaces`. None until there is a policy.
     fn selectors(&self) -> Vec<LabelSelector> {
-        let Some(active) = self.serving.active() else { return Vec::new() };
-        let mut selectors = match &active.evaluator().description.scope {
+        let Some(active) = self.admission.active.get() else { return Vec::new() };
+        let mut selectors = match &active.engine.policy.guest.description.scope {
             Some(scope)
                 if scope.len() <= MOST_SELECTORS && !scope.contains(&LabelSelector::default()) =>
             {
@@ -109,12 +100,12 @@ impl Registrar {
             }
             _ => vec![LabelSelector::default()],
         };
-        let listed = &self.serving.caches.listed;
+        let listed = &self.admission.grants.namespaces;
         for selector in selectors.iter_mut().filter(|_| !listed.is_empty()) {
             selector.match_expressions.get_or_insert_default().push(LabelSelectorRequirement {
                 key: NAME_LABEL.to_owned(),
                 operator: "In".to_owned(),
-                values: Some(listed.iter().cloned().collect()),
+                values: Some(listed.clone()),
             });
         }
         selectors
@@ -125,69 +116,67 @@ impl Registrar {
         &self,
         path: &str,
         number: usize,
-        bundle: &str,
-        rule: &Value,
-        selector: &LabelSelector,
+        rule: &api::RuleWithOperations,
+        selector: LabelSelector,
         condition: &str,
-    ) -> Value {
-        json!({
-            "name": format!("{path}-{number}.sakeeper.dev"),
-            "clientConfig": self.endpoint.client_config(path, bundle),
-            "rules": [rule],
-            "namespaceSelector": selector,
-            "objectSelector": {},
-            "matchConditions": [{"name": "concerns-us", "expression": condition}],
-            "matchPolicy": "Equivalent",
-            "failurePolicy": "Ignore",
-            "timeoutSeconds": self.options.timeout.as_secs(),
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
-        })
+    ) -> api::ValidatingWebhook {
+        let condition =
+            api::MatchCondition { name: "concerns-us".into(), expression: condition.into() };
+        api::ValidatingWebhook {
+            name: format!("{path}-{number}.sakeeper.dev"),
+            client_config: self.endpoint.client_config(path, self.identity.bundle.borrow().clone()),
+            rules: Some(vec![rule.clone()]),
+            namespace_selector: Some(selector),
+            object_selector: Some(LabelSelector::default()),
+            match_conditions: Some(vec![condition]),
+            match_policy: Some("Equivalent".into()),
+            failure_policy: Some("Ignore".into()),
+            timeout_seconds: self.admission.options.timeout.as_secs().try_into().ok(),
+            side_effects: "None".into(),
+            admission_review_versions: vec!["v1".into()],
+        }
     }
 }
 
-fn rule(group: &str, version: &str, resource: &str, operations: &[&str]) -> Value {
-    json!({"apiGroups": [group], "apiVersions": [version], "resources": [resource], "operations": operations, "scope": "*"})
+fn rule(resource: [&str; 3], operations: &[&str]) -> api::RuleWithOperations {
+    let [api_groups, api_versions, resources] = resource.map(|part| Some(vec![part.to_owned()]));
+    let (operations, scope) =
+        (Some(operations.iter().map(|&it| it.into()).collect()), Some("*".into()));
+    api::RuleWithOperations { api_groups, api_versions, resources, operations, scope }
 }
 
-/// Gives one field of an object a value, and creates the object if there is none.
-async fn ensure_field(
-    client: &Client,
+/// The API server stores an empty list as no field.
+fn unless_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
+    (!list.is_empty()).then_some(list)
+}
+
+/// Writes the edit if it changes the cached object, and creates the object if there is none.
+async fn ensure<K>(
+    api: Api<K>,
+    name: &str,
     store: &Store<Whole>,
-    target: &Target,
-    field: &str,
-    value: Value,
-) -> Result<(), ApiError> {
-    let written = match store.only() {
-        Some(object) if covers(&object.json[field], &value) => return Ok(()),
-        Some(object) => {
-            let patch = json!({"metadata": {"resourceVersion": object.meta.version.to_string()}, field: value});
-            client.write(target, Write::MergePatch(&patch)).await?
+    edit: impl FnOnce(&mut K),
+) -> Result<()>
+where
+    K: kube::Resource<DynamicType = ()> + Clone + Debug + Default + Serialize + DeserializeOwned,
+{
+    let stored = store.only().map(|stored| K::deserialize(&stored.json)).transpose()?;
+    let mut wanted = stored.clone().unwrap_or_default();
+    wanted.meta_mut().name = Some(name.to_owned());
+    edit(&mut wanted);
+    let written = match stored.map(|stored| json!(stored)) {
+        Some(stored) if stored == json!(wanted) => return Ok(()),
+        // A patch, because that is the right that the chart grants.
+        Some(stored) => {
+            let mut patch = json!(wanted);
+            patch["metadata"] = json!({"resourceVersion": wanted.meta().resource_version});
+            // A field that the edit removed becomes null.
+            stored.as_object().into_iter().flatten().for_each(|(key, _)| _ = &mut patch[key]);
+            api.patch(name, &Default::default(), &Patch::Merge(patch)).await
         }
-        None => {
-            client
-                .write(
-                    target,
-                    Write::Create(&json!({"metadata": {"name": target.name}, field: value})),
-                )
-                .await?
-        }
+        None => api.create(&Default::default(), &wanted).await,
     };
-    store.learn(written);
-    tracing::info!("wrote {target}");
+    store.learn(from_value(json!(written.map_err(ApiError::from)?))?);
+    tracing::info!("wrote {} {name:?}", K::plural(&()));
     Ok(())
-}
-
-/// Equal, but for keys that only the server's copy has: a later version may default more.
-fn covers(found: &Value, wanted: &Value) -> bool {
-    match (found, wanted) {
-        (Value::Array(found), Value::Array(wanted)) => {
-            found.len() == wanted.len()
-                && found.iter().zip(wanted).all(|(found, wanted)| covers(found, wanted))
-        }
-        (Value::Object(found), Value::Object(wanted)) => {
-            wanted.iter().all(|(key, value)| found.get(key) == Some(value))
-        }
-        _ => found == wanted,
-    }
 }

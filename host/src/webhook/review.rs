@@ -1,10 +1,11 @@
 //! AdmissionReviews over HTTP.
 
 use crate::http::{Reply, reply, text};
-use base64::prelude::*;
 use http::StatusCode;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
+use kube::core::DynamicObject;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -13,60 +14,40 @@ use std::time::Duration;
 const LARGEST_BODY: usize = 4 << 20;
 const SLOWEST_BODY: Duration = Duration::from_secs(2);
 
-#[derive(Deserialize)]
-struct Review {
-    request: Request,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Request {
-    pub uid: String,
-    #[serde(default)]
-    pub namespace: String,
-    #[serde(default)]
-    pub user_info: User,
-    /// Null in a deletion.
-    #[serde(default)]
-    pub object: Value,
-    /// Null in a creation.
-    #[serde(default)]
-    pub old_object: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct User {
-    pub username: String,
-}
+pub type Request = AdmissionRequest<DynamicObject>;
 
 pub enum Answer {
     Allow,
-    /// A JSON patch.
-    Amend(Vec<Value>),
+    Amend(json_patch::Patch),
     Warn(String),
     Deny(String),
 }
 
-/// Reads a review, or gives the reply that refuses it.
+/// Reads a review, or gives the reply for one that cannot be read.
 pub async fn read(body: Incoming) -> Result<Request, Box<Reply>> {
     let refuse = |status, why: &str| Box::new(text(status, why));
     let too_large = || refuse(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 4 MiB");
     if body.size_hint().lower() > LARGEST_BODY as u64 {
         return Err(too_large());
     }
-    let bytes = match tokio::time::timeout(SLOWEST_BODY, Limited::new(body, LARGEST_BODY).collect())
-        .await
-    {
+    let collected = Limited::new(body, LARGEST_BODY).collect();
+    let bytes = match tokio::time::timeout(SLOWEST_BODY, collected).await {
         Ok(Ok(body)) => body.to_bytes(),
         Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
         Ok(Err(_)) => return Err(refuse(StatusCode::BAD_REQUEST, "the body was cut short")),
         Err(_) => return Err(refuse(StatusCode::REQUEST_TIMEOUT, "the body is too slow")),
     };
-    let review = serde_json::from_slice::<Review>(&bytes);
-    Ok(review
-        .map_err(|_| refuse(StatusCode::BAD_REQUEST, "the body is not an AdmissionReview"))?
-        .request)
+    let review: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    let request = AdmissionReview::deserialize(&review).ok().and_then(|it| it.try_into().ok());
+    request.ok_or_else(|| match review["request"]["uid"].as_str() {
+        // The type has no place for an answer to what it cannot hold, and that must be allowed.
+        Some(uid) => {
+            let response = json!({"uid": uid, "allowed": true});
+            let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+            Box::new(reply(StatusCode::OK, "application/json", review.to_string()))
+        }
+        None => refuse(StatusCode::BAD_REQUEST, "the body is not an AdmissionReview"),
+    })
 }
 
 impl Answer {
@@ -79,18 +60,17 @@ impl Answer {
         }
     }
 
-    pub fn into_reply(self, uid: &str) -> Reply {
-        let mut response = json!({"uid": uid, "allowed": !matches!(self, Self::Deny(_))});
+    pub fn into_reply(self, request: &Request) -> Reply {
+        let mut response = AdmissionResponse::from(request);
         match self {
             Self::Allow => {}
-            Self::Amend(patch) => {
-                response["patchType"] = json!("JSONPatch");
-                response["patch"] = json!(BASE64_STANDARD.encode(json!(patch).to_string()));
+            Self::Amend(patch) => response = response.clone().with_patch(patch).unwrap_or(response),
+            Self::Warn(message) => response.warnings = Some(vec![message]),
+            Self::Deny(message) => {
+                response = response.deny(message);
+                response.result.code = 403;
             }
-            Self::Warn(message) => response["warnings"] = json!([message]),
-            Self::Deny(message) => response["status"] = json!({"code": 403, "message": message}),
         }
-        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-        reply(StatusCode::OK, "application/json", review.to_string())
+        reply(StatusCode::OK, "application/json", json!(response.into_review()).to_string())
     }
 }

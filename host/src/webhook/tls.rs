@@ -2,14 +2,13 @@
 
 use super::certificates::{self, SharedSecret};
 use super::options::{Endpoint, WebhookOptions};
-use crate::cluster::{Connection, Kind, Watches};
-use crate::source::FileWatch;
-use anyhow::{Context, ensure};
+use crate::cluster::{Client, Kind, Watches};
+use crate::controller::tokens::check_authority;
+use crate::file_watch::FileWatch;
+use anyhow::Context;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use std::path::PathBuf;
@@ -43,7 +42,7 @@ impl Identity {
     pub(super) async fn start(
         options: &WebhookOptions,
         endpoint: &Endpoint,
-        connection: &Connection,
+        client: &Client,
         watches: &Watches,
     ) -> anyhow::Result<Arc<Self>> {
         let source = match options.cert_file.clone().zip(options.key_file.clone()) {
@@ -53,7 +52,7 @@ impl Identity {
             None => {
                 let namespace = match endpoint {
                     Endpoint::Service { namespace, .. } => namespace,
-                    Endpoint::Url(_) => connection.namespace(),
+                    Endpoint::Url(_) => &client.config().default_namespace,
                 };
                 let target = Kind::SECRET.within(namespace).named(&format!("{}-tls", options.name));
                 let store = watches.start(vec![target.clone().into()]).await?;
@@ -124,10 +123,8 @@ impl Identity {
                 let [chain, key, bundle] = files.each_ref().map(|file| {
                     std::fs::read(file).context(format!("cannot read {}", file.display()))
                 });
-                (
-                    [chain?, key?, bundle?],
-                    format!("{} with {}", files[0].display(), files[1].display()),
-                )
+                let origin = format!("{} with {}", files[0].display(), files[1].display());
+                ([chain?, key?, bundle?], origin)
             }
             Source::Secret(secret) => match secret.material() {
                 Some(material) => (material, secret.target.to_string()),
@@ -137,15 +134,7 @@ impl Identity {
         let [chain, key, bundle] = material;
         let certified =
             certificates::certified(&chain, &key).context(format!("cannot use {origin}"))?;
-        ensure!(
-            CertificateDer::from_pem_slice(&bundle).is_ok(),
-            "the CA for {origin} has no certificate"
-        );
-        // The bundle is published in the webhook configurations.
-        ensure!(
-            PrivateKeyDer::from_pem_slice(&bundle).is_err(),
-            "the CA for {origin} has a private key in it"
-        );
+        check_authority(&bundle).context(format!("the CA for {origin}"))?;
         let before = self.presented.0.lock().replace(certified.clone());
         if before.is_none_or(|before| before.cert != certified.cert) {
             tracing::info!("the webhook has a new certificate from {origin}");

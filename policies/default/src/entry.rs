@@ -8,8 +8,6 @@ use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 
-const WILDCARDS: [char; 2] = ['*', '?'];
-
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -38,8 +36,8 @@ impl Entry {
     pub fn target(&self, namespace: &Namespace) -> Result<Target, String> {
         let name = self.name.render(namespace, "")?;
         // Only the policy's author may write a wildcard; one from a namespace is a bad name.
-        let wildcards = |text: &str| text.matches(WILDCARDS).count();
-        if name.contains(WILDCARDS) && wildcards(&name) == wildcards(&self.name.sample("")) {
+        let wildcards = |text: &str| text.matches(Glob::WILDCARDS).count();
+        if name.contains(Glob::WILDCARDS) && wildcards(&name) == wildcards(&self.name.sample("")) {
             return Ok(Target::Pattern(Glob::new(name)));
         }
         names::check_object_name(&name)?;
@@ -79,7 +77,7 @@ impl Entry {
         if self.name.uses_account_name() {
             return Err("name: it cannot read account.name, which is itself".to_owned());
         }
-        names::check_object_name(&self.name.sample("x").replace(WILDCARDS, "x"))
+        names::check_object_name(&self.name.sample("x").replace(Glob::WILDCARDS, "x"))
             .map_err(at("name"))?;
         for (key, value) in &self.labels {
             names::check_label_key(key).map_err(at("labels"))?;

@@ -70,13 +70,7 @@ fn explain_gives_the_guests_reasons() {
 fn plan_and_a_single_pass_show_progress_on_a_terminal_only() {
     let plane = Plane::start();
     plane.create_namespaces("n", 20, "");
-    let on_terminal = |arguments: &str| {
-        let wrapped = plane.files.command(arguments);
-        let mut python = sakeeper_tests::tools::tool("python3");
-        python.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).env("TERM", "xterm");
-        python.envs(wrapped.get_envs().filter_map(|(key, value)| Some((key, value?))));
-        Outcome::of(python.arg(wrapped.get_program()).args(wrapped.get_args()), b"")
-    };
+    let on_terminal = |arguments: &str| plane.files.run_on_terminal(arguments, "");
     on_terminal("plan").says(&["/24 namespaces", "24 to create"]);
     assert_eq!(plane.files.run("plan").exits(1).stderr, "");
     on_terminal("run --once").says(&["/24 namespaces", "24 namespaces in scope"]);

@@ -148,3 +148,39 @@ fn push_shows_the_plan_waits_for_the_verdict_and_rollback_returns() {
     files.policy("module: ./big.wasm");
     files.run("policy push").refuses(&["a ConfigMap holds 1 MiB", "use a registry"]);
 }
+
+#[test]
+fn on_a_terminal_push_changes_the_cluster_only_after_a_yes() {
+    let plane = Plane::start();
+    plane.install_crd();
+    let _controller = plane.files.spawn(FOLLOW);
+    plane.files.policy(&wanting("asked"));
+    for answer in ["n\n", "\n", "yikes\n"] {
+        plane.files.run_on_terminal("policy push", answer).exits(1).says(&["test? [y/N]"]);
+        assert_eq!(plane.list(POLICIES), [] as [Value; 0]);
+    }
+    plane.files.run_on_terminal("policy push", "y\n").exits(0).says(&["is active"]);
+    plane.files.policy(&wanting("unasked"));
+    let unasked = plane.files.run_on_terminal("policy push --yes", "").exits(0);
+    assert!(!unasked.stdout.contains("[y/N]"));
+}
+
+#[test]
+fn a_first_push_sees_the_bindings_that_exist_if_it_may_list_them() {
+    let plane = Plane::start();
+    plane.install_crd();
+    plane.create_namespace("a", "ci: x");
+    plane.files.policy(crate::fields::CI);
+    plane.files.run(&format!("run --once {}", crate::WITH_EDIT)).exits(0);
+    let push = |user: &str| {
+        let flags = format!("--timeout 1ms --kubeconfig {}", plane.kubeconfig(user));
+        plane.files.run(&format!("policy push {flags}")).exits(2).says(&["no controller"])
+    };
+    push("sakeeper").says(&["No changes"]);
+
+    plane.delete(&format!("{POLICIES}/test"));
+    let rules = "[{apiGroups: ['', sakeeper.dev], verbs: [get, list, create],
+        resources: [namespaces, serviceaccounts, serviceaccountpolicies]}]";
+    plane.grant("pusher", None, rules);
+    push("limited").says(&["+ RoleBinding"]);
+}

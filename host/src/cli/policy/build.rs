@@ -1,12 +1,11 @@
+use super::files::replace;
 use crate::cli::Exit;
 use crate::cli::output::print;
 use crate::document::{self, ModuleRef, PolicyDocument};
-use crate::model::text::digest;
+use crate::model::digest;
 use crate::sandbox::{Limits, Runtime, Size, componentize};
 use anyhow::{Context, ensure};
 use serde_json::Value;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -24,11 +23,8 @@ pub struct Options {
 
 pub fn run(options: &Options) -> anyhow::Result<Exit> {
     let dir = &options.dir;
-    ensure!(
-        dir.join("Cargo.toml").is_file(),
-        "{} has no Cargo.toml; start a policy with `sakeeper policy new`",
-        dir.display()
-    );
+    let fix = "start a policy with `sakeeper policy new`";
+    ensure!(dir.join("Cargo.toml").is_file(), "{} has no Cargo.toml; {fix}", dir.display());
     let out = options.out.clone().map_or_else(|| module_path(dir), Ok)?;
     check_target(dir)?;
     let core_module = std::fs::read(cargo_build(dir)?)?;
@@ -78,16 +74,4 @@ fn cargo_build(dir: &Path) -> anyhow::Result<PathBuf> {
     let files = files.flatten().filter_map(|file| file.as_str().map(PathBuf::from));
     let module = files.filter(|file| file.extension().is_some_and(|end| end == "wasm")).last();
     module.context("cargo built no wasm; set crate-type = [\"cdylib\"] under [lib] in Cargo.toml")
-}
-
-/// Writes a file in one step, so that a failure loses nothing and no reader sees half of it.
-pub fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let existing = path.metadata().map(|metadata| metadata.permissions());
-    let mut file = tempfile::Builder::new()
-        .permissions(existing.unwrap_or(PermissionsExt::from_mode(0o644)))
-        .tempfile_in(path.parent().unwrap_or(&path))?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

@@ -1,9 +1,9 @@
-use super::push::is_module;
+use super::files::is_module;
 use crate::cli::Exit;
+use crate::cli::flags::ModuleFlags;
 use crate::cli::output::Output;
 use crate::document::{self, ModuleRef, PolicyDocument};
-use crate::sandbox::{AllowedRoles, INTERFACE_VERSION, Size};
-use crate::source::{Loader, LoaderOptions};
+use crate::sandbox::Size;
 use anyhow::{Context, anyhow};
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ pub struct Options {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    loader: LoaderOptions,
+    modules: ModuleFlags,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
@@ -27,13 +27,13 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         let file = document::policy_file(path);
         (document::read(&file, PolicyDocument::parse)?.spec.module, file)
     };
-    let loader = Loader::new(&options.loader, AllowedRoles::Any)?;
-    let (_, module) = loader.module(&reference, Some(&beside)).await.context(text.clone())?;
+    let modules = options.modules.open()?;
+    let (_, module) = modules.get(&reference, Some(&beside)).await.context(text.clone())?;
     let about = module.describe().context(text.clone())?;
     let json = serde_json::json!({
         "name": about.name,
         "version": about.version,
-        "interfaceVersion": INTERFACE_VERSION,
+        "interfaceVersion": module.interface_version(),
         "digest": module.digest,
         "size": module.size,
         "imports": module.imports,
@@ -44,7 +44,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         vec![
             format!("name:      {}", about.name),
             format!("version:   {}", about.version),
-            format!("interface: sakeeper:policy@{INTERFACE_VERSION}"),
+            format!("interface: sakeeper:policy@{}", module.interface_version()),
             format!("digest:    {}", module.digest),
             format!("size:      {}", Size(module.size)),
             format!("imports:   {imports}"),

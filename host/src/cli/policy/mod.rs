@@ -1,9 +1,10 @@
 mod build;
+mod deploy;
+mod files;
 mod inspect;
 mod new;
 mod push;
 mod rollback;
-mod rollout;
 mod test;
 
 use super::Exit;

@@ -1,16 +1,18 @@
-use super::rollout::{Rollout, RolloutOptions};
+use super::deploy::{Deploy, DeployOptions};
+use super::files::is_module;
 use crate::cli::Exit;
+use crate::cli::flags::values;
 use crate::cli::output::print;
-use crate::cluster::{Client, Kind, Write};
-use crate::document::{self, ModuleRef, OciRef, OciVersion, PolicyDocument};
-use crate::flags;
-use crate::model::text::{digest, short_hash};
-use crate::sandbox::{AllowedRoles, Size};
-use crate::source::{Loader, read_module};
+use crate::cluster::{ApiError, Client, Kind};
+use crate::document::{self, ModuleRef, OciRef, OciVersion, PolicyDocument, Spec};
+use crate::model::{digest, short_hash};
+use crate::modules::read_module;
+use crate::rollout::load;
+use crate::sandbox::Size;
 use anyhow::{Context, bail, ensure};
-use base64::prelude::*;
-use serde_json::{Value, json};
-use std::path::{Path, PathBuf};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use std::path::PathBuf;
 
 const CONFIG_MAP_LIMIT: Size = Size(1 << 20);
 const KEY: &str = "policy.wasm";
@@ -25,26 +27,21 @@ pub struct Options {
     registry: Option<OciRef>,
     /// Where a local module's ConfigMap goes: the controller's namespace
     /// [default: sakeeper-system if it exists, or else the context's]
-    #[arg(short, long, value_name = "NAME", value_parser = flags::namespace_name)]
+    #[arg(short, long, value_name = "NAME", value_parser = values::namespace_name)]
     namespace: Option<String>,
     #[command(flatten)]
-    rollout: RolloutOptions,
+    deploy: DeployOptions,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     match &options.registry {
         Some(reference) => to_registry(&options, reference).await,
-        None if is_module(&options.path) => {
-            bail!(
-                "a module alone can only go to a registry; add oci://REGISTRY/REPO:TAG, or push policy.yaml"
-            )
-        }
+        None if is_module(&options.path) => bail!(
+            "a module alone can only go to a registry; add oci://REGISTRY/REPO:TAG, or push \
+             policy.yaml"
+        ),
         None => to_cluster(&options).await,
     }
-}
-
-pub fn is_module(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "wasm")
 }
 
 async fn to_registry(options: &Options, reference: &OciRef) -> anyhow::Result<Exit> {
@@ -57,10 +54,11 @@ async fn to_registry(options: &Options, reference: &OciRef) -> anyhow::Result<Ex
             other => bail!("{}: spec.module is {other}, not a file to push", file.display()),
         }
     }
-    let loader = Loader::new(&options.rollout.loader, AllowedRoles::Any)?;
-    let bytes = read_module(&path, loader.runtime.limits().max_module_size)?;
-    let module = loader.compile(bytes.clone()).await.context(path.display().to_string())?;
-    let pushed = loader.registry.push(reference, bytes, &module.imports).await;
+    let modules = options.deploy.modules.open()?;
+    let bytes = read_module(&path, modules.fetcher.limit)?;
+    let module =
+        modules.compiler.compile(bytes.clone()).await.context(path.display().to_string())?;
+    let pushed = modules.fetcher.registry.push(reference, bytes, &module).await;
     print(&[pushed.context(format!("cannot push to {reference}"))?.to_string()])?;
     Ok(Exit::Clean)
 }
@@ -71,8 +69,10 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     let shown = file.display().to_string();
     let name =
         document.metadata.name.context(format!("{shown}: metadata.name is missing; add one"))?;
-    let rollout = Rollout::begin(&name, &options.rollout).await?;
-    let limit = rollout.loader.runtime.limits().max_module_size;
+    let modules = options.deploy.modules.open()?;
+    let (client, limit) = (modules.cluster.client().await?, modules.fetcher.limit);
+    let resource = client.get(&Kind::POLICY.all().named(&name)).await?;
+    let deploy = Deploy { client, options: &options.deploy, name: &name, resource };
     let local = match &document.spec.module {
         ModuleRef::File(path) => Some(read_module(&file.with_file_name(path), limit)?),
         _ => None,
@@ -84,49 +84,44 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
              `sakeeper policy push {shown} oci://REGISTRY/REPO:TAG` and set spec.module to that"
         );
     }
-    let policy = rollout.loader.load(&document.spec, Some(&file)).await.context(shown)?;
-    if !rollout.preview(&policy).await? {
+    let policy = load(&modules, &document.spec, Some(&file)).await.context(shown)?;
+    if !deploy.preview(&policy).await? {
         return Ok(Exit::Findings);
     }
-    let mut spec = policy.spec;
+    let mut spec = Spec::clone(&policy.spec);
     if let Some(bytes) = local {
-        ensure!(
-            digest(&bytes) == policy.evaluator.module.digest,
-            "the module changed meanwhile; push again"
-        );
-        let client = rollout.loader.client().await?;
-        spec.module = upload(client, namespace(options, client).await?, &bytes).await?;
+        let is_same = digest(&bytes) == policy.guest.module.digest;
+        ensure!(is_same, "the module changed meanwhile; push again");
+        spec.module = upload(client, namespace(options, client).await, &bytes).await?;
     }
-    rollout.apply(&spec).await
+    deploy.apply(&spec).await
 }
 
-async fn namespace(options: &Options, client: &Client) -> anyhow::Result<String> {
-    if let Some(namespace) = &options.namespace {
-        return Ok(namespace.clone());
-    }
-    match client.get::<Value>(&Kind::NAMESPACE.all().named(USUAL_NAMESPACE)).await {
-        Ok(Some(_)) => Ok(USUAL_NAMESPACE.to_owned()),
-        _ => Ok(options.rollout.loader.cluster.connect().await?.namespace().to_owned()),
+async fn namespace(options: &Options, client: &Client) -> String {
+    match &options.namespace {
+        Some(namespace) => namespace.clone(),
+        None if client.api::<Namespace>().get(USUAL_NAMESPACE).await.is_ok() => {
+            USUAL_NAMESPACE.to_owned()
+        }
+        None => client.config().default_namespace.clone(),
     }
 }
 
 /// Immutable and named by digest, so that a rollback finds exactly what ran before.
 async fn upload(client: &Client, namespace: String, module: &[u8]) -> anyhow::Result<ModuleRef> {
     let name = format!("sakeeper-module-{}", short_hash(module, 32));
-    let body = json!({
-        "metadata": {"name": name, "labels": {"sakeeper.dev/module": "true"}},
-        "immutable": true,
-        "binaryData": {KEY: BASE64_STANDARD.encode(module)},
-    });
-    let target = Kind::CONFIG_MAP.within(&namespace).named(&name);
-    let stored: Option<Value> = match client.write(&target, Write::Create(&body)).await {
-        Err(error) if error.is_lost_race() => client.get(&target).await?,
-        other => Some(other?),
+    let data = Some([(KEY.to_owned(), ByteString(module.to_vec()))].into());
+    let mut wanted =
+        ConfigMap { immutable: Some(true), binary_data: data.clone(), ..Default::default() };
+    wanted.metadata.labels = Some([("sakeeper.dev/module".into(), "true".into())].into());
+    wanted.metadata.name = Some(name.clone());
+    let api = client.api_in(&namespace);
+    let stored = match api.create(&Default::default(), &wanted).await.map_err(ApiError::from) {
+        Err(error) if error.is_lost_race() => api.get(&name).await.map_err(ApiError::from)?,
+        other => other?,
     };
     ensure!(
-        stored.is_some_and(|stored| ["binaryData", "immutable"]
-            .iter()
-            .all(|key| stored[key] == body[key])),
+        stored.binary_data == data && stored.immutable == Some(true),
         "ConfigMap {namespace}/{name} exists but is not this module, or is mutable; delete it"
     );
     Ok(ModuleRef::ConfigMap { namespace, name, key: KEY.to_owned() })

@@ -1,14 +1,12 @@
 //! Tells a namespace's tenants, through Events, why something is missing there.
 
-use crate::cluster::{ApiError, Client, Failure, Kind, Write, timestamp};
+use crate::cluster::{ApiError, Caches, Client};
 use crate::controller::queue::{Next, Queue};
-use crate::ledger::Note;
-use crate::model::Meta;
-use crate::model::text::short_hash;
+use crate::ledger::Ledger;
+use crate::model::{Meta, Note, short_hash};
 use crate::pacer::Pacer;
-use crate::swap::Serving;
-use serde::de::IgnoredAny;
-use serde_json::json;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -17,11 +15,7 @@ const PERIOD: Duration = Duration::from_secs(30 * 60);
 const PER_NAMESPACE_AND_PERIOD: usize = 10;
 
 /// Announces the failures of each namespace in the queue, for ever.
-pub async fn announce(
-    client: Client,
-    serving: &Serving,
-    queue: &Queue,
-) -> std::convert::Infallible {
+pub async fn announce(client: Client, caches: &Caches, ledger: &Ledger, queue: &Queue) -> ! {
     let mut pacer = Pacer::new(5.0, 25);
     let (mut period, mut warned) = (0, false);
     // The names of this period's Events, by namespace UID.
@@ -32,10 +26,9 @@ pub async fn announce(
         if std::mem::replace(&mut period, now) != now {
             (sent, warned) = (HashMap::new(), false);
         }
-        let mut notes = serving.ledger.report(&name).notes;
+        let mut notes = ledger.report(&name).notes;
         notes.retain(|note| note.reason.is_failure());
-        let Some(namespace) =
-            serving.caches.namespaces.get(&name, &name).filter(|_| !notes.is_empty())
+        let Some(namespace) = caches.namespaces.get(&name, &name).filter(|_| !notes.is_empty())
         else {
             queue.finish(name, Next::Done);
             continue;
@@ -50,13 +43,10 @@ pub async fn announce(
                 continue;
             }
             tokio::time::sleep(pacer.reserve()).await;
-            match create(&client, &namespace.meta, &event, note).await {
-                Err(ApiError {
-                    failure:
-                        Failure::AlreadyExists | Failure::NamespaceTerminating | Failure::NoNamespace,
-                    ..
-                })
-                | Ok(_) => {}
+            let (api, body) = (client.api_in(&name), warning(&namespace.meta, &event, note));
+            match api.create(&Default::default(), &body).await.map_err(ApiError::from) {
+                Ok(_) => {}
+                Err(error) if error.is_lost_race() || error.is_namespace_gone() => {}
                 Err(error) if error.is_transient() => {
                     next = Next::Retry;
                     break;
@@ -70,30 +60,26 @@ pub async fn announce(
     }
 }
 
-async fn create(
-    client: &Client,
-    namespace: &Meta,
-    name: &str,
-    note: &Note,
-) -> Result<IgnoredAny, ApiError> {
-    let now = timestamp();
-    let event = json!({
-        "metadata": {"name": name},
-        // Filed inside the namespace, where its tenants can read it.
-        "involvedObject": {
-            "apiVersion": "v1",
-            "kind": "Namespace",
-            "name": namespace.name,
-            "namespace": namespace.name,
-            "uid": namespace.uid,
+fn warning(namespace: &Meta, event: &str, note: &Note) -> Event {
+    let (now, name) = (Some(Time(jiff::Timestamp::now())), Some(namespace.name.clone()));
+    Event {
+        metadata: ObjectMeta { name: Some(event.into()), ..ObjectMeta::default() },
+        involved_object: ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Namespace".into()),
+            name: name.clone(),
+            // Filed inside the namespace, where its tenants can read it.
+            namespace: name,
+            uid: Some(namespace.uid.clone()),
+            ..ObjectReference::default()
         },
-        "type": "Warning",
-        "reason": note.reason,
-        "message": note.message,
-        "source": {"component": "sakeeper"},
-        "count": 1,
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-    });
-    client.write(&Kind::EVENT.within(&namespace.name), Write::Create(&event)).await
+        type_: Some("Warning".into()),
+        reason: Some(format!("{:?}", note.reason)),
+        message: Some(note.message.clone()),
+        source: Some(EventSource { component: Some("sakeeper".into()), host: None }),
+        count: Some(1),
+        first_timestamp: now.clone(),
+        last_timestamp: now,
+        ..Event::default()
+    }
 }

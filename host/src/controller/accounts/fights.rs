@@ -1,11 +1,10 @@
 //! Notices another controller undoing our writes, and slows ours down so that the two do not spin.
 
-use crate::model::{Fields, Observed};
+use crate::kinds::{Change, Snapshot};
+use crate::model::hash;
 use crate::pacer::backoff;
-use crate::plan::Change;
 use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -27,7 +26,8 @@ struct State {
 }
 
 struct Streak {
-    aim: u64,
+    /// A policy that changes its mind is not in a fight.
+    intent: u64,
     writes: u32,
     paused_until: Instant,
 }
@@ -40,26 +40,26 @@ impl Streak {
 
 impl Fights {
     /// How long the change must still wait, if it must.
-    pub fn pause(&self, observed: &Observed, change: &Change) -> Option<Duration> {
+    pub fn pause(&self, snapshot: &Snapshot, change: &Change) -> Option<Duration> {
         let state = self.0.lock();
-        let streak = state.streaks.get(&identity(observed, change))?;
+        let streak = state.streaks.get(&identity(snapshot, change))?;
         let left = streak.paused_until.saturating_duration_since(Instant::now());
-        (!left.is_zero() && streak.aim == aim(change)).then_some(left)
+        (!left.is_zero() && streak.intent == change.intent).then_some(left)
     }
 
-    pub fn wrote(&self, observed: &Observed, change: &Change) {
+    pub fn wrote(&self, snapshot: &Snapshot, change: &Change) {
         // Pods cannot start without it, so it comes back as promptly as Kubernetes would bring it.
-        if change.creates_bare_account() {
+        if change.creates_bare_object() {
             return;
         }
         let state = &mut *self.0.lock();
-        let (key, aim) = (identity(observed, change), aim(change));
+        let (key, intent) = (identity(snapshot, change), change.intent);
         let streak =
-            state.streaks.get(&key).filter(|streak| streak.aim == aim && !streak.is_over());
+            state.streaks.get(&key).filter(|streak| streak.intent == intent && !streak.is_over());
         let writes = streak.map_or(1, |streak| streak.writes.saturating_add(1));
         let pause = writes.checked_sub(FREE_WRITES).map(|n| backoff(FIRST_PAUSE, n, LONGEST_PAUSE));
         let paused_until = Instant::now() + pause.unwrap_or_default();
-        state.streaks.insert(key, Streak { aim, writes, paused_until });
+        state.streaks.insert(key, Streak { intent, writes, paused_until });
         if state.streaks.len() > 2 * state.pruned_at_length + 64 {
             state.streaks.retain(|_, streak| !streak.is_over());
             state.pruned_at_length = state.streaks.len();
@@ -67,30 +67,6 @@ impl Fights {
     }
 }
 
-fn identity(observed: &Observed, change: &Change) -> u64 {
-    hash((&observed.namespace.meta.uid, change.object()))
-}
-
-/// What the change is after. A policy that changes its mind is not in a fight.
-fn aim(change: &Change) -> u64 {
-    match change {
-        Change::CreateAccount { fields, .. } | Change::UpdateAccount { after: fields, .. } => {
-            claimed(fields)
-        }
-        _ => hash(change.removes()),
-    }
-}
-
-fn claimed(fields: &Fields) -> u64 {
-    hash(fields.ownership.as_ref().map(|record| {
-        let keys = record.labels.iter().chain(&record.annotations);
-        let values: Vec<(&String, &String)> = keys.map(|(key, claim)| (key, &claim.set)).collect();
-        (values, &record.image_pull_secrets, record.automount.as_ref().map(|claim| claim.set))
-    }))
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+fn identity(snapshot: &Snapshot, change: &Change) -> u64 {
+    hash((&snapshot.namespace.meta.uid, &change.object))
 }

@@ -1,13 +1,14 @@
-use super::apply::{Applied, apply, log_change};
+use super::apply::{Applied, Apply};
 use super::fights::Fights;
-use crate::cluster::Client;
-use crate::controller::Term;
+use crate::cluster::Caches;
+use crate::controller::Leadership;
 use crate::controller::queue::{Lane, Queue};
-use crate::controller::workers::{Outcome, Reconcile};
-use crate::ledger::{Note, Reason, Report};
-use crate::model::Observed;
-use crate::plan::{Change, ObjectId};
-use crate::swap::{Active, Serving};
+use crate::controller::workers::{Reconcile, TurnEnd};
+use crate::kinds::{Account, Change, ObjectId, Snapshot};
+use crate::ledger::{Ledger, Report};
+use crate::listeners::Subscription;
+use crate::model::{Note, Reason};
+use crate::rollout::{Active, ActivePolicy};
 use futures::{StreamExt, stream};
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -20,30 +21,27 @@ const WRITES_AT_ONCE: usize = 4;
 /// events in a large one share a few turns.
 const REST_PER_ACCOUNT: Duration = Duration::from_micros(200);
 const LARGE_NAMESPACE: u32 = 100;
-/// The API server delays a create by 50 ms if its own cache lacks the namespace, and we hear of a
-/// new one no later than that cache does.
-const HEAD_START: Duration = Duration::from_micros(500);
 
-pub struct Reconciler {
-    pub client: Client,
-    pub serving: Arc<Serving>,
+pub struct Reconciler<W> {
+    writer: W,
+    caches: Arc<Caches>,
+    ledger: Arc<Ledger>,
+    active: Arc<ActivePolicy>,
     pub queue: Arc<Queue>,
-    /// Where namespaces with something new to announce go, if Events are on.
-    pub troubled: Option<Arc<Queue>>,
-    pub fights: Fights,
-    pub term: Term,
+    /// The namespaces with something new to say in an Event, if Events are on.
+    pub announcements: Option<Arc<Queue>>,
+    fights: Fights,
+    leadership: Leadership,
+    _subscriptions: [Subscription; 2],
 }
 
 /// What one turn at a namespace has run into so far.
 #[derive(Default)]
 struct Turn {
     /// Objects not to write again in this turn.
-    settled: HashSet<ObjectId>,
+    skipped: HashSet<ObjectId>,
     notes: Vec<Note>,
-    /// Whether any of the failures may pass, if there were any.
-    failed: Option<bool>,
-    revisit: Option<Duration>,
-    accounts: u32,
+    end: TurnEnd,
 }
 
 /// What a round of writes did to the cache.
@@ -55,116 +53,117 @@ enum Progress {
     Wrote,
 }
 
-impl Reconcile for Reconciler {
-    async fn reconcile(&self, namespace: &str) -> Outcome {
+impl<W: Apply> Reconcile for Reconciler<W> {
+    async fn reconcile(&self, namespace: &str) -> TurnEnd {
         // One policy for the whole turn, so that no turn mixes two.
-        let Some(policy) = self.serving.active() else { return Outcome::Done };
+        let Some(policy) = self.active.get() else { return TurnEnd::Done };
         let mut turn = Turn::default();
         let mut report = self.converge(namespace, &policy, &mut turn).await;
         turn.notes.sort_by(|a, b| a.message.cmp(&b.message));
         report.notes.append(&mut turn.notes);
-        if self.serving.ledger.record(namespace, report)
-            && let Some(troubled) = &self.troubled
-        {
-            troubled.add(namespace, Lane::Background);
+        if self.ledger.record(namespace, report) {
+            self.announcements.iter().for_each(|queue| queue.add(namespace, Lane::Background));
         }
         tracing::debug!(%namespace, "reconciled");
-        if self.serving.active().is_some_and(|now| !Arc::ptr_eq(&now, &policy)) {
+        if self.active.get().is_some_and(|now| !Arc::ptr_eq(&now, &policy)) {
             self.queue.add(namespace, Lane::Background);
         }
-        match (turn.failed, turn.revisit) {
-            (Some(transient), _) => Outcome::Failed { transient },
-            (None, Some(delay)) => Outcome::Revisit(delay),
-            _ if turn.accounts > LARGE_NAMESPACE => Outcome::Rest(REST_PER_ACCOUNT * turn.accounts),
-            _ => Outcome::Done,
-        }
+        turn.end
     }
 }
 
-impl Reconciler {
+impl<W: Apply> Reconciler<W> {
+    /// Queues every namespace, and from now on each that an event or a swap concerns.
+    pub fn start(
+        writer: W,
+        caches: &Arc<Caches>,
+        ledger: &Arc<Ledger>,
+        active: &Arc<ActivePolicy>,
+        leadership: &Leadership,
+    ) -> Arc<Self> {
+        let queue = leadership.queues.create("serviceaccount");
+        let (live, swept) = (queue.clone(), queue.clone());
+        let _subscriptions = [
+            caches.subscribe(Arc::new(move |name| live.add(name, Lane::Live))),
+            active.on_swap.add(Arc::new(move |name| swept.add(name, Lane::Background))),
+        ];
+        let namespaces = caches.namespaces.buckets();
+        ledger.begin_sweep(&namespaces);
+        namespaces.iter().for_each(|name| queue.add(name, Lane::Background));
+        let quiet = leadership.once || leadership.dry_run;
+        Arc::new(Self {
+            writer,
+            caches: caches.clone(),
+            ledger: ledger.clone(),
+            active: active.clone(),
+            queue,
+            announcements: (!quiet).then(|| leadership.queues.create("events")),
+            fights: Fights::default(),
+            leadership: leadership.clone(),
+            _subscriptions,
+        })
+    }
+
     async fn converge(&self, namespace: &str, policy: &Active, turn: &mut Turn) -> Report {
-        let mut report = Report::default();
-        let mut last = None;
+        let (mut report, mut earlier) = (Report::default(), None);
         for round in 1..=ROUNDS {
             // Mostly the echo of our own write. An object that this turn passes over needs the next.
-            if turn.settled.is_empty() {
+            if turn.skipped.is_empty() {
                 self.queue.absorb(namespace);
             }
-            let Some(observed) = self.serving.caches.observe(namespace) else {
+            let Some(snapshot) = self.caches.snapshot(namespace) else {
                 *turn = Turn::default();
                 return Report::default();
             };
-            turn.accounts = observed.accounts.len().try_into().unwrap_or(u32::MAX);
-            let input = (observed.namespace.clone(), observed.existing());
-            let decision = match last.take() {
-                Some((same, decision)) if same == input => decision,
-                _ => match policy.evaluator().decide(&input.0, &input.1).await {
-                    Ok(decision) => decision,
-                    Err(error) => {
-                        // A guest would only fail again, so it waits for an event or a swap.
-                        turn.failed = turn.failed.or((!error.is_guest_fault()).then_some(true));
-                        return Report::failed(&error);
-                    }
-                },
-            };
-            let plan = policy.plan(&decision, &observed);
-            report = Report::new(&decision, &plan);
-            match self.write_all(&observed, plan.changes, turn).await {
+            let accounts = snapshot.all::<Account>().len().try_into().unwrap_or(u32::MAX);
+            if accounts > LARGE_NAMESPACE {
+                turn.end = turn.end.max(TurnEnd::Rest(REST_PER_ACCOUNT * accounts));
+            }
+            let mut outcome = policy.run(&snapshot, earlier.take()).await;
+            // A guest would only fail again, so after its own fault it waits for an event or a swap.
+            if outcome.decision.as_ref().is_err_and(|error| !error.is_guest_fault()) {
+                turn.end = TurnEnd::FailedForNow;
+            }
+            policy.holds.lock().withhold(namespace, &mut outcome);
+            report = Report { in_scope: outcome.in_scope(), notes: outcome.notes.split_off(0) };
+            match self.write_all(&snapshot, &outcome.changes, turn).await {
                 Progress::None => return report,
                 // A busy namespace always has more to do, and must not keep the turn for ever.
-                Progress::Wrote if round == ROUNDS || turn.accounts > LARGE_NAMESPACE => {
+                Progress::Wrote if round == ROUNDS || accounts > LARGE_NAMESPACE => {
                     self.queue.add(namespace, Lane::Background);
                     return report;
                 }
-                Progress::Wrote | Progress::Refreshed => last = Some((input, decision)),
+                Progress::Wrote | Progress::Refreshed => earlier = Some(outcome),
             }
         }
         turn.fail("the namespace keeps changing under every write; retrying", true);
         report
     }
 
-    async fn write_all(
-        &self,
-        observed: &Observed,
-        mut changes: Vec<Change>,
-        turn: &mut Turn,
-    ) -> Progress {
-        if self.term.dry_run {
-            changes.iter().for_each(|change| log_change(observed.name(), change, "would "));
-            return Progress::None;
+    async fn write_all(&self, snapshot: &Snapshot, all: &[Change], turn: &mut Turn) -> Progress {
+        let (mut progress, namespace) = (Progress::None, snapshot.name());
+        if self.leadership.dry_run {
+            all.iter().for_each(|change| tracing::info!(%namespace, "would {change}"));
+            return progress;
         }
-        changes.retain(|change| turn.admits(change, self.fights.pause(observed, change)));
-        if changes.is_empty() {
-            return Progress::None;
-        }
-        if observed.accounts.is_empty() && self.serving.ledger.unswept() == Some(0) {
-            // On a thread, because tokio's timer would make it two milliseconds.
-            let _ = tokio::task::spawn_blocking(|| std::thread::sleep(HEAD_START)).await;
-        }
-        // Accounts first: they are what pods wait for.
-        let (accounts, bindings): (Vec<Change>, Vec<Change>) =
-            changes.into_iter().partition(|change| matches!(change.object(), ObjectId::Account(_)));
-        let mut progress = Progress::None;
-        for changes in [accounts, bindings].into_iter().filter(|changes| !changes.is_empty()) {
-            let write = |change: Change| async move {
-                let result =
-                    apply(&self.client, &self.serving.caches, observed.name(), &change).await;
-                (change, result)
-            };
-            let mut results = stream::iter(changes)
-                .take_while(|_| std::future::ready(!self.term.stop.is_cancelled()))
-                .map(write)
-                .buffer_unordered(WRITES_AT_ONCE);
+        for of_one_kind in all.chunk_by(|a, b| a.object.kind == b.object.kind) {
+            let writes: Vec<_> = (of_one_kind.iter())
+                .filter(|change| turn.admits(change, self.fights.pause(snapshot, change)))
+                .map(|change| async move { (change, self.writer.apply(snapshot, change).await) })
+                .collect();
+            let stopped = self.leadership.stop.cancelled();
+            let writes = stream::iter(writes).take_until(stopped);
+            let mut results = std::pin::pin!(writes.buffer_unordered(WRITES_AT_ONCE));
             while let Some((change, result)) = results.next().await {
                 match result {
                     Ok(Applied::Written) => {
-                        self.fights.wrote(observed, &change);
+                        self.fights.wrote(snapshot, change);
                         progress = Progress::Wrote;
                     }
                     Ok(Applied::Outdated) => progress = progress.max(Progress::Refreshed),
-                    Ok(Applied::Needless) => drop(turn.settled.insert(change.object())),
+                    Ok(Applied::Needless) => _ = turn.skipped.insert(change.object.clone()),
                     Err(error) => {
-                        turn.settled.insert(change.object());
+                        turn.skipped.insert(change.object.clone());
                         turn.fail(&error, error.is_transient());
                     }
                 }
@@ -176,23 +175,24 @@ impl Reconciler {
 
 impl Turn {
     fn admits(&mut self, change: &Change, fight_pause: Option<Duration>) -> bool {
-        let object = change.object();
-        if self.settled.contains(&object) {
-            return false;
-        }
-        let Some(pause) = fight_pause else { return true };
+        let object = &change.object;
+        let Some(pause) = fight_pause.filter(|_| self.skipped.insert(object.clone())) else {
+            return !self.skipped.contains(object);
+        };
         let message = format!(
             "something keeps undoing sakeeper's changes to {object}, so repairs are slowed; \
              `kubectl get -o yaml --show-managed-fields` names the other writer"
         );
         self.notes.push(Note::new(Reason::Fight, message));
-        self.revisit = Some(self.revisit.map_or(pause, |sooner| sooner.min(pause)));
-        self.settled.insert(object);
+        self.end = match self.end {
+            TurnEnd::Revisit(sooner) => TurnEnd::Revisit(sooner.min(pause)),
+            other => other.max(TurnEnd::Revisit(pause)),
+        };
         false
     }
 
     fn fail(&mut self, error: impl ToString, transient: bool) {
         self.notes.push(Note::new(Reason::WriteFailed, error));
-        self.failed = Some(self.failed.unwrap_or(false) || transient);
+        self.end = self.end.max(TurnEnd::failed(transient));
     }
 }

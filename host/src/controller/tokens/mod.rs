@@ -3,20 +3,20 @@
 mod secret;
 mod signer;
 
-pub use signer::{Issuer, TokenOptions};
+pub use signer::{Issuer, TokenOptions, check_authority};
 
-use super::queue::{Lane, Queue};
-use super::workers::{self, Outcome, Reconcile};
-use super::{Controller, Standing, Term};
+use super::queue::Lane;
+use super::workers::{self, Reconcile, TurnEnd};
+use super::{Completion, Leadership};
 use crate::cluster::{ApiError, Caches, Client, Kind, Part, Store, Watches, Write};
-use crate::model::Account;
+use crate::kinds::Account;
+use crate::model::Grants;
 use crate::model::wire::{AccountWire, Trimmed};
-use futures::FutureExt;
-use futures::future::BoxFuture;
+use k8s_openapi::api::core::v1 as core;
 use parking_lot::Mutex;
 use secret::TokenSecret;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub struct TokenController {
     client: Client,
     caches: Arc<Caches>,
     secrets: Arc<Store<TokenSecret>>,
-    issuer: Arc<Issuer>,
+    issuer: Issuer,
 }
 
 impl TokenController {
@@ -32,46 +32,39 @@ impl TokenController {
         client: Client,
         watches: &Watches,
         caches: Arc<Caches>,
-        issuer: Arc<Issuer>,
+        grants: &Grants,
+        issuer: Issuer,
     ) -> Result<Self, ApiError> {
         let field_selector = Some("type=kubernetes.io/service-account-token");
-        let parts =
-            caches.parts(Kind::SECRET).into_iter().map(|part| Part { field_selector, ..part });
+        let parts = Part::covering(Kind::SECRET, grants, &caches.namespaces).into_iter();
+        let parts = parts.map(|part| Part { field_selector, ..part });
         Ok(Self { client, secrets: watches.start(parts.collect()).await?, caches, issuer })
     }
-}
 
-impl Controller for TokenController {
-    fn run(self: Arc<Self>, term: Term) -> BoxFuture<'static, anyhow::Result<Standing>> {
-        async move {
-            let queue = Queue::new("serviceaccount_tokens");
-            let client = self.client.fenced(term.fence.clone());
-            let reconciler = Arc::new(Reconciler {
-                shared: self.clone(),
-                client,
-                dry_run: term.dry_run,
-                gone: Mutex::default(),
-            });
-            let (live, noted) = (queue.clone(), reconciler.clone());
-            let _secrets = self.secrets.subscribe(move |namespace, deleted| {
-                if let Some(secret) = deleted {
-                    noted.gone.lock().entry(namespace.to_owned()).or_default().push(secret.clone());
-                }
+    pub async fn run(self: &Arc<Self>, leadership: &Leadership) -> anyhow::Result<Completion> {
+        let queue = leadership.queues.create("serviceaccount_tokens");
+        let client = self.client.fenced(leadership.fence.clone());
+        let reconciler = Arc::new(Reconciler {
+            shared: self.clone(),
+            client,
+            dry_run: leadership.dry_run,
+            gone: Mutex::default(),
+        });
+        let (live, noted) = (queue.clone(), reconciler.clone());
+        let _secrets = self.secrets.subscribe(move |namespace, deleted| {
+            if let Some(secret) = deleted {
+                noted.gone.lock().entry(namespace.to_owned()).or_default().push(secret.clone());
+            }
+            live.add(namespace, Lane::Live);
+        });
+        let (live, secrets) = (queue.clone(), self.secrets.clone());
+        let _accounts = self.caches.accounts.subscribe(move |namespace, _| {
+            if secrets.list(namespace).is_some_and(|secrets| !secrets.is_empty()) {
                 live.add(namespace, Lane::Live);
-            });
-            let (live, secrets) = (queue.clone(), self.secrets.clone());
-            let _accounts = self.caches.accounts.subscribe(move |namespace, _| {
-                if secrets.list(namespace).is_some_and(|secrets| !secrets.is_empty()) {
-                    live.add(namespace, Lane::Live);
-                }
-            });
-            self.secrets
-                .buckets()
-                .iter()
-                .for_each(|namespace| queue.add(namespace, Lane::Background));
-            workers::work(&queue, reconciler, &term).await
-        }
-        .boxed()
+            }
+        });
+        self.secrets.buckets().iter().for_each(|namespace| queue.add(namespace, Lane::Background));
+        workers::work(&queue, reconciler, leadership).await
     }
 }
 
@@ -84,7 +77,7 @@ struct Reconciler {
 }
 
 impl Reconcile for Reconciler {
-    async fn reconcile(&self, namespace: &str) -> Outcome {
+    async fn reconcile(&self, namespace: &str) -> TurnEnd {
         let mut errors = Vec::new();
         for secret in self.shared.secrets.list(namespace).unwrap_or_default() {
             errors.extend(self.sync(namespace, &secret).await.err());
@@ -96,13 +89,13 @@ impl Reconcile for Reconciler {
                 self.gone.lock().entry(namespace.to_owned()).or_default().push(secret);
             }
         }
-        let mut outcome = Outcome::Done;
+        let mut outcome = TurnEnd::Done;
         for error in errors {
             let api: Option<&ApiError> = error.downcast_ref();
             if !api.is_some_and(ApiError::is_lost_race) {
                 tracing::warn!(%namespace, "{error}");
             }
-            outcome = Outcome::Failed { transient: api.is_some_and(ApiError::is_transient) };
+            outcome = outcome.max(TurnEnd::failed(api.is_some_and(ApiError::is_transient)));
         }
         outcome
     }
@@ -118,12 +111,11 @@ impl Reconciler {
         match self.account_uid(namespace, secret).await? {
             None if self.dry_run => tracing::info!(%namespace, "would delete Secret {name}"),
             None => {
-                let deleted =
-                    self.client.write(&target, Write::Delete { uid: &secret.meta.uid }).await;
-                if unless_gone::<IgnoredAny>(deleted)?.is_some() {
+                let deleted = self.client.write(&target, Write::Delete(&secret.meta)).await;
+                if ApiError::unless_gone::<IgnoredAny>(deleted)?.is_some() {
                     tracing::info!(%namespace, "delete Secret {name}: its account is gone");
                 }
-                store.forget(namespace, name, &secret.meta.uid);
+                store.forget(namespace, &secret.meta);
             }
             Some(uid) => match secret.completion(namespace, &uid, &self.shared.issuer)? {
                 None => {}
@@ -131,9 +123,9 @@ impl Reconciler {
                     tracing::info!(%namespace, "would fill in Secret {name}")
                 }
                 Some(patch) => {
-                    if let Some(wire) =
-                        unless_gone(self.client.write(&target, Write::MergePatch(&patch)).await)?
-                    {
+                    let written =
+                        self.client.write(&target, Write::MergePatch(&secret.meta, &patch));
+                    if let Some(wire) = ApiError::unless_gone(written.await)? {
                         store.learn(wire);
                         tracing::info!(%namespace, "fill in Secret {name}");
                     }
@@ -167,25 +159,16 @@ impl Reconciler {
         if self.dry_run || self.shared.secrets.get(namespace, name).is_some() {
             return Ok(());
         }
-        let target = Kind::ACCOUNT.within(namespace).named(&secret.account);
-        let account: Value = self.client.get(&target).await?.unwrap_or_default();
-        let metadata = &account["metadata"];
-        let listed = account["secrets"].as_array().map(Vec::as_slice).unwrap_or_default();
-        let kept: Vec<&Value> = listed.iter().filter(|entry| entry["name"] != **name).collect();
-        if kept.len() < listed.len()
-            && metadata["uid"].as_str().is_some_and(|uid| secret.belongs_to(uid))
-        {
-            let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "secrets": kept});
-            unless_gone::<IgnoredAny>(self.client.write(&target, Write::MergePatch(&patch)).await)?;
+        let api = self.client.api_in::<core::ServiceAccount>(namespace);
+        let account = ApiError::unless_gone(api.get(&secret.account).await)?.unwrap_or_default();
+        let mut kept = account.secrets.unwrap_or_default();
+        let was_listed = kept.extract_if(.., |entry| entry.name.as_ref() == Some(name)).count() > 0;
+        if was_listed && account.metadata.uid.is_some_and(|uid| secret.belongs_to(&uid)) {
+            let metadata = json!({"resourceVersion": account.metadata.resource_version});
+            let patch = kube::api::Patch::Merge(json!({"metadata": metadata, "secrets": kept}));
+            ApiError::unless_gone(api.patch(&secret.account, &Default::default(), &patch).await)?;
             tracing::info!(%namespace, "update ServiceAccount {}: - secrets: {name:?}", secret.account);
         }
         Ok(())
-    }
-}
-
-fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
-    match result {
-        Err(error) if error.is_not_found() => Ok(None),
-        other => other.map(Some),
     }
 }

@@ -1,8 +1,5 @@
 use super::Issuer;
-use crate::model::Meta;
-use crate::model::StringMap;
-use crate::model::text::digest;
-use crate::model::wire::{Metadata, Trimmed};
+use crate::model::{Meta, Metadata, StringMap, Trimmed, digest};
 use base64::prelude::*;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -79,7 +76,7 @@ impl TokenSecret {
         {
             data.insert("ca.crt".into(), issuer.authority.clone().into());
         }
-        let metadata = json!({"resourceVersion": self.meta.version.to_string(), "annotations": {ACCOUNT_UID: account_uid}});
+        let metadata = json!({"annotations": {ACCOUNT_UID: account_uid}});
         Ok((!data.is_empty()).then(|| json!({"metadata": metadata, "data": data})))
     }
 }

@@ -12,15 +12,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Token controller")]
+#[derive(Clone, Debug)]
 pub struct TokenOptions {
-    /// An RSA or ECDSA key in PEM, to sign legacy tokens; without it this controller is off
-    #[arg(long, value_name = "FILE")]
-    service_account_private_key_file: Option<PathBuf>,
-    /// The ca.crt to put in token Secrets [default: the kubeconfig's]
-    #[arg(long, value_name = "FILE")]
-    root_ca_file: Option<PathBuf>,
+    pub service_account_private_key_file: Option<PathBuf>,
+    pub root_ca_file: Option<PathBuf>,
 }
 
 pub struct Issuer {
@@ -44,7 +39,9 @@ impl TokenOptions {
             .context(format!("--service-account-private-key-file {}", file.display()))?;
         let authority = match &self.root_ca_file {
             Some(file) => {
-                read_authority(file).context(format!("--root-ca-file {}", file.display()))?
+                let flag = format!("--root-ca-file {}", file.display());
+                let pem = std::fs::read(file).context(flag.clone())?;
+                check_authority(&pem).context(flag).map(|()| pem)?
             }
             None => {
                 let blocks = trusted.iter().map(|der| pem::Pem::new("CERTIFICATE", der.clone()));
@@ -56,12 +53,11 @@ impl TokenOptions {
     }
 }
 
-fn read_authority(file: &Path) -> anyhow::Result<Vec<u8>> {
-    let bytes = std::fs::read(file)?;
-    ensure!(CertificateDer::from_pem_slice(&bytes).is_ok(), "it has no certificate in PEM");
-    // Every tenant can read this, so a combined file must not slip through.
-    ensure!(PrivateKeyDer::from_pem_slice(&bytes).is_err(), "it has a private key; remove that");
-    Ok(bytes)
+/// A trust bundle is published, so a file that also holds a key must not slip through.
+pub fn check_authority(pem: &[u8]) -> anyhow::Result<()> {
+    ensure!(CertificateDer::from_pem_slice(pem).is_ok(), "it has no certificate in PEM");
+    ensure!(PrivateKeyDer::from_pem_slice(pem).is_err(), "it has a private key; remove that");
+    Ok(())
 }
 
 /// The errors quote nothing from the file.
@@ -121,9 +117,7 @@ impl Issuer {
                     .map(|()| bytes)
             }
         };
-        Ok(format!(
-            "{signed}.{}",
-            BASE64_URL_SAFE_NO_PAD.encode(signature.context("cannot sign a token")?)
-        ))
+        let signature = signature.context("cannot sign a token")?;
+        Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
     }
 }

@@ -1,10 +1,12 @@
 //! Runs one case and compares the result with what it expects.
 
 use super::Subject;
-use crate::document::ShownAccount;
 use crate::document::cases::{Case, Expectation};
-use crate::model::Decision;
-use crate::model::text::printable;
+use crate::document::{ShownAccount, Spec};
+use crate::engine::Engine;
+use crate::kinds::Snapshot;
+use crate::model::{Decision, Grants, printable};
+use crate::rollout::configure;
 use crate::sandbox::{LogLine, PolicyError};
 
 pub struct Verdict {
@@ -14,32 +16,31 @@ pub struct Verdict {
     pub recording: Option<Expectation>,
 }
 
-pub async fn judge(subject: &Subject<'_>, case: &Case) -> Verdict {
+pub async fn judge(subject: &Subject, case: &Case, grants: Grants) -> Verdict {
     let failed = |why: &str| Verdict { complaint: vec![why.to_owned()], recording: None };
     let expected = sorted(case.expect.clone().unwrap_or_default());
     let settings = case.settings.as_ref().unwrap_or(&subject.spec.settings).clone();
-    let (actual, log) = match subject
-        .loader
-        .configure(subject.module.clone(), settings.into())
-        .await
-    {
+    let spec = Spec { settings, ..subject.spec.clone() };
+    let (actual, log) = match configure(subject.module.clone(), spec).await {
         Err(PolicyError::SettingsRefused(message))
             if expected.settings_error.is_some() || case.namespace.is_none() =>
         {
             (Expectation { settings_error: Some(message), ..Expectation::default() }, Vec::new())
         }
         Err(error) => return failed(&error.to_string()),
-        Ok(evaluator) => match &case.namespace {
+        Ok(policy) => match &case.namespace {
             None if expected.settings_error.is_some() => {
                 return failed("the settings were accepted");
             }
             None => return failed("the case has no `namespace`; add one, such as {name: a}"),
             Some(namespace) => {
-                let evaluation = evaluator.evaluate(&namespace.to_namespace(), &case.existing);
-                match evaluation.result {
-                    Ok(decision) => (observed(&decision, &expected), evaluation.usage.log),
+                let snapshot =
+                    Snapshot::of_existing(namespace.to_namespace().into(), &case.existing);
+                let outcome = Engine { policy, grants: grants.into() }.run(&snapshot);
+                match outcome.decision {
+                    Ok(decision) => (observed(&decision, &expected), outcome.usage.log),
                     Err(error) => {
-                        let complaint = with_log(vec![error.to_string()], &evaluation.usage.log);
+                        let complaint = with_log(vec![error.to_string()], &outcome.usage.log);
                         return Verdict { complaint, recording: None };
                     }
                 }
@@ -48,9 +49,8 @@ pub async fn judge(subject: &Subject<'_>, case: &Case) -> Verdict {
     };
     let comparable = in_terms_of(&expected, actual.clone());
     let complaint = if expects_nothing(&expected) {
-        vec![
-            "the case expects nothing; give it an `expect`, or record one with --update".to_owned(),
-        ]
+        let fix = "give it an `expect`, or record one with --update";
+        vec![format!("the case expects nothing; {fix}")]
     } else if comparable == expected {
         Vec::new()
     } else {

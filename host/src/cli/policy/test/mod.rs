@@ -4,13 +4,13 @@ mod judge;
 mod report;
 mod update;
 
-use super::build::replace;
+use super::files::replace;
 use crate::cli::Exit;
-use crate::cli::eval::OfflineOptions;
+use crate::cli::flags::OfflineFlags;
 use crate::cli::output::Output;
-use crate::document::{self, DocumentError, ModuleRef, PolicyDocument, Spec, cases};
+use crate::document::{self, ModuleRef, PolicyDocument, Spec, cases};
+use crate::modules::Modules;
 use crate::sandbox::Module;
-use crate::source::Loader;
 use anyhow::Context;
 use report::{CaseResult, Status};
 use std::path::{Path, PathBuf};
@@ -33,27 +33,25 @@ pub struct Options {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    offline: OfflineOptions,
+    offline: OfflineFlags,
 }
 
-struct Subject<'a> {
-    loader: &'a Loader,
+struct Subject {
     module: Arc<Module>,
     spec: Spec,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
-    let loader = options.offline.loader()?;
+    let modules = options.offline.modules.open()?;
     let mut results = Vec::new();
     for dir in &options.dirs {
         // One broken folder or file is one failure; the others still run.
-        match open(&loader, dir).await {
+        match open(&modules, dir).await {
             Ok((subject, files)) => {
                 for file in files {
                     let ran = run_file(&subject, &file, &options).await;
-                    results.extend(
-                        ran.unwrap_or_else(|error| vec![CaseResult::unusable(&file, &error)]),
-                    );
+                    let unusable = |error| vec![CaseResult::unusable(&file, &error)];
+                    results.extend(ran.unwrap_or_else(unusable));
                 }
             }
             Err(error) => results.push(CaseResult::unusable(dir, &error)),
@@ -72,26 +70,23 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     Ok(Exit::findings_if(results.iter().any(|result| result.status == Status::Failed)))
 }
 
-async fn open<'a>(loader: &'a Loader, dir: &Path) -> anyhow::Result<(Subject<'a>, Vec<PathBuf>)> {
+async fn open(modules: &Modules, dir: &Path) -> anyhow::Result<(Subject, Vec<PathBuf>)> {
     let file = if dir.is_file() { dir.to_owned() } else { dir.join("policy.yaml") };
     let spec = document::read(&file, PolicyDocument::parse)?.spec;
     let (_, module) =
-        loader.module(&spec.module, Some(&file)).await.context(file.display().to_string())?;
+        modules.get(&spec.module, Some(&file)).await.context(file.display().to_string())?;
     if let ModuleRef::File(built) = &spec.module {
         let modified = |path: PathBuf| path.metadata().and_then(|file| file.modified()).ok();
         let sources = files_in(&file.with_file_name("src"), &["rs"]);
-        if sources.into_iter().map(modified).max().flatten() > modified(file.with_file_name(built))
-        {
-            tracing::warn!(
-                "{} is older than its source; run `sakeeper policy build`",
-                built.display()
-            );
+        let newest = sources.into_iter().map(modified).max().flatten();
+        if newest > modified(file.with_file_name(built)) {
+            tracing::warn!("{} is older than its source; run `sakeeper policy build`", spec.module);
         }
     }
     let tests = file.with_file_name("tests");
     let files = files_in(&tests, &["yaml", "yml", "json"]);
     anyhow::ensure!(!files.is_empty(), "no cases found; put them in {}/*.yaml", tests.display());
-    Ok((Subject { loader, module, spec }, files))
+    Ok((Subject { module, spec }, files))
 }
 
 fn files_in(dir: &Path, extensions: &[&str]) -> Vec<PathBuf> {
@@ -107,7 +102,7 @@ fn files_in(dir: &Path, extensions: &[&str]) -> Vec<PathBuf> {
 }
 
 async fn run_file(
-    subject: &Subject<'_>,
+    subject: &Subject,
     file: &Path,
     options: &Options,
 ) -> anyhow::Result<Vec<CaseResult>> {
@@ -117,7 +112,7 @@ async fn run_file(
         if options.filter.as_ref().is_some_and(|filter| !case.name.contains(filter)) {
             continue;
         }
-        let verdict = judge::judge(subject, case).await;
+        let verdict = judge::judge(subject, case, options.offline.grants()).await;
         let mut result = CaseResult::new(file, &case.name, verdict.complaint);
         if let Some(recording) =
             verdict.recording.filter(|_| options.update && result.status == Status::Failed)
@@ -129,7 +124,7 @@ async fn run_file(
     }
     if !recordings.is_empty() {
         let updated =
-            update::rewrite(&text, &recordings).map_err(|why| DocumentError::new(file, why))?;
+            update::rewrite(&text, &recordings).map_err(|why| document::in_file(file, why))?;
         replace(file, updated.as_bytes()).context(format!("cannot write {}", file.display()))?;
     }
     Ok(results)

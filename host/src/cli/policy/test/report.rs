@@ -1,5 +1,5 @@
 use crate::cli::output::coloured;
-use crate::model::text::printable;
+use crate::model::printable;
 use console::style;
 use quick_xml::escape::escape;
 use serde::Serialize;

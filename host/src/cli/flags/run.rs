@@ -1,0 +1,131 @@
+//! The flags that only `run` has.
+
+use super::values::{address, duration, namespace_name, object_name};
+use crate::controller::tokens::TokenOptions;
+use crate::manager::{LeaderOptions, RunOptions, check_controller};
+use crate::model::Grants;
+use crate::webhook::{Protection, WebhookOptions};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+use url::Url;
+
+flags_for!(RunOptions {
+    heading: "Controller",
+    /// Converge and exit; the status is 1 if anything is left failing or held
+    #[arg(long)]
+    once: bool,
+    /// Log the changes and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Namespaces to work on at a time
+    #[arg(long, value_name = "N", default_value = "16")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    workers: u16,
+    /// NAME enables a controller, -NAME disables it, and * enables the rest: serviceaccount-controller,
+    /// serviceaccount-token-controller
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "*")]
+    #[arg(allow_hyphen_values = true, value_parser = check_controller)]
+    controllers: Vec<String>,
+    /// Where to serve /healthz, /readyz and /metrics [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    admin_address: Option<SocketAddr>,
+    /// How often watches are renewed, and so how soon a silent connection is noticed
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    watch_timeout: Duration,
+    #[command(flatten)]
+    grants: Grants,
+    #[command(flatten)]
+    leader: LeaderOptions,
+    #[command(flatten)]
+    tokens: TokenOptions,
+    #[command(flatten)]
+    webhook: WebhookOptions,
+});
+
+flags_for!(LeaderOptions {
+    heading: "Leader election",
+    /// Write only while holding a Lease, so that several replicas can run
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value = "false")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    leader_elect: bool,
+    /// How long a standby waits for a silent leader
+    #[arg(long = "leader-elect-lease-duration", value_name = "DURATION")]
+    #[arg(default_value = "15s", value_parser = duration)]
+    lease_duration: Duration,
+    /// How long a leader keeps writing without a successful renewal
+    #[arg(long = "leader-elect-renew-deadline", value_name = "DURATION")]
+    #[arg(default_value = "10s", value_parser = duration)]
+    renew_deadline: Duration,
+    /// The time between attempts to take or renew the Lease
+    #[arg(long = "leader-elect-retry-period", value_name = "DURATION")]
+    #[arg(default_value = "2s", value_parser = duration)]
+    retry_period: Duration,
+    /// The Lease's name
+    #[arg(long = "leader-elect-resource-name", value_name = "NAME")]
+    #[arg(default_value = "sakeeper", value_parser = object_name)]
+    resource_name: String,
+    /// The Lease's namespace [default: the pod's, or the context's]
+    #[arg(long = "leader-elect-resource-namespace", value_name = "NAME")]
+    #[arg(value_parser = namespace_name)]
+    resource_namespace: Option<String>,
+    /// The kind of lock
+    #[arg(long = "leader-elect-resource-lock", value_name = "KIND")]
+    #[arg(default_value = "leases", value_parser = ["leases"])]
+    resource_lock: String,
+});
+
+flags_for!(TokenOptions {
+    heading: "Token controller",
+    /// An RSA or ECDSA key in PEM, to sign legacy tokens; without it this controller is off
+    #[arg(long, value_name = "FILE")]
+    service_account_private_key_file: Option<PathBuf>,
+    /// The ca.crt to put in token Secrets [default: the kubeconfig's]
+    #[arg(long, value_name = "FILE")]
+    root_ca_file: Option<PathBuf>,
+});
+
+flags_for!(WebhookOptions {
+    heading: "Webhook",
+    /// Turn the admission webhook on, and serve it here
+    #[arg(long = "webhook-address", value_name = "HOST:PORT", value_parser = address)]
+    #[arg(conflicts_with_all = ["once", "dry_run"])]
+    address: Option<SocketAddr>,
+    /// The https:// URL at which the API server reaches it
+    #[arg(long = "webhook-url", value_name = "URL", requires = "address")]
+    url: Option<Url>,
+    /// Or the Service through which it does, on port 443
+    #[arg(long = "webhook-service", value_name = "NAMESPACE/NAME", requires = "address")]
+    #[arg(conflicts_with = "url")]
+    service: Option<String>,
+    /// The name of the two webhook configurations and, with -tls, of the certificate's Secret
+    #[arg(long = "webhook-name", value_name = "NAME")]
+    #[arg(default_value = "sakeeper", value_parser = object_name)]
+    name: String,
+    /// The answer to someone deleting or changing what the policy wants
+    #[arg(long = "webhook-protection", default_value = "warn")]
+    #[arg(value_parser = PossibleValuesParser::new(["warn", "deny"]).map(protection))]
+    protection: Protection,
+    /// How long the API server waits before it goes on without an answer
+    #[arg(long = "webhook-timeout", value_name = "DURATION")]
+    #[arg(default_value = "2s", value_parser = duration)]
+    timeout: Duration,
+    /// A certificate chain in PEM, reloaded when it changes [default: a self-managed certificate]
+    #[arg(long = "webhook-cert-file", value_name = "FILE", requires = "key_file")]
+    cert_file: Option<PathBuf>,
+    /// Its key
+    #[arg(long = "webhook-key-file", value_name = "FILE", requires = "cert_file")]
+    key_file: Option<PathBuf>,
+    /// What the API server should trust it by [default: the chain itself]
+    #[arg(long = "webhook-ca-file", value_name = "FILE", requires = "cert_file")]
+    ca_file: Option<PathBuf>,
+    /// How long each self-managed certificate serves
+    #[arg(long = "webhook-cert-period", value_name = "DURATION")]
+    #[arg(default_value = "90d", value_parser = duration)]
+    cert_period: Duration,
+});
+
+fn protection(name: String) -> Protection {
+    if name == "deny" { Protection::Deny } else { Protection::Warn }
+}

@@ -1,0 +1,84 @@
+//! Logs and progress, which share standard error.
+
+use super::output::Format;
+use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
+use std::io::{self, Write};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Logging")]
+pub struct LogOptions {
+    /// How to write log lines
+    #[arg(long, global = true, value_enum, default_value = "text")]
+    log_format: Format,
+    /// error, warn, info or debug; debug includes the policy's own log
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+impl LogOptions {
+    pub fn is_json(&self) -> bool {
+        matches!(self.log_format, Format::Json)
+    }
+
+    pub fn install(&self) {
+        // Libraries stay silent: their errors reach us as values, and their traces could hold secrets.
+        let ours = Targets::new().with_target("sakeeper", self.log_level);
+        let lines = tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false);
+        let lines = lines.log_internal_errors(false);
+        let lines = match self.log_format {
+            Format::Text => lines.with_ansi(console::colors_enabled_stderr()).boxed(),
+            Format::Json => lines.json().flatten_event(true).boxed(),
+        };
+        let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
+    }
+}
+
+static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let write = || io::stderr().write_all(line).map(|()| line.len());
+        SHOWN.lock().as_ref().map_or_else(write, |bar| bar.suspend(write))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A progress bar below the log, drawn only on a terminal and gone once dropped.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn start(message: &'static str) -> Self {
+        let bar = ProgressBar::new_spinner().with_message(message);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(std::time::Duration::from_millis(100));
+            *SHOWN.lock() = Some(bar.clone());
+        }
+        Self(bar)
+    }
+
+    pub fn namespaces(&self, done: usize, total: usize) {
+        if self.0.length().is_none()
+            && let Ok(style) = ProgressStyle::with_template("{bar:30} {pos}/{len} namespaces")
+        {
+            self.0.set_style(style);
+        }
+        self.0.set_length(total as u64);
+        self.0.set_position(done as u64);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        *SHOWN.lock() = None;
+        self.0.finish_and_clear();
+    }
+}

@@ -1,0 +1,112 @@
+//! What `push` and `rollback` share: show the plan, write the spec, wait for the verdict.
+
+use crate::cli::Exit;
+use crate::cli::flags::{ModuleFlags, values};
+use crate::cli::logging::Progress;
+use crate::cli::output::print;
+use crate::cli::plan::Preview;
+use crate::cluster::{Client, Kind, Write};
+use crate::document::status::{Status, generation};
+use crate::document::{API_VERSION, KIND, Spec};
+use crate::engine::{Engine, Policy};
+use crate::model::{Grants, printable};
+use crate::rollout::get_resource;
+use anyhow::{Context, bail};
+use serde_json::{Value, json};
+use std::io::IsTerminal;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct DeployOptions {
+    /// On a terminal, do not ask before changing the cluster
+    #[arg(short, long)]
+    yes: bool,
+    /// How long to wait for the controller's verdict
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = values::duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    grants: Grants,
+    #[command(flatten)]
+    pub modules: ModuleFlags,
+}
+
+pub struct Deploy<'a> {
+    pub client: &'a Client,
+    pub options: &'a DeployOptions,
+    pub name: &'a str,
+    /// As it was before, if it exists.
+    pub resource: Option<Value>,
+}
+
+impl Deploy<'_> {
+    /// The controller's own, as its status gives them, unless flags say otherwise.
+    fn grants(&self) -> Grants {
+        let status = self.resource.as_ref().map(Status::of_resource).unwrap_or_default();
+        let mut grants =
+            Grants { lenient: status.observed_generation == 0, ..self.options.grants.clone() };
+        if grants.namespaces.is_empty() {
+            grants.namespaces = status.namespaces;
+        }
+        if grants.roles.is_empty() {
+            grants.roles =
+                status.allowed_roles.iter().filter_map(|role| role.parse().ok()).collect();
+        }
+        grants
+    }
+
+    /// Shows the plan, and says whether to go on.
+    pub async fn preview(&self, policy: &Policy) -> anyhow::Result<bool> {
+        let engine = Engine { policy: policy.clone(), grants: self.grants().into() };
+        print(&Preview::of(&engine, self.client).await?.lines())?;
+        if self.options.yes || !std::io::stdin().is_terminal() {
+            return Ok(true);
+        }
+        console::Term::stderr()
+            .write_str(&format!("Change ServiceAccountPolicy {}? [y/N] ", self.name))?;
+        let mut answer = String::new();
+        std::io::stdin().read_line(&mut answer)?;
+        Ok(matches!(answer.trim(), "y" | "Y" | "yes"))
+    }
+
+    pub async fn apply(&self, spec: &Spec) -> anyhow::Result<Exit> {
+        let (name, exists) = (self.name, self.resource.is_some());
+        let patch = json!([{"op": "add", "path": "/spec", "value": spec}]);
+        let whole = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec});
+        let write = if exists { Write::JsonPatch(&patch) } else { Write::Create(&whole) };
+        let written: Value = match self.client.write(&Kind::POLICY.all().named(name), write).await {
+            Err(error) if error.is_not_found() && !exists => {
+                bail!("the cluster does not know {KIND}; run `sakeeper crd | kubectl apply -f -`")
+            }
+            other => other?,
+        };
+        let verdict =
+            tokio::time::timeout(self.options.timeout, self.verdict(generation(&written)));
+        let status = verdict.await.ok().context(format!(
+            "the policy is stored, but no controller has answered; is one running with --policy-name {name}?"
+        ))??;
+        let ready = status.ready().cloned().context("the status has no Ready condition")?;
+        let accepted = ready.status == "True";
+        print(&[printable(&if accepted {
+            format!("{KIND} {name} is active: {}", status.active_digest.unwrap_or_default())
+        } else {
+            let (reason, message) = (ready.reason, ready.message);
+            format!("{KIND} {name} was refused ({reason}), and what ran before stays: {message}")
+        })])?;
+        Ok(Exit::findings_if(!accepted))
+    }
+
+    async fn verdict(&self, written: u64) -> anyhow::Result<Status> {
+        let _progress = Progress::start("waiting for the controller's verdict");
+        loop {
+            let resource = get_resource(self.client, self.name).await?;
+            let status = Status::of_resource(&resource);
+            if status.observed_generation == written {
+                return Ok(status);
+            }
+            if generation(&resource) != written {
+                bail!("someone else changed the policy before the controller answered");
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+}

@@ -1,0 +1,40 @@
+use super::Exit;
+use super::flags::{ModuleFlags, PolicyFlags};
+use super::logging::Progress;
+use crate::controller::Completion;
+use crate::ledger::Ledger;
+use crate::manager::{self, RunOptions};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    run: RunOptions,
+    #[command(flatten)]
+    policy: PolicyFlags,
+    #[command(flatten)]
+    modules: ModuleFlags,
+}
+
+pub async fn run(Options { run, policy, modules }: Options) -> anyhow::Result<Exit> {
+    let (once, modules) = (run.once, modules.open()?);
+    let ledger = Ledger::new(modules.cluster.metrics.clone());
+    tokio::select! {
+        biased;
+        ended = manager::run(run, policy.source(), modules, ledger.clone()) => {
+            Ok(Exit::findings_if(ended? == Completion::Unfinished))
+        }
+        never = show_progress(&ledger), if once => never,
+    }
+}
+
+async fn show_progress(ledger: &Ledger) -> ! {
+    let progress = Progress::start("reconciling");
+    let mut total = 0;
+    loop {
+        if let Some(left) = ledger.unswept() {
+            total = total.max(left);
+            progress.namespaces(total - left, total);
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+}

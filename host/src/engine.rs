@@ -1,0 +1,112 @@
+//! A policy, its grants and one namespace's objects in; changes and notes out. It has no client,
+//! clock or metrics, and every command, the trial and the webhook go through it.
+
+use crate::document::Spec;
+use crate::kinds::{Account, Binding, Change, Managed, Planner, Snapshot};
+use crate::model::{Decision, ExistingAccount, Grants, Namespace, Note, Reason, printable};
+use crate::sandbox::{Guest, PolicyError, Usage};
+use std::sync::Arc;
+
+/// About a millisecond: what an evaluation may use on the async thread.
+const INLINE_FUEL: u64 = 4_000_000;
+const MOST_PROBLEMS: usize = 100;
+
+/// A policy that is ready to evaluate.
+#[derive(Clone)]
+pub struct Policy {
+    /// With a registry's tag replaced by the digest that it stood for.
+    pub spec: Arc<Spec>,
+    pub guest: Arc<Guest>,
+}
+
+#[derive(Clone)]
+pub struct Engine {
+    pub policy: Policy,
+    pub grants: Arc<Grants>,
+}
+
+pub struct Outcome {
+    /// What the policy wants and may have.
+    pub decision: Result<Decision, PolicyError>,
+    /// Nothing, if an earlier decision still stood.
+    pub usage: Usage,
+    /// In the order of their kinds.
+    pub changes: Vec<Change>,
+    pub notes: Vec<Note>,
+    /// All that the policy saw.
+    input: (Arc<Namespace>, Vec<ExistingAccount>),
+}
+
+impl PartialEq for Policy {
+    fn eq(&self, other: &Self) -> bool {
+        self.spec == other.spec && self.guest.module.digest == other.guest.module.digest
+    }
+}
+
+impl Engine {
+    /// Runs on this thread, which a guest may keep for as long as its fuel lasts.
+    pub fn run(&self, snapshot: &Snapshot) -> Outcome {
+        self.run_on(u64::MAX, snapshot, None)
+    }
+
+    /// The same without stalling other tasks. It reuses an `earlier` decision on the same input.
+    ///
+    /// Changing threads costs more than a usual evaluation, so it is first tried here on little
+    /// fuel. A policy is pure, so starting again elsewhere gives the same answer.
+    pub async fn run_async(&self, snapshot: &Snapshot, earlier: Option<Outcome>) -> Outcome {
+        let outcome = self.run_on(INLINE_FUEL, snapshot, earlier);
+        if !matches!(outcome.decision, Err(PolicyError::OutOfFuel(..))) {
+            return outcome;
+        }
+        let (engine, snapshot) = (self.clone(), snapshot.clone());
+        let again = self.policy.guest.module.runtime.offload(move || engine.run(&snapshot)).await;
+        again.unwrap_or_else(|error| Outcome { decision: Err(error), ..outcome })
+    }
+
+    fn run_on(&self, fuel: u64, snapshot: &Snapshot, earlier: Option<Outcome>) -> Outcome {
+        let existing = snapshot.all::<Account>().iter().filter_map(|found| found.as_existing());
+        let input = (snapshot.namespace.clone(), existing.collect::<Vec<_>>());
+        let (decision, usage) = match earlier {
+            Some(earlier) if earlier.input == input => (earlier.decision, Usage::default()),
+            _ => {
+                let (decision, usage) = self.policy.guest.evaluate(fuel, &input.0, &input.1);
+                (decision.map(|decision| authorize(decision, &self.grants)), usage)
+            }
+        };
+        let (changes, notes) = match &decision {
+            Ok(decision) => plan(decision, snapshot, self.policy.spec.prune),
+            Err(error) => (Vec::new(), vec![Note::new(Reason::PolicyFailed, error)]),
+        };
+        Outcome { decision, usage, changes, notes, input }
+    }
+}
+
+impl Outcome {
+    pub fn in_scope(&self) -> bool {
+        self.decision.as_ref().is_ok_and(Decision::in_scope)
+    }
+}
+
+fn authorize(mut decision: Decision, grants: &Grants) -> Decision {
+    Account::authorize(&mut decision, grants);
+    Binding::authorize(&mut decision, grants);
+    if let Decision::InScope { problems, .. } = &mut decision {
+        let more = problems.len().saturating_sub(MOST_PROBLEMS);
+        *problems = problems.iter().take(MOST_PROBLEMS).map(|text| printable(text)).collect();
+        problems.extend((more > 0).then(|| format!("and {more} more problems")));
+    }
+    decision
+}
+
+pub fn plan(decision: &Decision, snapshot: &Snapshot, prune: bool) -> (Vec<Change>, Vec<Note>) {
+    let notes = decision.problems().iter().map(|text| Note::new(Reason::PolicyProblem, text));
+    let (changes, notes) = (Vec::new(), notes.collect());
+    let mut planner = Planner { decision, snapshot, prune, changes, notes };
+    if decision.in_scope() || prune {
+        // Accounts first: they are what pods wait for.
+        Account::plan(&mut planner);
+        Binding::plan(&mut planner);
+    }
+    planner.notes.sort_by_key(|note| note.reason);
+    (planner.changes, planner.notes)
+}

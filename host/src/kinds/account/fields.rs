@@ -1,0 +1,126 @@
+//! Setting and withdrawing fields on an account that others write to as well.
+
+use crate::model::ownership::{Claim, Ownership};
+use crate::model::{StringMap, WantedAccount};
+use std::collections::{BTreeMap, HashSet};
+
+/// The parts of a ServiceAccount that sakeeper may write.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fields {
+    pub labels: StringMap,
+    /// Without the ownership annotation.
+    pub annotations: StringMap,
+    pub pull_secrets: Vec<String>,
+    pub automount: Option<bool>,
+    /// Absent also when the annotation is there but cannot be trusted.
+    pub ownership: Option<Box<Ownership>>,
+}
+
+/// Sets what is wanted, and records what that replaced. A value that someone else already
+/// put there stays theirs.
+pub fn grant(namespace: &str, current: &Fields, wanted: &WantedAccount) -> Fields {
+    let mut fields = current.clone();
+    let blank = || Ownership::new(namespace, &wanted.name, false);
+    let mut record = fields.ownership.take().map_or_else(blank, |record| *record);
+    grant_keys(&mut fields.labels, &mut record.labels, &wanted.labels);
+    grant_keys(&mut fields.annotations, &mut record.annotations, &wanted.annotations);
+    if let Some(automount) = wanted.automount {
+        record.automount = claim(record.automount, fields.automount.replace(automount), automount);
+    }
+    let present: HashSet<&String> = current.pull_secrets.iter().collect();
+    for secret in wanted.pull_secrets.iter().filter(|secret| !present.contains(secret)) {
+        fields.pull_secrets.push(secret.clone());
+        if !record.image_pull_secrets.contains(secret) {
+            record.image_pull_secrets.push(secret.clone());
+        }
+    }
+    with_record(fields, record)
+}
+
+/// Puts back whatever we set and no longer want, unless someone has changed it since.
+pub fn withdraw(current: &Fields, wanted: &WantedAccount) -> Fields {
+    let mut fields = current.clone();
+    let Some(mut record) = fields.ownership.take() else { return fields };
+    withdraw_keys(&mut fields.labels, &mut record.labels, &wanted.labels);
+    withdraw_keys(&mut fields.annotations, &mut record.annotations, &wanted.annotations);
+    if let Some(claim) = record.automount.take_if(|_| wanted.automount.is_none())
+        && fields.automount == Some(claim.set)
+    {
+        fields.automount = claim.was;
+    }
+    let still_wanted: HashSet<&String> = wanted.pull_secrets.iter().collect();
+    for secret in record.image_pull_secrets.extract_if(.., |secret| !still_wanted.contains(secret))
+    {
+        if let Some(index) = fields.pull_secrets.iter().position(|entry| *entry == secret) {
+            fields.pull_secrets.remove(index);
+        }
+    }
+    with_record(fields, *record)
+}
+
+/// The wanted fields that we own in `before` and that `after` changes.
+pub fn overwritten(before: &Fields, after: &Fields, wanted: &WantedAccount) -> Vec<String> {
+    let Some(record) = &before.ownership else { return Vec::new() };
+    let mut names = Vec::new();
+    let labels = (&record.labels, &wanted.labels, &before.labels, &after.labels);
+    let others =
+        (&record.annotations, &wanted.annotations, &before.annotations, &after.annotations);
+    for (kind, (claims, wanted, before, after)) in [("label", labels), ("annotation", others)] {
+        for (key, value) in wanted.pairs() {
+            let now = after.get(key);
+            if claims.contains_key(key) && now != before.get(key) && now != Some(value) {
+                names.push(format!("{kind} {key}"));
+            }
+        }
+    }
+    for secret in &record.image_pull_secrets {
+        let listed = |list: &[String]| list.contains(secret);
+        if listed(&wanted.pull_secrets)
+            && listed(&before.pull_secrets)
+            && !listed(&after.pull_secrets)
+        {
+            names.push(format!("pull secret {secret}"));
+        }
+    }
+    let automount_moved =
+        after.automount != before.automount && after.automount != wanted.automount;
+    if record.automount.is_some() && wanted.automount.is_some() && automount_moved {
+        names.push("automountServiceAccountToken".to_owned());
+    }
+    if after.ownership != before.ownership {
+        names.push(format!("annotation {}", crate::model::ownership::ANNOTATION));
+    }
+    names
+}
+
+type Claims = BTreeMap<String, Claim<String>>;
+
+fn grant_keys(map: &mut StringMap, claims: &mut Claims, wanted: &StringMap) {
+    for (key, value) in wanted.pairs() {
+        let found = map.set(key, Some(value.clone()));
+        if let Some(claim) = claim(claims.remove(key), found, value.clone()) {
+            claims.insert(key.clone(), claim);
+        }
+    }
+}
+
+fn withdraw_keys(map: &mut StringMap, claims: &mut Claims, wanted: &StringMap) {
+    for (key, claim) in claims.extract_if(.., |key, _| wanted.get(key).is_none()) {
+        if map.get(&key) == Some(&claim.set) {
+            map.set(&key, claim.was);
+        }
+    }
+}
+
+/// Drift does not replace `was`: it stays what was there before we first came.
+fn claim<T: PartialEq>(earlier: Option<Claim<T>>, found: Option<T>, set: T) -> Option<Claim<T>> {
+    match earlier {
+        Some(earlier) => Some(Claim { set, was: earlier.was }),
+        None if found.as_ref() == Some(&set) => None,
+        None => Some(Claim { set, was: found }),
+    }
+}
+
+fn with_record(fields: Fields, record: Ownership) -> Fields {
+    Fields { ownership: (!record.is_blank()).then(|| Box::new(record)), ..fields }
+}

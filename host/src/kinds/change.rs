@@ -1,0 +1,147 @@
+use super::Managed;
+use crate::model::{Meta, StringMap, printable};
+use k8s_openapi::Resource;
+use serde::Serialize;
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::fmt;
+
+/// One write to one object. It is not `Debug`, because only its `edits` may be printed.
+#[derive(Clone)]
+pub struct Change {
+    pub object: ObjectId,
+    pub action: Action,
+    /// The diff. It leaves out the namespace, so that equal changes in many can be grouped.
+    pub edits: Vec<Edit>,
+    /// See [`Managed::intent`].
+    pub intent: u64,
+    /// Whether it counts towards `maxRemovals`.
+    pub removes: bool,
+    /// For an update that both adds and removes: the same in two steps, in case the second is held.
+    pub in_steps: Option<Box<[Change; 2]>>,
+}
+
+/// An API call, with the object as it was read and the body to send.
+#[derive(Clone)]
+pub enum Action {
+    Create(Value),
+    Update(Meta, Value),
+    Delete(Meta),
+}
+
+/// An object within a namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{kind} {}", printable(name))]
+pub struct ObjectId {
+    pub kind: &'static str,
+    pub name: String,
+}
+
+/// One line of a change's diff.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Edit {
+    pub field: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<Value>,
+}
+
+impl Change {
+    /// Creates `after`, or turns `before` into it.
+    pub fn write<K: Managed>(before: Option<&K>, after: &K, namespace: &str) -> Self {
+        let (mut body, mut edits) = (K::patch(before, after, namespace), Edits::default());
+        K::describe(before, after, namespace, &mut edits);
+        let action = match before {
+            Some(before) => Action::Update(before.meta().clone(), body),
+            None => {
+                body["metadata"]["name"] = after.meta().name.as_str().into();
+                Action::Create(body)
+            }
+        };
+        let (object, intent) = (ObjectId::of(after), after.intent());
+        Self { object, action, edits: edits.0, intent, removes: false, in_steps: None }
+    }
+
+    pub fn delete<K: Managed>(before: &K) -> Self {
+        let (object, action) = (ObjectId::of(before), Action::Delete(before.meta().clone()));
+        Self { object, action, edits: Vec::new(), intent: 1, removes: true, in_steps: None }
+    }
+
+    /// The part that removes nothing, and the part that does.
+    pub fn split(mut self) -> (Option<Self>, Option<Self>) {
+        match self.in_steps.take().map(|steps| *steps) {
+            Some([adding, removing]) => (Some(adding), Some(removing)),
+            None if self.removes => (None, Some(self)),
+            None => (Some(self), None),
+        }
+    }
+
+    pub fn verb(&self) -> &'static str {
+        match self.action {
+            Action::Create(_) => "create",
+            Action::Update(..) => "update",
+            Action::Delete(_) => "delete",
+        }
+    }
+
+    /// Whether it creates an object with only a name, as Kubernetes' own controller does.
+    pub fn creates_bare_object(&self) -> bool {
+        matches!(self.action, Action::Create(_)) && self.edits.is_empty() && self.intent == 0
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.verb(), self.object)?;
+        let separators = std::iter::once(": ").chain(std::iter::repeat(", "));
+        separators.zip(&self.edits).try_for_each(|(before, edit)| write!(f, "{before}{edit}"))
+    }
+}
+
+#[derive(Default)]
+pub struct Edits(pub Vec<Edit>);
+
+impl Edits {
+    pub fn map(&mut self, field: &str, before: &StringMap, after: &StringMap) {
+        let keys: BTreeSet<&String> =
+            before.pairs().iter().chain(after.pairs()).map(|(key, _)| key).collect();
+        for key in keys {
+            let [from, to] = [before, after].map(|side| side.get(key).map(String::as_str));
+            self.value(&format!("{field}[{key}]"), from, to);
+        }
+    }
+
+    pub fn list(&mut self, field: &str, before: &[String], after: &[String]) {
+        for gone in before.iter().filter(|entry| !after.contains(entry)) {
+            self.value(field, Some(gone.clone()), None);
+        }
+        for added in after.iter().filter(|entry| !before.contains(entry)) {
+            self.value(field, None, Some(added.clone()));
+        }
+    }
+
+    pub fn value<T: Into<Value>>(&mut self, field: &str, from: Option<T>, to: Option<T>) {
+        let (from, to) = (from.map(Into::into), to.map(Into::into));
+        if from != to {
+            self.0.push(Edit { field: field.to_owned(), from, to });
+        }
+    }
+}
+
+impl fmt::Display for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let field = &self.field;
+        f.write_str(&printable(&match (&self.from, &self.to) {
+            (Some(from), Some(to)) => format!("~ {field}: {from} -> {to}"),
+            (Some(from), None) => format!("- {field}: {from}"),
+            (None, to) => format!("+ {field}: {}", to.as_ref().unwrap_or(&Value::Null)),
+        }))
+    }
+}
+
+impl ObjectId {
+    pub fn of<K: Managed>(object: &K) -> Self {
+        Self { kind: K::Api::KIND, name: object.meta().name.clone() }
+    }
+}

@@ -1,0 +1,51 @@
+use super::{Account, Managed};
+use crate::model::{ExistingAccount, Fields, Meta, Namespace};
+use std::any::Any;
+use std::sync::Arc;
+
+/// One namespace and its objects, as they were at one moment.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub namespace: Arc<Namespace>,
+    /// For each kind that is known, a `Vec<Arc<K>>` sorted by name.
+    lists: Vec<Arc<dyn Any + Send + Sync>>,
+    /// Whether there is anything here that a policy could remove.
+    pub has_anything_of_ours: bool,
+}
+
+impl Snapshot {
+    pub fn new(namespace: Arc<Namespace>) -> Self {
+        Self { namespace, lists: Vec::new(), has_anything_of_ours: false }
+    }
+
+    /// With accounts that someone else created.
+    pub fn of_existing(namespace: Arc<Namespace>, existing: &[ExistingAccount]) -> Self {
+        let account = |ExistingAccount { name, labels }| {
+            let fields = Fields { labels, ..Fields::default() };
+            Arc::new(Account { meta: Meta::named(name), fields })
+        };
+        Self::new(namespace).with(existing.iter().cloned().map(account).collect())
+    }
+
+    /// With these as its objects of their kind.
+    pub fn with<K: Managed>(mut self, mut objects: Vec<Arc<K>>) -> Self {
+        objects.sort_by(|a, b| a.meta().name.cmp(&b.meta().name));
+        self.has_anything_of_ours |= objects.iter().any(|object| object.is_marked());
+        self.lists.retain(|list| !list.is::<Vec<Arc<K>>>());
+        self.lists.push(Arc::new(objects));
+        self
+    }
+
+    pub fn name(&self) -> &str {
+        &self.namespace.meta.name
+    }
+
+    pub fn all<K: Managed>(&self) -> &[Arc<K>] {
+        self.lists.iter().find_map(|list| list.downcast_ref::<Vec<_>>()).map_or(&[], |all| all)
+    }
+
+    pub fn get<K: Managed>(&self, name: &str) -> Option<&K> {
+        let all = self.all::<K>();
+        Some(&all[all.binary_search_by(|object| object.meta().name.as_str().cmp(name)).ok()?])
+    }
+}

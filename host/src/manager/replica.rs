@@ -1,0 +1,151 @@
+use super::RunOptions;
+use super::admin::Admin;
+use super::leader::Elector;
+use super::selection::{ACCOUNTS, TOKENS, is_enabled};
+use crate::cluster::{Caches, Watches};
+use crate::controller::accounts::{AccountController, apply::ApiWriter};
+use crate::controller::queue::Queues;
+use crate::controller::status::StatusWriter;
+use crate::controller::tokens::TokenController;
+use crate::controller::{Completion, Leadership};
+use crate::ledger::Ledger;
+use crate::modules::Modules;
+use crate::rollout::{ActivePolicy, FileFollower, ResourceFollower, Rollout, Source};
+use crate::webhook::{self, Registrar};
+use futures::future::OptionFuture;
+use std::sync::Arc;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+/// One process, with those of its parts that are turned on.
+#[derive(Default)]
+pub struct Replica {
+    tokens: Option<Arc<TokenController>>,
+    accounts: Option<AccountController>,
+    status: Option<StatusWriter>,
+    registrar: Option<Registrar>,
+    elector: Option<Elector>,
+    /// It keeps the watches running.
+    _admin: Option<Arc<Admin>>,
+}
+
+impl Replica {
+    /// Gets as far as a standby goes: warm caches, a compiled policy, and no writes. Tasks that
+    /// must run for as long as the process does go into `background`.
+    pub async fn start(
+        options: RunOptions,
+        source: Source,
+        modules: Arc<Modules>,
+        ledger: Arc<Ledger>,
+        queues: &Arc<Queues>,
+        background: &mut JoinSet<()>,
+    ) -> anyhow::Result<Self> {
+        options.leader.validate()?;
+        let (cluster, grants) = (&modules.cluster, Arc::new(options.grants.clone()));
+        let (client, metrics) = (cluster.client_for("watches").await?, cluster.metrics.clone());
+        let issuer = options.tokens.issuer(client.config().root_cert.as_deref().unwrap_or(&[]))?;
+        // One pass needs no watches, unless it may have to wait for its turn.
+        let period =
+            (!options.once || options.leader.leader_elect).then_some(options.watch_timeout);
+        let admin = Admin::new(Watches::new(client, period), queues.clone(), metrics.clone());
+        let watches = &admin.watches;
+        if !options.once {
+            admin.listen(options.admin_address).await?;
+        }
+
+        let hangup = signal(SignalKind::hangup())?;
+        let (file, resource) = match &source {
+            Source::File(file) if !options.once => (Some(FileFollower::new(file)), None),
+            Source::Resource(name) if !options.once => {
+                (None, Some(ResourceFollower::start(watches, name).await?))
+            }
+            _ => (None, None),
+        };
+        // A resource may come later or be broken. Any other policy has to be good from the start.
+        let policy = OptionFuture::from(resource.is_none().then(|| source.load(&modules)));
+        let caches = async { Ok(Arc::new(Caches::fill(watches, &grants).await?)) };
+        let (policy, caches) = tokio::try_join!(async { policy.await.transpose() }, caches)?;
+        let rollout = Rollout { active: ActivePolicy::new(), grants, caches, ledger, metrics };
+        if let Some(policy) = policy {
+            rollout.activate(policy, None).await?;
+        }
+        if let Some(file) = file {
+            background.spawn(file.follow(rollout.clone(), modules.clone(), hangup));
+        }
+        if let Some(resource) = resource.clone() {
+            background.spawn(resource.follow(rollout.clone(), modules.clone()));
+        }
+
+        let mut replica = Self { _admin: Some(admin.clone()), ..Self::default() };
+        let name = resource.as_ref().map(|resource| resource.name.clone());
+        let Rollout { active, grants, caches, ledger, metrics } = rollout.clone();
+        match (is_enabled(&options.controllers, TOKENS), issuer) {
+            (true, Some(issuer)) => {
+                let client = cluster.client_for(TOKENS).await?;
+                let tokens =
+                    TokenController::start(client, watches, caches.clone(), &grants, issuer);
+                replica.tokens = Some(Arc::new(tokens.await?));
+            }
+            (true, None) => tracing::info!(
+                "the token controller is off: there is no --service-account-private-key-file"
+            ),
+            (false, _) => {}
+        }
+        if is_enabled(&options.controllers, ACCOUNTS) {
+            let client = cluster.client_for("reports").await?;
+            let (reports, follower) = (client.clone(), resource.filter(|_| !options.dry_run));
+            let status =
+                |follower| StatusWriter { client, ledger: ledger.clone(), follower, grants };
+            replica.status = follower.map(status);
+            let client = cluster.client_for(ACCOUNTS).await?;
+            let writer = ApiWriter { client, caches, ledger, metrics };
+            replica.accounts = Some(AccountController { writer, reports, active });
+        }
+        replica.registrar =
+            webhook::start(&options.webhook, &rollout, &modules, watches, name, background).await?;
+        anyhow::ensure!(
+            replica.tokens.is_some() || replica.accounts.is_some() || replica.registrar.is_some(),
+            "there is nothing to run; enable a controller with --controllers"
+        );
+        if options.leader.leader_elect && !options.dry_run {
+            replica.elector = Some(Elector::start(&options.leader, cluster, watches).await?);
+        }
+        admin.started(rollout.active, replica.registrar.as_ref().map(|it| it.identity.clone()));
+        Ok(replica)
+    }
+
+    /// Leads whenever it may. Losing the Lease makes it a standby again, with its caches warm.
+    pub async fn serve(mut self, leadership: Leadership) -> anyhow::Result<Completion> {
+        let Some(mut elector) = self.elector.take() else { return self.lead(&leadership).await };
+        let mut completion = Ok(Completion::Unfinished);
+        while let Some(fence) = leadership.stop.run_until_cancelled(elector.acquire()).await {
+            let fence = fence?;
+            let leadership = Leadership { fence: Some(fence.clone()), ..leadership.clone() };
+            tokio::select! {
+                ended = self.lead(&leadership) => {
+                    completion = ended;
+                    break;
+                }
+                () = elector.hold(&fence) => self.accounts.iter().for_each(|it| it.writer.ledger.clear()),
+            }
+        }
+        elector.release().await;
+        completion
+    }
+
+    async fn lead(&self, leadership: &Leadership) -> anyhow::Result<Completion> {
+        let stop = &leadership.stop;
+        let tokens = OptionFuture::from(self.tokens.as_ref().map(|it| it.run(leadership)));
+        let accounts = OptionFuture::from(self.accounts.as_ref().map(|it| it.run(leadership)));
+        let status = OptionFuture::from(self.status.as_ref().map(|it| it.keep_current(leadership)));
+        let hooks =
+            OptionFuture::from(self.registrar.as_ref().map(|it| it.keep_current(leadership)));
+        let (tokens, accounts, _) = tokio::try_join!(
+            async { tokens.await.transpose() },
+            async { accounts.await.transpose() },
+            // These two have nothing to drain.
+            async { Ok(stop.run_until_cancelled(async { tokio::join!(status, hooks) }).await) },
+        )?;
+        Ok(tokens.max(accounts).unwrap_or(Completion::Converged))
+    }
+}

@@ -1,0 +1,87 @@
+//! Every metric. No label takes its values from a namespace or from an error's text.
+
+use crate::engine::Outcome;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use prometheus_client::registry::Registry;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
+type ByText<const N: usize, M> = Family<[(&'static str, String); N], M>;
+type Seconds = Gauge<f64, AtomicU64>;
+
+/// Declares and registers each: its field, its type, any buckets, its name and its help.
+macro_rules! metrics {
+    () => { Default::default() };
+    ($new:expr) => { $new };
+    ($($field:ident: $type:ty $(= $new:expr)?, $name:literal, $help:literal;)*) => {
+        pub struct Metrics { registry: Registry, $(pub $field: $type,)* }
+
+        fn register() -> Metrics {
+            let mut registry = Registry::default();
+            $(let $field: $type = metrics!($($new)?);)*
+            $(registry.register($name, $help, $field.clone());)*
+            Metrics { registry, $($field),* }
+        }
+    };
+}
+
+metrics! {
+    queue_depth: By<1, Gauge>, "workqueue_depth", "Keys waiting";
+    queue_adds: By<1, Counter>, "workqueue_adds", "Keys added";
+    queue_retries: By<1, Counter>, "workqueue_retries", "Retries scheduled";
+    queue_wait: By<1, Histogram> = decades(), "workqueue_queue_duration_seconds", "Time a key waited";
+    queue_work: By<1, Histogram> = decades(), "workqueue_work_duration_seconds", "Time spent on a key";
+    queue_unfinished: By<1, Seconds>, "workqueue_unfinished_work_seconds", "Total age of running work";
+    queue_longest: By<1, Seconds>, "workqueue_longest_running_processor_seconds", "Age of the oldest running work";
+    leader: ByText<1, Gauge>, "leader_election_master_status", "1 while this replica holds the Lease";
+    api_requests: ByText<3, Counter>, "sakeeper_api_requests", "Calls to the API server";
+    stale_watches: Gauge, "sakeeper_stale_watches", "Watches that are down";
+    evaluation_time: Histogram = Histogram::new(exponential_buckets(25e-6, 2.0, 15)), "sakeeper_evaluation_duration_seconds", "Time to evaluate one namespace";
+    evaluation_failures: By<1, Counter>, "sakeeper_evaluation_failures", "Evaluations with no answer";
+    compilations: Counter, "sakeeper_module_compilations", "Modules compiled, or loaded already compiled";
+    swaps: By<1, Counter>, "sakeeper_policy_swaps", "Candidates for replacing the policy";
+    policy: ByText<3, Gauge>, "sakeeper_policy_info", "The active module";
+    policy_refused: Gauge, "sakeeper_policy_refused", "1 while the latest candidate stands refused";
+    changes: By<2, Counter>, "sakeeper_changes", "Writes to accounts and bindings";
+    in_scope: Gauge, "sakeeper_namespaces_in_scope", "Namespaces that the policy serves";
+    failing: Gauge, "sakeeper_namespaces_failing", "Namespaces that lack something they should have";
+    held_removals: Gauge, "sakeeper_held_removals", "Objects whose removals maxRemovals holds";
+    admissions: By<2, Counter>, "sakeeper_admission_requests", "Webhook calls";
+}
+
+fn decades() -> By<1, Histogram> {
+    Family::new_with_constructor(|| Histogram::new(exponential_buckets(1e-6, 10.0, 9)))
+}
+
+impl Metrics {
+    pub fn new() -> Arc<Self> {
+        let metrics = register();
+        // An alert on a rate misses a series that first appears at 1.
+        for result in ["accepted", "refused"] {
+            drop(metrics.swaps.get_or_create(&[("result", result)]));
+        }
+        for fault in ["guest", "host"] {
+            drop(metrics.evaluation_failures.get_or_create(&[("fault", fault)]));
+        }
+        Arc::new(metrics)
+    }
+
+    pub fn evaluated(&self, took: Duration, outcome: &Outcome) {
+        self.evaluation_time.observe(took.as_secs_f64());
+        if let Err(error) = &outcome.decision {
+            let fault = if error.is_guest_fault() { "guest" } else { "host" };
+            self.evaluation_failures.get_or_create(&[("fault", fault)]).inc();
+        }
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

@@ -1,0 +1,21 @@
+use super::Role;
+
+/// What the flags let a policy reach.
+#[derive(Clone, Debug, Default)]
+pub struct Grants {
+    /// The only namespaces to watch. Empty: all.
+    pub namespaces: Vec<String>,
+    pub roles: Vec<Role>,
+    /// Whether an empty list allows everything, as it does for commands that write nothing.
+    pub lenient: bool,
+}
+
+impl Grants {
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|listed| listed == namespace)
+    }
+
+    pub fn allows(&self, role: &Role) -> bool {
+        self.roles.contains(role) || (self.lenient && self.roles.is_empty())
+    }
+}

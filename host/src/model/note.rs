@@ -1,0 +1,33 @@
+use super::text::printable;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub enum Reason {
+    PolicyFailed,
+    PolicyProblem,
+    BindingConflict,
+    WriteFailed,
+    Fight,
+    RemovalHeld,
+    AccountKept,
+}
+
+impl Reason {
+    /// Whether the namespace lacks something that it should have.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::RemovalHeld | Self::AccountKept)
+    }
+}
+
+/// Something to tell people about a namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Note {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Note {
+    pub fn new(reason: Reason, message: impl ToString) -> Self {
+        Self { reason, message: printable(&message.to_string()) }
+    }
+}

@@ -1,0 +1,55 @@
+use crate::metrics::Metrics;
+use crate::model::digest;
+use crate::sandbox::{Module, PolicyError, Runtime};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+/// Compiles modules and keeps them in memory, so that a change of settings compiles nothing.
+#[derive(Clone)]
+pub struct Compiler {
+    runtime: Arc<Runtime>,
+    metrics: Arc<Metrics>,
+    compiled: Arc<Mutex<Compiled>>,
+    /// Compilation cannot be cancelled, so quick edits queue here rather than pile up.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[derive(Default)]
+struct Compiled {
+    /// By the module's digest, and by any registry reference that is pinned to it.
+    by_name: HashMap<String, Weak<Module>>,
+    /// Kept even if its settings were refused, because a correction is likely to follow.
+    latest: Option<Arc<Module>>,
+}
+
+impl Compiler {
+    pub fn new(runtime: Arc<Runtime>, metrics: Arc<Metrics>) -> Self {
+        Self { runtime, metrics, compiled: Arc::default(), turn: Arc::default() }
+    }
+
+    pub async fn compile(&self, bytes: Bytes) -> Result<Arc<Module>, PolicyError> {
+        let (this, turn) = (self.clone(), self.turn.clone().lock_owned().await);
+        let task = tokio::task::spawn_blocking(move || {
+            let (_turn, digest) = (turn, digest(&bytes));
+            if let Some(module) = this.find(&digest) {
+                return Ok(module);
+            }
+            this.metrics.compilations.inc();
+            this.runtime.compile(&bytes).inspect(|module| this.remember(digest, module))
+        });
+        task.await.map_err(|error| PolicyError::Host(error.to_string()))?
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<Arc<Module>> {
+        self.compiled.lock().by_name.get(name)?.upgrade()
+    }
+
+    pub(super) fn remember(&self, name: String, module: &Arc<Module>) {
+        let mut compiled = self.compiled.lock();
+        compiled.latest = Some(module.clone());
+        compiled.by_name.retain(|_, module| module.strong_count() > 0);
+        compiled.by_name.insert(name, Arc::downgrade(module));
+    }
+}

@@ -1,0 +1,189 @@
+//! Requests to one repository: TLS, credentials and the token service.
+
+use super::{RegistryError, RegistryOptions, Result};
+use crate::document::OciRef;
+use crate::model::{printable, with_causes};
+use base64::prelude::*;
+use bytes::Bytes;
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
+use reqwest::{Certificate, Client, RequestBuilder, Response, Url};
+use std::env::var_os;
+use std::path::PathBuf;
+
+const LARGEST_TOKEN: usize = 1 << 20;
+
+pub struct Session {
+    http: Client,
+    base: Url,
+    scope: String,
+    credential: Option<DockerCredential>,
+    authorization: Option<HeaderValue>,
+}
+
+impl Session {
+    /// Files are read afresh each time, so that rotated credentials and certificates apply.
+    pub async fn open(options: &RegistryOptions, oci: &OciRef, actions: &str) -> Result<Self> {
+        let OciRef { registry, repository, .. } = oci;
+        let plain = options.plain_http_registry.contains(registry);
+        let scheme = if plain { "http" } else { "https" };
+        let host = if registry == "docker.io" { "registry-1.docker.io" } else { registry };
+        let base = Url::parse(&format!("{scheme}://{host}/v2/{repository}/")).map_err(setup)?;
+        let (lookup, registry) = (options.clone(), registry.clone());
+        // A credential helper is a program, which may take its time.
+        let credential = tokio::task::spawn_blocking(move || credential(&lookup, &registry));
+        Ok(Self {
+            http: client(options, plain)?,
+            base,
+            scope: format!("repository:{repository}:{actions}"),
+            credential: credential.await.map_err(setup)??,
+            authorization: None,
+        })
+    }
+
+    pub fn url(&self, path: &str) -> Result<Url> {
+        self.base.join(path).map_err(setup)
+    }
+
+    /// Sends a request, and once more with credentials if the registry asks for them.
+    pub async fn send(&mut self, request: impl Fn(&Client) -> RequestBuilder) -> Result<Response> {
+        let mut response = self.attempt(request(&self.http)).await?;
+        // Only the registry itself may say where credentials go, not a host it redirected to.
+        if response.status() == StatusCode::UNAUTHORIZED
+            && response.url().origin() == self.base.origin()
+        {
+            let mut authorization =
+                HeaderValue::try_from(self.answer(&response).await?).map_err(setup)?;
+            authorization.set_sensitive(true);
+            self.authorization = Some(authorization);
+            response = self.attempt(request(&self.http)).await?;
+        }
+        succeeded(response)
+    }
+
+    async fn attempt(&self, request: RequestBuilder) -> Result<Response> {
+        let mut request = request.build().map_err(unreachable)?;
+        if let Some(authorization) = &self.authorization
+            && request.url().origin() == self.base.origin()
+        {
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        }
+        self.http.execute(request).await.map_err(unreachable)
+    }
+
+    /// The Authorization header that meets the response's challenge.
+    async fn answer(&self, response: &Response) -> Result<String> {
+        let header = response.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
+        let challenges =
+            http_auth::parse_challenges(header.unwrap_or_default()).unwrap_or_default();
+        let Some(bearer) = challenges.iter().find(|c| c.scheme.eq_ignore_ascii_case("bearer"))
+        else {
+            return self.basic().ok_or(RegistryError::Denied);
+        };
+        let parameter = |name: &str| {
+            let found = bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+            found.map(|(_, value)| value.to_unescaped()).unwrap_or_default()
+        };
+        let mut realm = Url::parse(&parameter("realm")).map_err(|_| RegistryError::Denied)?;
+        let wish = [("service", parameter("service")), ("scope", self.scope.clone())];
+        let request = if let Some(DockerCredential::IdentityToken(token)) = &self.credential {
+            let grant = [("grant_type", "refresh_token"), ("refresh_token", token)];
+            let mut form = url::form_urlencoded::Serializer::new(String::new());
+            form.extend_pairs(wish).extend_pairs(grant).append_pair("client_id", "sakeeper");
+            let post = self.http.post(realm).body(form.finish());
+            post.header("content-type", "application/x-www-form-urlencoded")
+        } else {
+            realm.query_pairs_mut().extend_pairs(wish);
+            self.basic()
+                .into_iter()
+                .fold(self.http.get(realm), |get, basic| get.header(AUTHORIZATION, basic))
+        };
+        let response = succeeded(request.send().await.map_err(unreachable)?)?;
+        let body: serde_json::Value =
+            serde_json::from_slice(&read(response, LARGEST_TOKEN).await?).unwrap_or_default();
+        let token = body["token"].as_str().or(body["access_token"].as_str());
+        token.map(|token| format!("Bearer {token}")).ok_or(RegistryError::Denied)
+    }
+
+    fn basic(&self) -> Option<String> {
+        let Some(DockerCredential::UsernamePassword(user, password)) = &self.credential else {
+            return None;
+        };
+        Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+    }
+}
+
+/// Reads a body, and stops as soon as it is longer than `limit`.
+pub async fn read(mut response: Response, limit: usize) -> Result<Bytes> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        if body.len() + chunk.len() > limit {
+            return Err(RegistryError::TooLarge(limit));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.into())
+}
+
+fn client(options: &RegistryOptions, plain: bool) -> Result<Client> {
+    let mut roots = Vec::new();
+    if let Some(file) = &options.registry_ca_file {
+        let pem = std::fs::read(file).map_err(|error| error.to_string());
+        let found =
+            pem.and_then(|pem| Certificate::from_pem_bundle(&pem).map_err(|e| with_causes(&e)));
+        roots =
+            found.map_err(|why| setup(format!("--registry-ca-file {}: {why}", file.display())))?;
+    }
+    let builder = || {
+        Client::builder()
+            .user_agent(concat!("sakeeper/", env!("CARGO_PKG_VERSION")))
+            // Also for redirects and the token service.
+            .https_only(!plain)
+            .timeout(options.registry_timeout)
+            .referer(false)
+    };
+    // The first fails on a system with no certificates at all, which need not matter.
+    let client = builder().tls_certs_merge(roots.clone()).build();
+    client.or_else(|_| builder().tls_certs_only(roots).build()).map_err(|e| setup(with_causes(&e)))
+}
+
+fn credential(options: &RegistryOptions, registry: &str) -> Result<Option<DockerCredential>> {
+    let folder = var_os("DOCKER_CONFIG").map(PathBuf::from);
+    let folder = folder.or_else(|| Some(PathBuf::from(var_os("HOME")?).join(".docker")));
+    let usual = folder.map(|folder| folder.join("config.json")).filter(|file| file.exists());
+    let Some(file) = options.registry_config.clone().or(usual) else { return Ok(None) };
+    let unusable = |why: String| setup(format!("the Docker config file {}: {why}", file.display()));
+    let bytes = std::fs::read(&file).map_err(|error| unusable(error.to_string()))?;
+    let text = crate::document::yaml::decode(&bytes).map_err(unusable)?;
+    let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
+    match docker_credential::get_credential_from_reader(text.as_bytes(), server) {
+        Ok(credential) => Ok(Some(credential)),
+        Err(CredentialRetrievalError::ConfigReadError) => {
+            Err(unusable("it is not valid JSON".into()))
+        }
+        Err(CredentialRetrievalError::CredentialDecodingError) => {
+            Err(unusable("`auth` is not USER:PASSWORD in base64".into()))
+        }
+        // A helper also fails when it has nothing for this registry, which may well be public.
+        Err(_) => Ok(None),
+    }
+}
+
+fn succeeded(response: Response) -> Result<Response> {
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(RegistryError::Denied),
+        StatusCode::NOT_FOUND => Err(RegistryError::NotFound),
+        status => Err(RegistryError::Status(status)),
+    }
+}
+
+fn setup(why: impl ToString) -> RegistryError {
+    RegistryError::Setup(printable(&why.to_string()))
+}
+
+/// Without the URL, because a redirect's may carry a signature.
+fn unreachable(error: reqwest::Error) -> RegistryError {
+    RegistryError::Unreachable(with_causes(&error.without_url()))
+}

@@ -1,0 +1,92 @@
+//! The public types of release 1 that the host no longer uses, as adapters over those it does.
+
+use crate::engine::{Engine, Outcome, Policy};
+use crate::kinds::{Account, Binding, Snapshot};
+use crate::model::{Decision, ExistingAccount, Grants, Namespace, Role};
+use crate::sandbox::{Description, Module, PolicyError, Usage};
+use std::sync::Arc;
+
+/// One namespace and what is in it, each list sorted by name.
+#[derive(Clone, Debug)]
+pub struct Observed {
+    pub namespace: Arc<Namespace>,
+    pub accounts: Vec<Arc<Account>>,
+    pub bindings: Vec<Arc<Binding>>,
+}
+
+impl Observed {
+    pub fn name(&self) -> &str {
+        &self.namespace.meta.name
+    }
+
+    pub fn existing(&self) -> Vec<ExistingAccount> {
+        self.accounts.iter().filter_map(|account| account.as_existing()).collect()
+    }
+
+    pub fn account(&self, name: &str) -> Option<&Arc<Account>> {
+        let index = self.accounts.binary_search_by(|account| account.meta.name.as_str().cmp(name));
+        self.accounts.get(index.ok()?)
+    }
+
+    /// Whether there is anything here that a policy could remove.
+    pub fn has_anything_of_ours(&self) -> bool {
+        self.accounts.iter().any(|account| account.fields.ownership.is_some())
+            || self.bindings.iter().any(|binding| binding.created_by_us)
+    }
+}
+
+/// The roles that a policy may bind.
+#[derive(Clone, Debug)]
+pub enum AllowedRoles {
+    Any,
+    Only(Vec<Role>),
+}
+
+/// A module with settings that it accepted.
+pub struct Evaluator {
+    pub module: Arc<Module>,
+    pub description: Description,
+    engine: Engine,
+}
+
+pub struct Evaluation {
+    pub result: Result<Decision, PolicyError>,
+    pub usage: Usage,
+}
+
+impl Module {
+    /// Gives the module its settings.
+    pub fn configure(
+        self: &Arc<Self>,
+        settings: &serde_json::Value,
+        allowed: AllowedRoles,
+    ) -> Result<Evaluator, PolicyError> {
+        let grants = Arc::new(match allowed {
+            AllowedRoles::Any => Grants { lenient: true, ..Grants::default() },
+            AllowedRoles::Only(roles) => Grants { roles, ..Grants::default() },
+        });
+        let guest = Arc::new(self.with_settings(settings)?);
+        let description = guest.description.clone();
+        let engine = Engine { policy: Policy { spec: Arc::default(), guest }, grants };
+        Ok(Evaluator { module: self.clone(), description, engine })
+    }
+}
+
+impl Evaluator {
+    /// Evaluates on this thread, which a guest may keep for as long as its fuel lasts.
+    pub fn evaluate(&self, namespace: &Namespace, existing: &[ExistingAccount]) -> Evaluation {
+        let snapshot = Snapshot::of_existing(Arc::new(namespace.clone()), existing);
+        let Outcome { decision, usage, .. } = self.engine.run(&snapshot);
+        Evaluation { result: decision, usage }
+    }
+
+    /// Evaluates without stalling other tasks.
+    pub async fn decide(
+        self: &Arc<Self>,
+        namespace: &Arc<Namespace>,
+        existing: &[ExistingAccount],
+    ) -> Result<Decision, PolicyError> {
+        let snapshot = Snapshot::of_existing(namespace.clone(), existing);
+        self.engine.run_async(&snapshot, None).await.decision
+    }
+}

@@ -1,0 +1,158 @@
+//! The parts of a running controller, wired to [`Objects`] and stepped by hand.
+
+use super::objects::{ACCOUNT, BINDING, NAMESPACE, Objects, key, wire};
+use crate::cluster::{ApiError, Caches, Failure, Store};
+use crate::controller::Leadership;
+use crate::controller::accounts::apply::{Applied, Apply};
+use crate::controller::accounts::reconcile::Reconciler;
+use crate::controller::queue::{Next, Queues};
+use crate::controller::workers::{Reconcile, TurnEnd};
+use crate::engine::Policy;
+use crate::kinds::{Account, Action, Binding, Change, Snapshot};
+use crate::ledger::Ledger;
+use crate::metrics::Metrics;
+use crate::model::{Grants, Namespace, Trimmed};
+use crate::rollout::{ActivePolicy, Rollout};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde_json::Value;
+use std::sync::Arc;
+
+pub enum Fate {
+    Delivered,
+    Refused(Failure),
+}
+
+type Rule = Box<dyn FnMut(&mut Objects, &str, &Change) -> Fate + Send>;
+
+#[derive(Clone)]
+pub struct Writer {
+    pub objects: Arc<Mutex<Objects>>,
+    /// Decides each write's fate, and may get in ahead of it.
+    pub rule: Arc<Mutex<Rule>>,
+    /// What was written, in order.
+    pub log: Arc<Mutex<Vec<(String, Change)>>>,
+    caches: Arc<Caches>,
+    bindings: Arc<Store<Binding>>,
+}
+
+impl Apply for Writer {
+    async fn apply(&self, to: &Snapshot, change: &Change) -> Result<Applied, ApiError> {
+        let (namespace, fail) = (to.name(), |failure| ApiError::new("write", "it", failure));
+        tokio::task::yield_now().await;
+        let fate = self.rule.lock()(&mut self.objects.lock(), namespace, change);
+        if let Fate::Refused(failure) = fate {
+            return Err(fail(failure));
+        }
+        let written = self.objects.lock().apply(namespace, change);
+        self.log.lock().extend(written.then(|| (namespace.to_owned(), change.clone())));
+        let key = key(change.object.kind, namespace, &change.object.name);
+        let reply = self.objects.lock().all.get(&key).cloned();
+        tokio::task::yield_now().await;
+        match change.object.kind {
+            ACCOUNT => file(&self.caches.accounts, namespace, change, reply),
+            _ => file(&self.bindings, namespace, change, reply),
+        }
+        Ok(if written { Applied::Written } else { Applied::Outdated })
+    }
+}
+
+fn file<T: Trimmed>(store: &Store<T>, namespace: &str, change: &Change, reply: Option<Value>) {
+    match (reply, &change.action) {
+        (Some(reply), _) => store.learn(wire::<T>(&reply)),
+        (None, Action::Update(meta, _) | Action::Delete(meta)) => store.forget(namespace, meta),
+        (None, Action::Create(_)) => {}
+    }
+}
+
+pub struct Process {
+    pub rollout: Rollout,
+    pub writer: Writer,
+    pub reconciler: Arc<Reconciler<Writer>>,
+}
+
+impl Process {
+    /// Lists the objects and takes the policy, as a start does. It may bind `edit`.
+    pub async fn start(objects: &Arc<Mutex<Objects>>, policy: Policy) -> Self {
+        let (accounts, bindings) = (Store::<Account>::listed(), Store::<Binding>::listed());
+        let managed = vec![accounts.clone() as _, bindings.clone() as _];
+        let caches = Arc::new(Caches { namespaces: Store::listed(), accounts, managed });
+        let rule: Rule = Box::new(|_, _, _| Fate::Delivered);
+        let (objects, rule) = (objects.clone(), Arc::new(Mutex::new(rule)));
+        let writer =
+            Writer { objects, rule, log: Arc::default(), caches: caches.clone(), bindings };
+        writer.list();
+
+        let roles = vec!["ClusterRole/edit".parse().unwrap()];
+        let (grants, metrics) = (Arc::new(Grants { roles, ..Grants::default() }), Metrics::new());
+        let (active, ledger) = (ActivePolicy::new(), Ledger::new(metrics.clone()));
+        let leadership = Leadership {
+            stop: Default::default(),
+            fence: None,
+            queues: Queues::new(metrics.clone()),
+            workers: 1,
+            once: false,
+            dry_run: false,
+        };
+        let rollout = Rollout { active, grants, caches, ledger, metrics };
+        rollout.activate(policy, None).await.unwrap();
+        let Rollout { active, caches, ledger, .. } = &rollout;
+        let reconciler = Reconciler::start(writer.clone(), caches, ledger, active, &leadership);
+        Self { rollout, writer, reconciler }
+    }
+
+    /// One turn at the next namespace, if one is waiting.
+    pub async fn turn(&self) -> Option<TurnEnd> {
+        let (namespace, _) = self.reconciler.queue.take().now_or_never()?;
+        let end = self.reconciler.reconcile(&namespace).await;
+        let next = match end {
+            TurnEnd::Done | TurnEnd::Rest(_) => Next::Done,
+            TurnEnd::Revisit(delay) => Next::After(delay),
+            TurnEnd::Failed | TurnEnd::FailedForNow => Next::Retry,
+        };
+        self.reconciler.queue.finish(namespace, next);
+        Some(end)
+    }
+
+    /// Delivers every event and takes every turn that is due, and returns what that wrote.
+    pub async fn settle(&self) -> Vec<String> {
+        let deliver = || [NAMESPACE, ACCOUNT, BINDING].iter().any(|kind| self.writer.deliver(kind));
+        while deliver() || self.turn().await.is_some() {}
+        let log = std::mem::take(&mut *self.writer.log.lock());
+        log.iter().map(|(namespace, change)| format!("{namespace}: {change}")).collect()
+    }
+}
+
+impl Writer {
+    fn list(&self) {
+        let mut objects = self.objects.lock();
+        let mut all: Vec<_> = objects.all.iter().map(|(key, it)| (key.0, it.clone())).collect();
+        let version = |it: &Value| it["metadata"]["resourceVersion"].as_str()?.parse::<u64>().ok();
+        all.sort_by_key(|(_, object)| version(object));
+        all.iter().for_each(|(kind, object)| self.file_event(kind, object, false));
+        objects.events.clear();
+    }
+
+    /// Delivers the oldest event of one kind, if there is one.
+    pub fn deliver(&self, kind: &str) -> bool {
+        let event = self.objects.lock().events.get_mut(kind).and_then(|events| events.pop_front());
+        event.map(|(object, deleted)| self.file_event(kind, &object, deleted)).is_some()
+    }
+
+    fn file_event(&self, kind: &str, object: &Value, deleted: bool) {
+        match kind {
+            NAMESPACE => self.caches.namespaces.apply(None, wire::<Namespace>(object), deleted),
+            ACCOUNT => self.caches.accounts.apply(None, wire::<Account>(object), deleted),
+            _ => self.bindings.apply(None, wire::<Binding>(object), deleted),
+        }
+    }
+}
+
+/// Namespaces `n0` and so on with these labels, and a process that has converged on them.
+pub async fn converged(namespaces: usize, labels: &str, spec: &str) -> Process {
+    let objects: Arc<Mutex<Objects>> = Arc::default();
+    (0..namespaces).for_each(|n| objects.lock().label(&format!("n{n}"), labels));
+    let process = Process::start(&objects, super::policy(spec)).await;
+    process.settle().await;
+    process
+}

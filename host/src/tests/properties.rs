@@ -1,0 +1,170 @@
+//! Seeded property tests: random foreign objects, then a random series of decisions.
+
+use super::objects::{ACCOUNT, BINDING, Objects, key};
+use crate::engine;
+use crate::kinds::{Account, Binding, Change, Managed};
+use crate::model::{
+    DEFAULT_ACCOUNT, Decision, Fields, Meta, Role, StringMap, Subject, WantedAccount,
+};
+use fastrand::Rng;
+use serde_json::json;
+
+const NAMES: [&str; 4] = ["app", "ci", "default", "job"];
+const KEYS: [&str; 3] = ["a", "b", "c"];
+
+fn subset(rng: &mut Rng, of: &[&str]) -> Vec<String> {
+    of.iter().filter(|_| rng.bool()).map(|item| item.to_string()).collect()
+}
+
+fn map(rng: &mut Rng) -> StringMap {
+    let pairs = subset(rng, &KEYS).into_iter().map(|key| (key, rng.u8(..3).to_string()));
+    pairs.collect::<Vec<_>>().into()
+}
+
+fn fields(rng: &mut Rng) -> Fields {
+    let mut pull_secrets = subset(rng, &KEYS);
+    rng.shuffle(&mut pull_secrets);
+    let automount = rng.bool().then(|| rng.bool());
+    Fields { labels: map(rng), annotations: map(rng), pull_secrets, automount, ownership: None }
+}
+
+fn foreign_objects(rng: &mut Rng) -> Objects {
+    let mut objects = Objects::default();
+    objects.label("ns", "");
+    for name in subset(rng, &NAMES) {
+        let account = Account { meta: Meta::named(&name), fields: fields(rng) };
+        objects.put(&key(ACCOUNT, "ns", &name), &Account::patch(None, &account, "ns"), "someone");
+    }
+    for account in subset(rng, &NAMES) {
+        let name = Binding::name_for(&account, &Role::Role("a".into()));
+        let subjects = [Subject::account("ns", "someone")];
+        let binding = json!({"roleRef": {"kind": "Role", "name": "a"}, "subjects": subjects});
+        objects.put(&key(BINDING, "ns", &name), &binding, "someone");
+    }
+    objects
+}
+
+fn decision(rng: &mut Rng) -> Decision {
+    let accounts = subset(rng, &NAMES).into_iter().map(|name| {
+        let Fields { labels, annotations, pull_secrets, automount, .. } = fields(rng);
+        let roles = subset(rng, &KEYS).into_iter().map(Role::Role).collect();
+        let (create, reason) = (rng.bool(), String::new());
+        WantedAccount { name, create, labels, annotations, pull_secrets, automount, roles, reason }
+    });
+    Decision::InScope { accounts: accounts.collect(), problems: Vec::new() }
+}
+
+fn plan(decision: &Decision, objects: &Objects, prune: bool) -> Vec<Change> {
+    engine::plan(decision, &objects.snapshot("ns"), prune).0
+}
+
+fn apply(objects: &mut Objects, changes: &[Change]) {
+    assert!(changes.iter().all(|change| objects.apply("ns", change)));
+}
+
+fn shown(changes: &[Change]) -> Vec<String> {
+    changes.iter().map(Change::to_string).collect()
+}
+
+/// The accounts and bindings, without their versions.
+fn content(objects: &Objects) -> (Vec<(String, Fields)>, Vec<Binding>) {
+    let snapshot = objects.snapshot("ns");
+    let accounts =
+        snapshot.all::<Account>().iter().map(|a| (a.meta.name.clone(), a.fields.clone()));
+    let bindings = snapshot.all::<Binding>().iter();
+    let bindings =
+        bindings.map(|b| Binding { meta: Meta::named(&b.meta.name), ..Binding::clone(b) });
+    (accounts.collect(), bindings.collect())
+}
+
+/// Every account is exactly its foreign fields with the wanted ones laid over them.
+fn assert_overlay(original: &Objects, now: &Objects, decision: &Decision, seed: u64) {
+    let (original, now) = (original.snapshot("ns"), now.snapshot("ns"));
+    for wanted in decision.accounts() {
+        let expected = wanted.create || original.get::<Account>(&wanted.name).is_some();
+        assert!(!expected || now.get::<Account>(&wanted.name).is_some(), "seed {seed}");
+    }
+    for account in now.all::<Account>() {
+        let name = &account.meta.name;
+        let foreign = original.get::<Account>(name).map(|a| a.fields.clone()).unwrap_or_default();
+        let wanted = decision.account(name).cloned().unwrap_or_default();
+        let over = |a: &StringMap, b: &StringMap| StringMap::from([a.pairs(), b.pairs()].concat());
+        let fields = &account.fields;
+        assert_eq!(fields.labels, over(&foreign.labels, &wanted.labels), "seed {seed}");
+        assert_eq!(
+            fields.annotations,
+            over(&foreign.annotations, &wanted.annotations),
+            "seed {seed}"
+        );
+        assert_eq!(fields.automount, wanted.automount.or(foreign.automount), "seed {seed}");
+        assert!(fields.pull_secrets.starts_with(&foreign.pull_secrets), "seed {seed}");
+        let mut expected = [foreign.pull_secrets, wanted.pull_secrets].concat();
+        expected.sort();
+        expected.dedup();
+        let mut found = fields.pull_secrets.clone();
+        found.sort();
+        assert_eq!(found, expected, "seed {seed}");
+    }
+    assert!(
+        original.all::<Binding>().iter().all(|binding| now.all().contains(binding)),
+        "seed {seed}"
+    );
+}
+
+#[test]
+fn plans_converge_in_one_step_spare_foreign_data_and_withdraw_to_the_original() {
+    for seed in 0..1000 {
+        let mut rng = Rng::with_seed(seed);
+        let original = foreign_objects(&mut rng);
+        let mut now = original.clone();
+        for _ in 0..4 {
+            let (decision, prune) = (decision(&mut rng), rng.bool());
+            let changes = plan(&decision, &now, prune);
+            apply(&mut now, &changes);
+            assert_eq!(shown(&plan(&decision, &now, prune)), [""; 0], "seed {seed}");
+            assert_overlay(&original, &now, &decision, seed);
+        }
+        let out = Decision::OutOfScope { reason: String::new() };
+        assert_eq!(shown(&plan(&out, &now, false)), [""; 0], "seed {seed}");
+        let changes = plan(&out, &now, true);
+        apply(&mut now, &changes);
+        let mut now = content(&now);
+        if original.count(ACCOUNT, DEFAULT_ACCOUNT) == 0 {
+            now.0.retain(|(name, fields)| name != DEFAULT_ACCOUNT || *fields != Fields::default());
+        }
+        assert_eq!(now, content(&original), "seed {seed}");
+    }
+}
+
+#[test]
+fn holds_and_problems_stop_removals_and_nothing_else() {
+    for seed in 0..1000 {
+        let mut rng = Rng::with_seed(seed);
+        let mut now = foreign_objects(&mut rng);
+        let changes = plan(&decision(&mut rng), &now, true);
+        apply(&mut now, &changes);
+
+        let next = decision(&mut rng);
+        let free = plan(&next, &now, true);
+        let (mut going, mut held) = (Vec::new(), Vec::new());
+        for change in &free {
+            let (adding, removing) = change.clone().split();
+            going.extend(adding);
+            held.extend(removing);
+        }
+        assert!(!going.iter().any(|change| change.removes), "seed {seed}");
+        assert_eq!(held.len(), free.iter().filter(|change| change.removes).count(), "seed {seed}");
+
+        let problems = vec!["incomplete".to_owned()];
+        let incomplete = Decision::InScope { accounts: next.accounts().to_vec(), problems };
+        assert_eq!(shown(&plan(&incomplete, &now, true)), shown(&going), "seed {seed}");
+
+        let mut at_once = now.clone();
+        apply(&mut at_once, &free);
+        apply(&mut now, &going);
+        let released = plan(&next, &now, true);
+        assert_eq!(shown(&released), shown(&held), "seed {seed}");
+        apply(&mut now, &released);
+        assert_eq!(content(&now), content(&at_once), "seed {seed}");
+    }
+}
