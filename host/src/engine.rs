@@ -2,7 +2,7 @@
 //! clock or metrics, and every command, the trial and the webhook go through it.
 
 use crate::document::Spec;
-use crate::kinds::{Account, Binding, Change, Managed, Planner, Snapshot};
+use crate::kinds::{Managed, Plan, Planner, Protected, RoleBinding, ServiceAccount, Snapshot};
 use crate::model::{Decision, ExistingAccount, Grants, Namespace, Note, Reason, printable};
 use crate::sandbox::{Guest, PolicyError, Usage};
 use std::sync::Arc;
@@ -30,9 +30,8 @@ pub struct Outcome {
     pub decision: Result<Decision, PolicyError>,
     /// Nothing, if an earlier decision still stood.
     pub usage: Usage,
-    /// In the order of their kinds.
-    pub changes: Vec<Change>,
-    pub notes: Vec<Note>,
+    pub plan: Plan,
+    protected: Protected,
     /// All that the policy saw.
     input: (Arc<Namespace>, Vec<ExistingAccount>),
 }
@@ -64,20 +63,25 @@ impl Engine {
     }
 
     fn run_on(&self, fuel: u64, snapshot: &Snapshot, earlier: Option<Outcome>) -> Outcome {
-        let existing = snapshot.all::<Account>().iter().filter_map(|found| found.as_existing());
+        let accounts = snapshot.all::<ServiceAccount>().iter();
+        let existing = accounts.filter_map(|found| found.fields.as_existing(&found.meta.name));
         let input = (snapshot.namespace.clone(), existing.collect::<Vec<_>>());
-        let (decision, usage) = match earlier {
-            Some(earlier) if earlier.input == input => (earlier.decision, Usage::default()),
+        let (decision, protected, usage) = match earlier {
+            Some(same) if same.input == input => (same.decision, same.protected, Usage::default()),
             _ => {
-                let (decision, usage) = self.policy.guest.evaluate(fuel, &input.0, &input.1);
-                (decision.map(|decision| authorize(decision, &self.grants)), usage)
+                let (mut decision, usage) = self.policy.guest.evaluate(fuel, &input.0, &input.1);
+                let protected = decision.as_mut().map(|decision| authorize(decision, &self.grants));
+                let protected =
+                    protected.unwrap_or(Protected { everything: true, ..Default::default() });
+                (decision, protected, usage)
             }
         };
-        let (changes, notes) = match &decision {
-            Ok(decision) => plan(decision, snapshot, self.policy.spec.prune),
-            Err(error) => (Vec::new(), vec![Note::new(Reason::PolicyFailed, error)]),
-        };
-        Outcome { decision, usage, changes, notes, input }
+        let unknown = Decision::InScope { accounts: Vec::new(), problems: Vec::new() };
+        let (wanted, prune) = (decision.as_ref().unwrap_or(&unknown), self.policy.spec.prune);
+        let mut plan = plan(wanted, &protected, &self.grants, snapshot, prune);
+        plan.notes
+            .splice(..0, decision.as_ref().err().map(|why| Note::new(Reason::PolicyFailed, why)));
+        Outcome { decision, usage, plan, protected, input }
     }
 }
 
@@ -87,26 +91,32 @@ impl Outcome {
     }
 }
 
-fn authorize(mut decision: Decision, grants: &Grants) -> Decision {
-    Account::authorize(&mut decision, grants);
-    Binding::authorize(&mut decision, grants);
-    if let Decision::InScope { problems, .. } = &mut decision {
+pub fn authorize(decision: &mut Decision, grants: &Grants) -> Protected {
+    let mut protected =
+        Protected { everything: !decision.problems().is_empty(), ..Default::default() };
+    ServiceAccount::authorize(decision, &mut protected, grants);
+    RoleBinding::authorize(decision, &mut protected, grants);
+    if let Decision::InScope { problems, .. } = decision {
         let more = problems.len().saturating_sub(MOST_PROBLEMS);
         *problems = problems.iter().take(MOST_PROBLEMS).map(|text| printable(text)).collect();
         problems.extend((more > 0).then(|| format!("and {more} more problems")));
     }
-    decision
+    protected
 }
 
-pub fn plan(decision: &Decision, snapshot: &Snapshot, prune: bool) -> (Vec<Change>, Vec<Note>) {
+pub fn plan(
+    decision: &Decision,
+    protected: &Protected,
+    grants: &Grants,
+    snapshot: &Snapshot,
+    prune: bool,
+) -> Plan {
     let notes = decision.problems().iter().map(|text| Note::new(Reason::PolicyProblem, text));
-    let (changes, notes) = (Vec::new(), notes.collect());
-    let mut planner = Planner { decision, snapshot, prune, changes, notes };
-    if decision.in_scope() || prune {
-        // Accounts first: they are what pods wait for.
-        Account::plan(&mut planner);
-        Binding::plan(&mut planner);
-    }
-    planner.notes.sort_by_key(|note| note.reason);
-    (planner.changes, planner.notes)
+    let plan = Plan { notes: notes.collect(), ..Plan::default() };
+    let mut planner = Planner { decision, protected, grants, snapshot, prune, plan };
+    // Accounts first: they are what pods wait for.
+    ServiceAccount::plan(&mut planner);
+    RoleBinding::plan(&mut planner);
+    planner.plan.notes.sort_by_key(|note| note.reason);
+    planner.plan
 }

@@ -17,6 +17,7 @@ pub struct Counts {
     pub in_scope: usize,
     pub failing: usize,
     pub held_removals: usize,
+    pub leftovers: usize,
 }
 
 pub struct Ledger {
@@ -29,6 +30,7 @@ struct State {
     in_scope: HashSet<Box<str>>,
     notes: BTreeMap<String, Vec<Note>>,
     counts: Counts,
+    unwatched: usize,
     /// Namespaces of the first sweep that have no report yet. `None` before it starts.
     unswept: Option<HashSet<Box<str>>>,
 }
@@ -54,12 +56,13 @@ impl Ledger {
         }
         let before = state.notes.remove(namespace).unwrap_or_default();
         let failing = |notes: &[Note]| usize::from(notes.iter().any(|n| n.reason.is_failure()));
-        let held =
-            |notes: &[Note]| notes.iter().filter(|n| n.reason == Reason::RemovalHeld).count();
+        let with = |notes: &[Note], reason| notes.iter().filter(|n| n.reason == reason).count();
+        let moved = |count, reason| count + with(&report.notes, reason) - with(&before, reason);
         state.counts = Counts {
             in_scope: state.in_scope.len(),
             failing: state.counts.failing + failing(&report.notes) - failing(&before),
-            held_removals: state.counts.held_removals + held(&report.notes) - held(&before),
+            held_removals: moved(state.counts.held_removals, Reason::RemovalHeld),
+            leftovers: moved(state.counts.leftovers, Reason::Leftover),
         };
         self.publish(state.counts);
 
@@ -68,9 +71,11 @@ impl Ledger {
         for Note { reason, message } in report.notes.iter().filter(|note| !known.contains(note)) {
             any_new = true;
             match reason {
-                // Activation logs their total; there may be thousands.
+                // Their total is logged; there may be thousands.
                 Reason::RemovalHeld => tracing::debug!(%namespace, ?reason, "{message}"),
-                Reason::AccountKept => tracing::info!(%namespace, ?reason, "{message}"),
+                Reason::AccountKept | Reason::Leftover => {
+                    tracing::info!(%namespace, ?reason, "{message}")
+                }
                 _ => tracing::warn!(%namespace, ?reason, "{message}"),
             }
         }
@@ -90,11 +95,19 @@ impl Ledger {
         self.state.lock().counts
     }
 
-    /// The first failure in each of the first `most` failing namespaces.
-    pub fn failures(&self, most: usize) -> Vec<(String, Note)> {
+    /// Counts the leftovers of a kind that is not watched, in place of the number given before.
+    pub fn set_unwatched(&self, leftovers: usize) {
+        let state = &mut *self.state.lock();
+        let before = std::mem::replace(&mut state.unwatched, leftovers);
+        state.counts.leftovers = state.counts.leftovers + leftovers - before;
+        self.publish(state.counts);
+    }
+
+    /// The first chosen note in each of the first `most` namespaces that have one.
+    pub fn first(&self, most: usize, chosen: fn(Reason) -> bool) -> Vec<(String, Note)> {
         let state = self.state.lock();
         let first = state.notes.iter().filter_map(|(namespace, notes)| {
-            Some((namespace.clone(), notes.iter().find(|note| note.reason.is_failure())?.clone()))
+            Some((namespace.clone(), notes.iter().find(|note| chosen(note.reason))?.clone()))
         });
         first.take(most).collect()
     }
@@ -118,6 +131,7 @@ impl Ledger {
     fn publish(&self, counts: Counts) {
         self.metrics.in_scope.set(counts.in_scope as i64);
         self.metrics.failing.set(counts.failing as i64);
+        self.metrics.leftovers.set(counts.leftovers as i64);
         self.metrics.held_removals.set(counts.held_removals as i64);
     }
 }

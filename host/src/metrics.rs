@@ -49,6 +49,7 @@ metrics! {
     in_scope: Gauge, "sakeeper_namespaces_in_scope", "Namespaces that the policy serves";
     failing: Gauge, "sakeeper_namespaces_failing", "Namespaces that lack something they should have";
     held_removals: Gauge, "sakeeper_held_removals", "Objects whose removals maxRemovals holds";
+    leftovers: Gauge, "sakeeper_leftovers", "Objects that keep something of ours that is not wanted";
     admissions: By<2, Counter>, "sakeeper_admission_requests", "Webhook calls";
 }
 

@@ -1,10 +1,80 @@
 //! The public types of release 1 that the host no longer uses, as adapters over those it does.
 
 use crate::engine::{Engine, Outcome, Policy};
-use crate::kinds::{Account, Binding, Snapshot};
-use crate::model::{Decision, ExistingAccount, Grants, Namespace, Role};
+use crate::kinds::{RoleBinding, ServiceAccount, Snapshot};
+use crate::model::ownership::Provenance;
+use crate::model::wire::{AccountWire, BindingWire, Metadata, Trimmed};
+use crate::model::{Decision, ExistingAccount, Fields, Grants, Meta, Namespace, Role, Subject};
 use crate::sandbox::{Description, Module, PolicyError, Usage};
 use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Account {
+    pub meta: Meta,
+    pub fields: Fields,
+}
+
+impl Account {
+    pub fn created_by_us(&self) -> bool {
+        self.fields.created_by_us()
+    }
+
+    /// The account as a policy sees it.
+    pub fn as_existing(&self) -> Option<ExistingAccount> {
+        self.fields.as_existing(&self.meta.name)
+    }
+}
+
+impl Trimmed for Account {
+    type Wire = AccountWire;
+
+    fn metadata(wire: &AccountWire) -> &Metadata {
+        &wire.metadata
+    }
+
+    fn trim(wire: AccountWire) -> Option<Self> {
+        let ServiceAccount { meta, mut fields, provenance, .. } = ServiceAccount::trim(wire)?;
+        fields.ownership.take_if(|_| provenance != Provenance::Ours);
+        Some(Self { meta, fields })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    pub meta: Meta,
+    pub role: Role,
+    pub subjects: Vec<Subject>,
+    pub created_by_us: bool,
+}
+
+impl Binding {
+    pub const NAME_PREFIX: &str = RoleBinding::NAME_PREFIX;
+
+    pub fn name_for(account: &str, role: &Role) -> String {
+        RoleBinding::name_for(account, role)
+    }
+}
+
+impl Trimmed for Binding {
+    type Wire = BindingWire;
+
+    fn metadata(wire: &BindingWire) -> &Metadata {
+        RoleBinding::metadata(wire)
+    }
+
+    fn trim(wire: BindingWire) -> Option<Self> {
+        let RoleBinding { meta, role, subjects, created_by_us, .. } = RoleBinding::trim(wire)?;
+        Some(Self { meta, role, subjects, created_by_us })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
 
 /// One namespace and what is in it, each list sorted by name.
 #[derive(Clone, Debug)]

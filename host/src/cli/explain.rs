@@ -3,7 +3,7 @@ use super::eval::Entry;
 use super::flags::values::namespace_name;
 use super::output::decision_lines;
 use crate::cluster::{Caches, Watches};
-use crate::model::{Decision, Grants};
+use crate::model::{Decision, Grants, Note, Reason};
 use anyhow::Context;
 
 #[derive(clap::Args)]
@@ -19,15 +19,31 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let (name, options) = (&options.namespace, &options.as_for_plan);
     let modules = options.modules.open()?;
     let engine = options.policy.engine(&modules, options.grants.clone()).await?;
-    let decision = if engine.grants.covers(name) {
+    let (decision, mut notes) = if engine.grants.covers(name) {
         let watches = Watches::new(modules.cluster.client().await?.clone(), None);
         let only = Grants { namespaces: vec![name.clone()], ..Grants::default() };
-        let snapshot = Caches::fill(&watches, &only).await?.snapshot(name);
+        let snapshot = Caches::fill(&watches, &only, true).await?.snapshot(name);
         let missing = format!("namespace {name} does not exist or is being deleted");
-        engine.run(&snapshot.context(missing)?).decision?
+        let outcome = engine.run(&snapshot.context(missing)?);
+        (outcome.decision?, outcome.plan.notes)
     } else {
-        Decision::OutOfScope { reason: "it is not in --namespaces".to_owned() }
+        (Decision::OutOfScope { reason: "it is not in --namespaces".to_owned() }, Vec::new())
     };
-    options.output.show(&Entry::new(name, &decision, true), || decision_lines(name, &decision))?;
+    notes.retain(|note| note.reason != Reason::PolicyProblem);
+    let mut lines = decision_lines(name, &decision);
+    for Note { reason, message } in &notes {
+        lines.push(format!("  {} {message}", console::style(format!("{reason:?}:")).yellow()));
+    }
+    options
+        .output
+        .show(&Explanation { entry: Entry::new(name, &decision, true), notes }, || lines)?;
     Ok(Exit::Clean)
+}
+
+#[derive(serde::Serialize)]
+struct Explanation {
+    #[serde(flatten)]
+    entry: Entry,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<Note>,
 }

@@ -7,6 +7,7 @@ mod logging;
 mod output;
 mod plan;
 mod policy;
+mod preview;
 mod run;
 mod schemas;
 

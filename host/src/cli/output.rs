@@ -1,4 +1,4 @@
-use crate::kinds::Account;
+use crate::kinds::ServiceAccount;
 use crate::model::{Decision, printable};
 use console::style;
 use std::io::{ErrorKind, Write};
@@ -61,7 +61,7 @@ pub fn decision_lines(namespace: &str, decision: &Decision) -> Vec<String> {
         let reason = Some(&account.reason).filter(|reason| !reason.is_empty());
         let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         lines.push(format!("  {}{amended}{}", style(&account.name).cyan(), style(reason).dim()));
-        for edit in Account::create(namespace, account).edits {
+        for edit in ServiceAccount::create(namespace, account).edits {
             lines.push(format!("    {}", edit.to_string().trim_start_matches("+ ")));
         }
         lines.extend(account.roles.iter().map(|role| printable(&format!("    bound to {role}"))));

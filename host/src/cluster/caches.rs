@@ -1,29 +1,29 @@
 use super::{ApiError, Client, Failure, Kind, Part, Store, Watches, Write};
-use crate::kinds::{Account, Action, Binding, Change, Managed, Snapshot};
+use crate::kinds::{Action, Change, Managed, RoleBinding, ServiceAccount, Snapshot};
 use crate::listeners::{OnNamespace, Subscription};
 use crate::model::{Grants, Namespace};
 use futures::future::BoxFuture;
 use k8s_openapi::Resource;
-use serde::de::IgnoredAny;
 use std::sync::Arc;
 
 /// The caches that all controllers share.
 pub struct Caches {
     pub namespaces: Arc<Store<Namespace>>,
     /// The token controller needs these too.
-    pub accounts: Arc<Store<Account>>,
+    pub accounts: Arc<Store<ServiceAccount>>,
     /// Every managed kind that is watched.
     pub managed: Vec<Arc<dyn Cache>>,
 }
 
 impl Caches {
-    pub async fn fill(watches: &Watches, grants: &Grants) -> Result<Self, ApiError> {
+    /// With `peek` it also lists the kinds that are not granted, where it has the right.
+    pub async fn fill(watches: &Watches, grants: &Grants, peek: bool) -> Result<Self, ApiError> {
         let by_name = grants.namespaces.iter().map(|name| Kind::NAMESPACE.all().named(name));
         let all = grants.namespaces.is_empty().then(|| Kind::NAMESPACE.all());
         let namespaces = watches.start(by_name.chain(all).map(Part::from).collect()).await?;
         let (accounts, bindings) = tokio::try_join!(
             watches.start(Part::covering(Kind::ACCOUNT, grants, &namespaces)),
-            watch::<Binding>(watches, grants, &namespaces),
+            watch::<RoleBinding>(watches, grants, peek, &namespaces),
         )?;
         let managed = [Some(accounts.clone() as _), bindings].into_iter().flatten().collect();
         Ok(Self { namespaces, accounts, managed })
@@ -35,6 +35,11 @@ impl Caches {
         self.managed.iter().try_fold(Snapshot::new(namespace), |so_far, cache| cache.add_to(so_far))
     }
 
+    /// `None` for a kind that is not watched.
+    pub fn of_kind(&self, kind: &str) -> Option<&dyn Cache> {
+        self.managed.iter().map(|cache| &**cache).find(|cache| cache.kind() == kind)
+    }
+
     /// Hears the name of each namespace in which anything changes.
     pub fn subscribe(&self, listener: Arc<OnNamespace>) -> Subscription {
         let all: Vec<_> = self.managed.iter().map(|cache| cache.listen(listener.clone())).collect();
@@ -42,13 +47,14 @@ impl Caches {
     }
 }
 
-/// `None` for a kind that is not granted. A lenient caller looks anyway, if it has the right.
+/// `None` for a kind that is not granted.
 async fn watch<K: Managed>(
     watches: &Watches,
     grants: &Grants,
+    peek: bool,
     namespaces: &Arc<Store<Namespace>>,
 ) -> Result<Option<Arc<dyn Cache>>, ApiError> {
-    if !K::is_granted(grants) && !grants.lenient {
+    if !K::is_granted(grants) && !peek {
         return Ok(None);
     }
     match watches.start::<K>(Part::covering(Kind::of::<K::Api>(), grants, namespaces)).await {
@@ -60,6 +66,8 @@ async fn watch<K: Managed>(
 /// The store of any managed kind.
 pub trait Cache: Send + Sync {
     fn kind(&self) -> &'static str;
+    /// How many of the objects carry something of ours.
+    fn count_marked(&self) -> usize;
     fn add_to(&self, snapshot: Snapshot) -> Option<Snapshot>;
     fn listen(&self, listener: Arc<OnNamespace>) -> Subscription;
     /// Makes the call and files the reply. After a lost race it files the winner, and gives false.
@@ -71,6 +79,10 @@ type Sent<'a> = BoxFuture<'a, Result<bool, ApiError>>;
 impl<K: Managed> Cache for Store<K> {
     fn kind(&self) -> &'static str {
         K::Api::KIND
+    }
+
+    fn count_marked(&self) -> usize {
+        self.count(K::is_marked)
     }
 
     fn add_to(&self, snapshot: Snapshot) -> Option<Snapshot> {
@@ -89,10 +101,10 @@ impl<K: Managed> Cache for Store<K> {
                 Action::Update(meta, body) => (Some(meta), Write::MergePatch(meta, body)),
                 Action::Delete(meta) => (Some(meta), Write::Delete(meta)),
             };
-            let reply = match write {
-                Write::Delete(_) => client.write(&target, write).await.map(|IgnoredAny| None),
-                _ => client.write(&target, write).await.map(Some),
-            };
+            let is_delete = matches!(write, Write::Delete(_));
+            // A deleted object is still there only if a finalizer holds it.
+            let is_there = |wire: &K::Wire| !is_delete || K::metadata(wire).is_terminating();
+            let reply = client.write(&target, write).await.map(|wire| Some(wire).filter(is_there));
             let (written, now) = match reply {
                 Err(error) if error.is_lost_race() && change.creates_bare_object() => Err(error)?,
                 Err(error) if error.is_lost_race() || (error.is_not_found() && known.is_some()) => {

@@ -42,8 +42,10 @@ pub enum Write<'a> {
     Create(&'a Value),
     /// Only if the object is still as it was read, because a list is replaced whole.
     MergePatch(&'a Meta, &'a Value),
+    /// A merge patch of single keys, whatever else has changed.
+    MergeKeys(&'a Value),
     JsonPatch(&'a Value),
-    /// Only this very object, never a successor of the same name.
+    /// Only if it is the same object and still as it was read, because it may have changed hands.
     Delete(&'a Meta),
 }
 
@@ -101,18 +103,21 @@ impl Client {
         write: Write<'_>,
     ) -> Result<T, ApiError> {
         const JSON: &str = "application/json";
+        const MERGE: &str = "application/merge-patch+json";
         let (method, media_type, body) = match write {
             Write::Create(body) => (Method::POST, JSON, body.to_string()),
             Write::MergePatch(meta, body) => {
                 let mut body = body.clone();
                 body["metadata"]["resourceVersion"] = meta.version.to_string().into();
-                (Method::PATCH, "application/merge-patch+json", body.to_string())
+                (Method::PATCH, MERGE, body.to_string())
             }
+            Write::MergeKeys(body) => (Method::PATCH, MERGE, body.to_string()),
             Write::JsonPatch(body) => {
                 (Method::PATCH, "application/json-patch+json", body.to_string())
             }
             Write::Delete(meta) => {
-                (Method::DELETE, JSON, json!({"preconditions": {"uid": meta.uid}}).to_string())
+                let same = json!({"uid": meta.uid, "resourceVersion": meta.version.to_string()});
+                (Method::DELETE, JSON, json!({"preconditions": same}).to_string())
             }
         };
         let uri = match method {

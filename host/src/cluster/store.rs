@@ -65,6 +65,10 @@ impl<T: Trimmed> Store<T> {
         Some(state.buckets.get(bucket).cloned().unwrap_or_default())
     }
 
+    pub fn count(&self, condition: impl Fn(&T) -> bool) -> usize {
+        self.state.lock().buckets.values().flatten().filter(|object| condition(object)).count()
+    }
+
     /// The buckets that hold anything, sorted.
     pub fn buckets(&self) -> Vec<String> {
         let mut names = Vec::from_iter(self.state.lock().buckets.keys().map(|k| k.to_string()));

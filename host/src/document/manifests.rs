@@ -1,7 +1,7 @@
 //! Namespaces and ServiceAccounts from manifests, or from what `kubectl get` prints.
 
 use super::yaml;
-use crate::kinds::{Account, Snapshot};
+use crate::kinds::{ServiceAccount, Snapshot};
 use crate::model::Namespace;
 use crate::model::names::check_namespace_name;
 use crate::model::wire::{self, Trimmed};
@@ -12,7 +12,7 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct Manifests {
     namespaces: Vec<Namespace>,
-    accounts: HashMap<String, Vec<Arc<Account>>>,
+    accounts: HashMap<String, Vec<Arc<ServiceAccount>>>,
     /// The kinds that were passed over.
     pub ignored: Vec<String>,
 }
@@ -81,7 +81,7 @@ impl Manifests {
                 required(&wire.metadata.name, "metadata.name")?;
                 let namespace = required(&wire.metadata.namespace, "metadata.namespace")?;
                 let accounts = self.accounts.entry(namespace).or_default();
-                accounts.extend(Account::trim(wire).map(Arc::new));
+                accounts.extend(ServiceAccount::trim(wire).map(Arc::new));
             }
             other if !self.ignored.iter().any(|kind| kind == other) => {
                 self.ignored.push(other.into())

@@ -38,19 +38,34 @@ pub struct Spec {
     pub module: ModuleRef,
     /// Whether to delete accounts that sakeeper created and the policy no longer wants.
     pub prune: bool,
-    /// A new policy that would remove things from more objects has those removals held.
+    /// The most objects that one change of policy may remove things from, and the most accounts
+    /// that may be deleted in ten minutes. Removals beyond that are held.
     pub max_removals: u64,
+    /// Releases the hold with this ID, which `sakeeper plan` and the status print.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release_hold: Option<String>,
     /// Passed to the module.
     pub settings: Map<String, Value>,
 }
 
 impl Default for Spec {
     fn default() -> Self {
-        Self { module: ModuleRef::Builtin, prune: false, max_removals: 50, settings: Map::new() }
+        Self {
+            module: ModuleRef::Builtin,
+            prune: false,
+            max_removals: 50,
+            release_hold: None,
+            settings: Map::new(),
+        }
     }
 }
 
 impl Spec {
+    /// The policy itself: a release is spent once it has been applied.
+    pub fn without_release(&self) -> Self {
+        Self { release_hold: None, ..self.clone() }
+    }
+
     /// Reads the `spec` of a cluster resource.
     pub fn of_resource(resource: &Value) -> Result<Self, String> {
         let spec =

@@ -4,6 +4,10 @@ use super::Spec;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// `sakeeper policy release` puts a [`Release`] in this annotation of the resource.
+pub const RELEASE_ANNOTATION: &str = "sakeeper.dev/release";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -14,16 +18,83 @@ pub struct Status {
     pub in_scope: usize,
     pub failing: usize,
     pub held_removals: usize,
-    pub failures: Vec<NamespaceFailure>,
+    pub failures: Vec<NamespaceNote>,
     pub allowed_roles: Vec<String>,
     pub namespaces: Vec<String>,
     pub accepted: Option<Revision>,
     pub previous: Option<Revision>,
+    // These are left out while empty, so that a status from release 1 needs no write.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revoke_bindings: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub leftovers: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub leftover_namespaces: Vec<NamespaceNote>,
+    /// How many RoleBindings of ours there were when they could last be seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bindings: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub removals: Removals,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_release: Option<Released>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// What the next leader needs to know of the removal budget.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Removals {
+    #[serde(skip_serializing_if = "is_default")]
+    pub hold_id: Option<String>,
+    /// By kind. A kind is at 0 while its held removals are not due.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held: BTreeMap<String, usize>,
+    /// What changes of policy have removed, for as long as more may come due.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spent: u64,
+    /// A hash of the objects whose removal is not due, which shows whether any has become so.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deferred: Option<String>,
+    /// How many accounts were deleted by each recent time, in seconds since 1970.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleted_accounts: BTreeMap<u64, u64>,
+}
+
+/// Asks for a part of a hold to be released, once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Release {
+    /// Tells this request from any other.
+    pub request: String,
+    pub hold_id: String,
+    pub kind: Option<String>,
+    pub namespace: Option<String>,
+}
+
+impl Release {
+    pub fn of_resource(resource: &Value) -> Option<Self> {
+        serde_json::from_str(resource["metadata"]["annotations"][RELEASE_ANNOTATION].as_str()?).ok()
+    }
+
+    pub fn covers(&self, namespace: &str, kind: &str) -> bool {
+        self.namespace.as_ref().is_none_or(|only| only == namespace)
+            && self.kind.as_ref().is_none_or(|only| only == kind)
+    }
+}
+
+/// The controller's answer to a [`Release`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Released {
+    pub request: String,
+    pub objects: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct NamespaceFailure {
+pub struct NamespaceNote {
     pub namespace: String,
     pub reason: String,
     pub message: String,
@@ -43,8 +114,8 @@ impl Status {
         Self::deserialize(&resource["status"]).unwrap_or_default()
     }
 
-    pub fn ready(&self) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.type_ == "Ready")
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == name)
     }
 }
 

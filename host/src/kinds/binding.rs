@@ -1,18 +1,27 @@
 //! RoleBindings, each of one role to one account.
 
-use super::{Account, Change, Edits, Managed, Planner, Reference, distinct};
-use crate::model::ownership::{ANNOTATION, Ownership};
+use super::{
+    Change, Edits, Managed, ObjectId, Planner, Protected, Reference, ServiceAccount, distinct,
+};
+use crate::model::ownership::{ANNOTATION, Ownership, Provenance};
 use crate::model::{Decision, Grants, Meta, Metadata, Note, Reason, Role, Trimmed};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
+/// Why bindings stay when no role is granted, and what removes them.
+pub const UNWATCHED: &str = "with no --allow-role sakeeper does not watch RoleBindings; start it \
+    with --revoke-bindings (the chart's revokeBindings=true) to delete those that it created";
+
 #[derive(Clone, Debug, PartialEq)]
-pub struct Binding {
+pub struct RoleBinding {
     pub meta: Meta,
     pub role: Role,
     pub subjects: Vec<Subject>,
+    /// Also after a restore, because a binding is only ever taken back, and can be made again.
     pub created_by_us: bool,
+    /// It looks like ours, but its record is gone, unreadable or about another object.
+    pub has_lost_its_record: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,7 +47,7 @@ pub struct BindingWire {
     subjects: Option<Vec<Subject>>,
 }
 
-impl Trimmed for Binding {
+impl Trimmed for RoleBinding {
     type Wire = BindingWire;
 
     fn metadata(wire: &BindingWire) -> &Metadata {
@@ -56,8 +65,12 @@ impl Trimmed for Binding {
             }
         }
         let role = if role_ref.kind == "Role" { Role::Role } else { Role::ClusterRole };
+        let (record, provenance) = metadata.take_ownership();
+        let created_by_us = record.is_some_and(|record| record.created || record.restored);
+        let looks_ours = provenance != Provenance::Ours || metadata.was_written_by_us();
         Some(Self {
-            created_by_us: metadata.take_ownership().is_some_and(|record| record.created),
+            created_by_us,
+            has_lost_its_record: looks_ours && !created_by_us,
             meta: metadata.take_meta(),
             role: role(role_ref.name),
             subjects,
@@ -69,15 +82,15 @@ impl Trimmed for Binding {
     }
 }
 
-impl Managed for Binding {
+impl Managed for RoleBinding {
     type Api = k8s_openapi::api::rbac::v1::RoleBinding;
 
     fn is_granted(grants: &Grants) -> bool {
-        !grants.roles.is_empty()
+        !grants.roles.is_empty() || grants.revoke_bindings
     }
 
     /// A refused role costs only its binding: without the account, pods could not start at all.
-    fn authorize(decision: &mut Decision, grants: &Grants) {
+    fn authorize(decision: &mut Decision, _: &mut Protected, grants: &Grants) {
         let Decision::InScope { accounts, problems } = decision else { return };
         for account in accounts {
             let (name, roles) = (&account.name, &mut account.roles);
@@ -97,25 +110,23 @@ impl Managed for Binding {
         let (snapshot, namespace) = (planner.snapshot, planner.snapshot.name());
         let mut wanted: BTreeMap<String, Self> = BTreeMap::new();
         for account in planner.decision.accounts() {
-            let exists = account.create || snapshot.get::<Account>(&account.name).is_some();
+            let exists = account.create || snapshot.get::<ServiceAccount>(&account.name).is_some();
             for role in account.roles.iter().filter(|_| exists).cloned() {
                 let meta = Meta::named(Self::name_for(&account.name, &role));
                 let subjects = vec![Subject::account(namespace, &account.name)];
-                let binding = Self { meta, role, subjects, created_by_us: true };
+                let (created_by_us, has_lost_its_record) = (true, false);
+                let binding = Self { meta, role, subjects, created_by_us, has_lost_its_record };
                 wanted.insert(binding.meta.name.clone(), binding);
             }
         }
         for binding in snapshot.all::<Self>() {
             match wanted.remove(&binding.meta.name) {
-                _ if binding.meta.terminating => {}
+                Some(_) if binding.meta.terminating => {}
                 Some(wanted) => binding.plan_wanted(&wanted, planner),
-                None if binding.created_by_us && planner.may_remove() => {
-                    planner.changes.push(Change::delete(&**binding));
-                }
-                None => {}
+                None => binding.plan_unwanted(planner),
             }
         }
-        planner.changes.extend(wanted.values().map(|new| Change::write(None, new, namespace)));
+        planner.plan.changes.extend(wanted.values().map(|new| Change::write(None, new, namespace)));
     }
 
     fn patch(before: Option<&Self>, after: &Self, namespace: &str) -> Value {
@@ -145,7 +156,7 @@ impl Managed for Binding {
     }
 }
 
-impl Binding {
+impl RoleBinding {
     /// Only bindings named like this are ever ours, so no others are cached.
     pub const NAME_PREFIX: &str = "sakeeper:";
 
@@ -155,11 +166,39 @@ impl Binding {
         format!("{}{account}:{kind}:{}", Self::NAME_PREFIX, role.name())
     }
 
+    fn plan_unwanted(&self, planner: &mut Planner) {
+        let account = self.meta.name.split(':').nth(1).unwrap_or_default();
+        let refused = planner.protected.accounts.get(account);
+        if self.has_lost_its_record {
+            planner.leftover(
+                self,
+                "its record is gone, unreadable or another object's; delete it by hand",
+            );
+        } else if !self.created_by_us {
+            // Someone else's.
+        } else if self.meta.terminating {
+            planner.held_by_finalizer(self);
+        } else if !Self::is_granted(planner.grants) && !planner.grants.lenient {
+            planner.leftover(self, UNWATCHED);
+        } else if !planner.grants.allows(&self.role) {
+            // The grant is the operator's word, and nothing that a policy or a tenant does outlasts it.
+            planner.plan.changes.push(Change::delete(self));
+        } else if refused.is_some_and(|refused| refused.roles.contains(&self.role)) {
+            planner.plan.deferred.push(ObjectId::of(self));
+        } else if planner.may_remove_from(self) {
+            planner.plan.changes.push(Change::delete(self));
+        }
+    }
+
     fn plan_wanted(&self, wanted: &Self, planner: &mut Planner) {
         let (right_role, subject) = (self.role == wanted.role, &wanted.subjects[0]);
         if self.created_by_us && right_role {
             if self.subjects != wanted.subjects {
-                planner.changes.push(Change::write(Some(self), wanted, planner.snapshot.name()));
+                planner.plan.changes.push(Change::write(
+                    Some(self),
+                    wanted,
+                    planner.snapshot.name(),
+                ));
             }
         } else if !(right_role && self.subjects.contains(subject)) {
             let text = format!(
@@ -167,7 +206,7 @@ impl Binding {
                  it to let sakeeper create its own",
                 self.meta.name, wanted.role, subject.name
             );
-            planner.notes.push(Note::new(Reason::BindingConflict, text));
+            planner.plan.notes.push(Note::new(Reason::BindingConflict, text));
         }
     }
 }

@@ -1,6 +1,7 @@
 use super::Managed;
 use crate::model::{Meta, StringMap, printable};
 use k8s_openapi::Resource;
+use k8s_openapi::api::core::v1::ServiceAccount as Account;
 use serde::Serialize;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -19,6 +20,8 @@ pub struct Change {
     pub removes: bool,
     /// For an update that both adds and removes: the same in two steps, in case the second is held.
     pub in_steps: Option<Box<[Change; 2]>>,
+    /// For the deletion of an account: takes back only our fields, in case the deletion must wait.
+    pub meanwhile: Option<Box<Change>>,
 }
 
 /// An API call, with the object as it was read and the body to send.
@@ -30,7 +33,7 @@ pub enum Action {
 }
 
 /// An object within a namespace.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 #[display("{kind} {}", printable(name))]
 pub struct ObjectId {
     pub kind: &'static str,
@@ -60,12 +63,28 @@ impl Change {
             }
         };
         let (object, intent) = (ObjectId::of(after), after.intent());
-        Self { object, action, edits: edits.0, intent, removes: false, in_steps: None }
+        Self {
+            object,
+            action,
+            edits: edits.0,
+            intent,
+            removes: false,
+            in_steps: None,
+            meanwhile: None,
+        }
     }
 
     pub fn delete<K: Managed>(before: &K) -> Self {
         let (object, action) = (ObjectId::of(before), Action::Delete(before.meta().clone()));
-        Self { object, action, edits: Vec::new(), intent: 1, removes: true, in_steps: None }
+        Self {
+            object,
+            action,
+            edits: Vec::new(),
+            intent: 1,
+            removes: true,
+            in_steps: None,
+            meanwhile: None,
+        }
     }
 
     /// The part that removes nothing, and the part that does.
@@ -75,6 +94,11 @@ impl Change {
             None if self.removes => (None, Some(self)),
             None => (Some(self), None),
         }
+    }
+
+    /// The account's tokens never work again, so this is the one change that cannot be undone.
+    pub fn deletes_account(&self) -> bool {
+        matches!(self.action, Action::Delete(_)) && self.object.kind == Account::KIND
     }
 
     pub fn verb(&self) -> &'static str {

@@ -3,14 +3,16 @@
 pub mod account;
 pub mod binding;
 mod change;
+mod planner;
 mod snapshot;
 
-pub use account::Account;
-pub use binding::Binding;
+pub use account::ServiceAccount;
+pub use binding::RoleBinding;
 pub use change::{Action, Change, Edit, Edits, ObjectId};
+pub use planner::{Plan, Planner, Protected};
 pub use snapshot::Snapshot;
 
-use crate::model::{Decision, Grants, Note, Trimmed};
+use crate::model::{Decision, Grants, Trimmed};
 use serde_json::Value;
 
 pub trait Managed: Trimmed {
@@ -20,7 +22,7 @@ pub trait Managed: Trimmed {
     /// Whether a policy may have any of this kind. If not, it is not watched and needs no rights.
     fn is_granted(grants: &Grants) -> bool;
     /// Takes out of the decision what may not be written, and adds a problem for each.
-    fn authorize(decision: &mut Decision, grants: &Grants);
+    fn authorize(decision: &mut Decision, protected: &mut Protected, grants: &Grants);
     /// Adds the changes that make the namespace's objects of this kind what the decision wants.
     fn plan(planner: &mut Planner);
     /// The JSON merge patch from `before`, or with none the body of a create. It is never printed.
@@ -32,22 +34,6 @@ pub trait Managed: Trimmed {
     /// A hash of what we want of it, which tells a repeated repair from a change of mind.
     fn intent(&self) -> u64 {
         0
-    }
-}
-
-/// One namespace's plan, as the kinds add to it.
-pub struct Planner<'a> {
-    pub decision: &'a Decision,
-    pub snapshot: &'a Snapshot,
-    pub prune: bool,
-    pub changes: Vec<Change>,
-    pub notes: Vec<Note>,
-}
-
-impl Planner<'_> {
-    /// A decision with problems is incomplete: what it leaves out may well be wanted.
-    fn may_remove(&self) -> bool {
-        self.decision.problems().is_empty()
     }
 }
 

@@ -1,5 +1,5 @@
-use super::{Account, Managed};
-use crate::model::{ExistingAccount, Fields, Meta, Namespace};
+use super::{Managed, ServiceAccount};
+use crate::model::{ExistingAccount, Fields, Namespace};
 use std::any::Any;
 use std::sync::Arc;
 
@@ -21,8 +21,7 @@ impl Snapshot {
     /// With accounts that someone else created.
     pub fn of_existing(namespace: Arc<Namespace>, existing: &[ExistingAccount]) -> Self {
         let account = |ExistingAccount { name, labels }| {
-            let fields = Fields { labels, ..Fields::default() };
-            Arc::new(Account { meta: Meta::named(name), fields })
+            Arc::new(ServiceAccount::named(&name, Fields { labels, ..Fields::default() }))
         };
         Self::new(namespace).with(existing.iter().cloned().map(account).collect())
     }

@@ -32,6 +32,7 @@ pub struct RunOptions {
     pub controllers: Vec<String>,
     pub admin_address: Option<SocketAddr>,
     pub watch_timeout: Duration,
+    pub resync_period: Duration,
     pub grants: Grants,
     pub leader: LeaderOptions,
     pub tokens: TokenOptions,

@@ -3,7 +3,7 @@ use super::admin::Admin;
 use super::leader::Elector;
 use super::selection::{ACCOUNTS, TOKENS, is_enabled};
 use crate::cluster::{Caches, Watches};
-use crate::controller::accounts::{AccountController, apply::ApiWriter};
+use crate::controller::accounts::AccountController;
 use crate::controller::queue::Queues;
 use crate::controller::status::StatusWriter;
 use crate::controller::tokens::TokenController;
@@ -22,7 +22,6 @@ use tokio::task::JoinSet;
 pub struct Replica {
     tokens: Option<Arc<TokenController>>,
     accounts: Option<AccountController>,
-    status: Option<StatusWriter>,
     registrar: Option<Registrar>,
     elector: Option<Elector>,
     /// It keeps the watches running.
@@ -63,7 +62,7 @@ impl Replica {
         };
         // A resource may come later or be broken. Any other policy has to be good from the start.
         let policy = OptionFuture::from(resource.is_none().then(|| source.load(&modules)));
-        let caches = async { Ok(Arc::new(Caches::fill(watches, &grants).await?)) };
+        let caches = async { Ok(Arc::new(Caches::fill(watches, &grants, false).await?)) };
         let (policy, caches) = tokio::try_join!(async { policy.await.transpose() }, caches)?;
         let rollout = Rollout { active: ActivePolicy::new(), grants, caches, ledger, metrics };
         if let Some(policy) = policy {
@@ -78,12 +77,12 @@ impl Replica {
 
         let mut replica = Self { _admin: Some(admin.clone()), ..Self::default() };
         let name = resource.as_ref().map(|resource| resource.name.clone());
-        let Rollout { active, grants, caches, ledger, metrics } = rollout.clone();
+        let Rollout { grants, caches, .. } = &rollout;
         match (is_enabled(&options.controllers, TOKENS), issuer) {
             (true, Some(issuer)) => {
                 let client = cluster.client_for(TOKENS).await?;
                 let tokens =
-                    TokenController::start(client, watches, caches.clone(), &grants, issuer);
+                    TokenController::start(client, watches, caches.clone(), grants, issuer);
                 replica.tokens = Some(Arc::new(tokens.await?));
             }
             (true, None) => tracing::info!(
@@ -92,14 +91,15 @@ impl Replica {
             (false, _) => {}
         }
         if is_enabled(&options.controllers, ACCOUNTS) {
-            let client = cluster.client_for("reports").await?;
-            let (reports, follower) = (client.clone(), resource.filter(|_| !options.dry_run));
-            let status =
-                |follower| StatusWriter { client, ledger: ledger.clone(), follower, grants };
-            replica.status = follower.map(status);
-            let client = cluster.client_for(ACCOUNTS).await?;
-            let writer = ApiWriter { client, caches, ledger, metrics };
-            replica.accounts = Some(AccountController { writer, reports, active });
+            let follower = resource.filter(|_| !options.dry_run);
+            replica.accounts = Some(AccountController {
+                client: cluster.client_for(ACCOUNTS).await?,
+                reports: cluster.client_for("reports").await?,
+                rollout: rollout.clone(),
+                policy_name: source.resource_name().map(str::to_owned),
+                status: follower.map(|follower| StatusWriter::new(follower, rollout.clone())),
+                resync_period: options.resync_period,
+            });
         }
         replica.registrar =
             webhook::start(&options.webhook, &rollout, &modules, watches, name, background).await?;
@@ -126,7 +126,7 @@ impl Replica {
                     completion = ended;
                     break;
                 }
-                () = elector.hold(&fence) => self.accounts.iter().for_each(|it| it.writer.ledger.clear()),
+                () = elector.hold(&fence) => self.accounts.iter().for_each(|it| it.rollout.ledger.clear()),
             }
         }
         elector.release().await;
@@ -137,14 +137,13 @@ impl Replica {
         let stop = &leadership.stop;
         let tokens = OptionFuture::from(self.tokens.as_ref().map(|it| it.run(leadership)));
         let accounts = OptionFuture::from(self.accounts.as_ref().map(|it| it.run(leadership)));
-        let status = OptionFuture::from(self.status.as_ref().map(|it| it.keep_current(leadership)));
         let hooks =
             OptionFuture::from(self.registrar.as_ref().map(|it| it.keep_current(leadership)));
         let (tokens, accounts, _) = tokio::try_join!(
             async { tokens.await.transpose() },
             async { accounts.await.transpose() },
-            // These two have nothing to drain.
-            async { Ok(stop.run_until_cancelled(async { tokio::join!(status, hooks) }).await) },
+            // This has nothing to drain.
+            async { Ok(stop.run_until_cancelled(hooks).await) },
         )?;
         Ok(tokens.max(accounts).unwrap_or(Completion::Converged))
     }

@@ -6,6 +6,8 @@ pub struct Grants {
     /// The only namespaces to watch. Empty: all.
     pub namespaces: Vec<String>,
     pub roles: Vec<Role>,
+    /// Whether to watch RoleBindings even with no role to bind, so as to delete ours.
+    pub revoke_bindings: bool,
     /// Whether an empty list allows everything, as it does for commands that write nothing.
     pub lenient: bool,
 }

@@ -10,8 +10,8 @@ mod string_map;
 pub mod text;
 pub mod wire;
 
-pub use crate::kinds::{Account, Binding, account::Fields, binding::Subject};
-pub use crate::release_1::Observed;
+pub use crate::kinds::{account::Fields, binding::Subject};
+pub use crate::release_1::{Account, Binding, Observed};
 pub use decision::{Decision, ExistingAccount, Role, WantedAccount};
 pub(crate) use grants::Grants;
 pub(crate) use note::{Note, Reason};

@@ -10,12 +10,14 @@ pub enum Reason {
     Fight,
     RemovalHeld,
     AccountKept,
+    /// Something of ours stays, though it is not wanted.
+    Leftover,
 }
 
 impl Reason {
     /// Whether the namespace lacks something that it should have.
     pub fn is_failure(self) -> bool {
-        !matches!(self, Self::RemovalHeld | Self::AccountKept)
+        !matches!(self, Self::RemovalHeld | Self::AccountKept | Self::Leftover)
     }
 }
 

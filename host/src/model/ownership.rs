@@ -16,6 +16,9 @@ pub struct Ownership {
     object: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub created: bool,
+    /// It said `created` when it came back from a backup, which is too little to delete on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) restored: bool,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, Claim<String>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -36,6 +39,23 @@ pub struct Claim<T> {
     pub was: Option<T>,
 }
 
+/// How far an object's annotation can be trusted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Provenance {
+    /// We wrote it, or there is none.
+    #[default]
+    Ours,
+    /// It names this object, but nothing shows that we wrote it. It is good for revoking only.
+    Restored {
+        /// The server will soon forget who did write it, so it has to be stored as distrusted.
+        fading: bool,
+    },
+    /// It is about another object.
+    Copied(Box<Ownership>),
+    /// It is damaged, or of an unknown version.
+    Unreadable,
+}
+
 impl Ownership {
     pub fn new(namespace: &str, name: &str, created: bool) -> Self {
         Self { v: VERSION, object: format!("{namespace}/{name}"), created, ..Self::default() }
@@ -43,9 +63,28 @@ impl Ownership {
 
     /// `None` for a record that is damaged, of an unknown version, or about another object.
     pub fn read(annotation: &str, namespace: &str, name: &str) -> Option<Self> {
-        let record: Self = serde_json::from_str(annotation).ok()?;
-        (record.v == VERSION && record.object.split_once('/') == Some((namespace, name)))
-            .then_some(record)
+        Self::parse(annotation).filter(|record| record.is_about(namespace, name))
+    }
+
+    pub(crate) fn parse(annotation: &str) -> Option<Self> {
+        serde_json::from_str(annotation).ok().filter(|record: &Self| record.v == VERSION)
+    }
+
+    pub(crate) fn is_about(&self, namespace: &str, name: &str) -> bool {
+        self.object.split_once('/') == Some((namespace, name))
+    }
+
+    /// The record without what could delete an account or write a value that we never saw.
+    pub(crate) fn for_revoking(&self) -> Self {
+        let mut record =
+            Self { created: false, restored: self.restored || self.created, ..self.clone() };
+        record
+            .labels
+            .values_mut()
+            .chain(record.annotations.values_mut())
+            .for_each(|it| it.was = None);
+        record.automount.iter_mut().for_each(|claim| claim.was = None);
+        record
     }
 
     pub fn to_annotation(&self) -> String {
@@ -56,6 +95,7 @@ impl Ownership {
     /// Whether there is nothing to record, so that the object carries no mark.
     pub fn is_blank(&self) -> bool {
         !self.created
+            && !self.restored
             && self.labels.is_empty()
             && self.annotations.is_empty()
             && self.image_pull_secrets.is_empty()

@@ -1,11 +1,15 @@
 //! The API's JSON, read straight into the trimmed types. Fields not named here are skipped.
 
-use super::ownership::{ANNOTATION, FIELD_MANAGER, Ownership};
+use super::ownership::{ANNOTATION, FIELD_MANAGER, Ownership, Provenance};
 use super::{Meta, Namespace, StringMap};
 pub use crate::kinds::{account::AccountWire, binding::BindingWire};
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+
+/// Past ten writers the server merges the oldest into one of this name, and we are often first.
+const MERGED_WRITERS: &str = "ancient-changes";
+const MANY_WRITERS: usize = 5;
 
 /// An object as it is cached.
 pub trait Trimmed: Sized + Send + Sync + 'static {
@@ -75,20 +79,36 @@ impl Metadata {
         }
     }
 
-    /// Removes the ownership annotation, and reads it unless someone else wrote it.
-    pub(crate) fn take_ownership(&mut self) -> Option<Ownership> {
-        let annotation = self.annotations.set(ANNOTATION, None)?;
-        let record = Ownership::read(&annotation, &self.namespace, &self.name)?;
-        let writers = || {
-            let entries = self.managed_fields.iter().flatten();
-            let entries = entries.filter(|e| e.fields.metadata.annotations.ownership.is_some());
-            entries.map(|entry| entry.manager.as_str())
-        };
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub(crate) fn was_written_by_us(&self) -> bool {
+        self.managed_fields.iter().flatten().any(|entry| entry.manager == FIELD_MANAGER)
+    }
+
+    /// Removes the ownership annotation, and returns as much of it as we may act on.
+    pub(crate) fn take_ownership(&mut self) -> (Option<Ownership>, Provenance) {
+        let record =
+            match self.annotations.set(ANNOTATION, None).map(|text| Ownership::parse(&text)) {
+                None => return (None, Provenance::Ours),
+                Some(None) => return (None, Provenance::Unreadable),
+                Some(Some(record)) if record.is_about(&self.namespace, &self.name) => record,
+                Some(Some(record)) => return (None, Provenance::Copied(record.into())),
+            };
+        let entries = self.managed_fields.as_deref().unwrap_or_default();
+        let writers = entries.iter().filter(|e| e.fields.metadata.annotations.ownership.is_some());
+        let writers = || writers.clone().map(|entry| entry.manager.as_str());
         // The server does not track what a webhook adds, or writes to an object that was created
         // bare; it later files those under a name of its own. Our creations are always tracked.
         let untracked = writers().all(|writer| writer == "before-first-apply");
-        let ours = writers().any(|writer| writer == FIELD_MANAGER);
-        (ours || (untracked && !record.created)).then_some(record)
+        let ours = writers().any(|writer| [FIELD_MANAGER, MERGED_WRITERS].contains(&writer));
+        if ours || (untracked && !record.created) {
+            return (Some(record), Provenance::Ours);
+        }
+        let distrusted = record.for_revoking();
+        let fading = entries.len() >= MANY_WRITERS && distrusted != record;
+        (Some(distrusted), Provenance::Restored { fading })
     }
 }
 

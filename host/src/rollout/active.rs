@@ -1,34 +1,92 @@
-use super::Holds;
+use super::Budget;
+use crate::document::status::Release;
 use crate::engine::{Engine, Outcome};
 use crate::kinds::Snapshot;
 use crate::listeners::{Listeners, OnNamespace};
 use crate::metrics::Metrics;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::time::Instant;
-use tokio::sync::watch;
+use std::time::{Duration, Instant};
+use tokio::sync::{Notify, watch};
 
-/// The policy in service, for the controller and the webhook to read.
+/// A status that cannot be written must not hold up revocation.
+const LONGEST_SAVE: Duration = Duration::from_secs(2);
+
+/// The policy in service and its removal budget, for the controller and the webhook to read.
 pub struct ActivePolicy {
     pub changes: watch::Sender<Option<Arc<Active>>>,
-    /// They hear of each namespace that a swap affects.
-    pub on_swap: Listeners<OnNamespace>,
+    pub budget: Mutex<Budget>,
+    /// How much of the budget is in the status. `None` while there is no status to wait for.
+    pub saved_revision: watch::Sender<Option<u64>>,
+    pub save_now: Notify,
+    /// They hear of each namespace that a swap or a release affects.
+    pub on_change: Listeners<OnNamespace>,
+    /// They hear of each turn at a namespace, and whether it tried to write.
+    pub(super) on_turn: Listeners<OnTurn>,
+    /// A swap and a new leader's survey take turns.
+    pub(super) changing: tokio::sync::Mutex<()>,
 }
 
-/// A policy, with the removals that were held when it came in.
+type OnTurn = dyn Fn(&str, bool) + Send + Sync;
+
 pub struct Active {
     pub engine: Engine,
-    pub holds: Mutex<Holds>,
     pub(super) metrics: Arc<Metrics>,
 }
 
 impl ActivePolicy {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self { changes: watch::Sender::new(None), on_swap: Listeners::new() })
+        Arc::new(Self {
+            changes: watch::Sender::new(None),
+            budget: Mutex::default(),
+            saved_revision: watch::Sender::new(None),
+            save_now: Notify::new(),
+            on_change: Listeners::new(),
+            on_turn: Listeners::new(),
+            changing: Default::default(),
+        })
     }
 
     pub fn get(&self) -> Option<Arc<Active>> {
         self.changes.borrow().clone()
+    }
+
+    pub fn is(&self, policy: &Arc<Active>) -> bool {
+        self.changes.borrow().as_ref().is_some_and(|now| Arc::ptr_eq(now, policy))
+    }
+
+    /// Makes sure that a turn which overlapped a trial is followed by one under the new policy.
+    pub fn turn_ended(&self, namespace: &str, policy: &Arc<Active>, wrote: bool) {
+        self.on_turn.all().iter().for_each(|listener| listener(namespace, wrote));
+        if !self.is(policy) {
+            if wrote {
+                self.budget.lock().missed(namespace);
+            }
+            self.revisit([namespace]);
+        }
+    }
+
+    /// Returns how many objects it released.
+    pub fn release(&self, release: &Release) -> usize {
+        let namespaces = self.budget.lock().release(release);
+        self.revisit(&namespaces);
+        namespaces.len()
+    }
+
+    /// Waits until the status counts every deletion allowed so far, so that no crash forgets one.
+    pub async fn until_saved(&self) {
+        let (revision, mut saved) =
+            (self.budget.lock().revision(), self.saved_revision.subscribe());
+        self.save_now.notify_one();
+        let is_saved = saved.wait_for(|saved| saved.is_none_or(|saved| saved >= revision));
+        let _ = tokio::time::timeout(LONGEST_SAVE, is_saved).await;
+    }
+
+    pub(super) fn revisit(&self, namespaces: impl IntoIterator<Item: AsRef<str>>) {
+        let listeners = self.on_change.all();
+        for namespace in namespaces {
+            listeners.iter().for_each(|listener| listener(namespace.as_ref()));
+        }
     }
 }
 

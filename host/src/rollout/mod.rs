@@ -1,26 +1,28 @@
 //! Which policy is serving, and how another takes its place.
 
 mod active;
+mod budget;
 mod file;
-mod holds;
 mod resource;
 mod source;
 mod trial;
 
 pub use active::{Active, ActivePolicy};
+pub use budget::{Budget, Hold, Survey};
 pub use file::FileFollower;
-pub use holds::Holds;
 pub use resource::{ResourceFollower, Verdict};
 pub use source::{Source, configure, get_resource, load};
+pub use trial::survey;
 
 use crate::cluster::Caches;
+use crate::document::status::Status;
 use crate::engine::{Engine, Policy};
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
-use crate::model::{Grants, counted};
+use crate::model::Grants;
 use crate::modules::Refusal;
 use parking_lot::Mutex;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -69,25 +71,17 @@ impl Rollout {
         candidate: Policy,
         incumbent: Option<Policy>,
     ) -> Result<(), Refusal> {
-        // What changes during the trial may be judged on old data, so it is visited regardless.
-        let touched: Arc<Mutex<BTreeSet<String>>> = Arc::default();
-        let noted = touched.clone();
-        let note = move |name: &str| _ = noted.lock().insert(name.to_owned());
-        let _events = self.caches.subscribe(Arc::new(note));
+        let _changing = self.active.changing.lock().await;
         let engine = |policy| Engine { policy, grants: self.grants.clone() };
         let (engine, incumbent) = (engine(candidate.clone()), incumbent.map(engine));
-        let passed = trial::run(&engine, incumbent.as_ref(), &self.caches, &self.ledger).await?;
+        // The first policy is compared with nothing, and the leader surveys it as it starts.
+        let mut affected = Vec::new();
+        if let Some(incumbent) = incumbent {
+            affected = self.try_out(&engine, &incumbent).await?;
+        }
 
         let (module, about) = (&candidate.guest.module, &candidate.guest.description);
         tracing::info!(digest = %module.digest, "policy {} {} is active", about.name, about.version);
-        if passed.holds.objects() > 0 {
-            tracing::warn!(
-                "the policy would remove things from {}, more than maxRemovals ({}), so those \
-                 removals are held; review them with `sakeeper plan`, then raise maxRemovals",
-                counted(passed.holds.objects(), "object"),
-                candidate.spec.max_removals
-            );
-        }
         // The metrics library does not escape label values, and these two come from the guest.
         let label = |text: &str| text.replace(['"', '\\'], "_").chars().take(64).collect();
         let (name, version) = (label(&about.name), label(&about.version));
@@ -95,12 +89,46 @@ impl Rollout {
         self.metrics.policy.clear();
         self.metrics.policy.get_or_create(&labels).set(1);
 
-        let active = Active { engine, holds: passed.holds.into(), metrics: self.metrics.clone() };
+        let active = Active { engine, metrics: self.metrics.clone() };
         self.active.changes.send_replace(Some(Arc::new(active)));
-        for listener in self.active.on_swap.all() {
-            passed.affected.iter().chain(touched.lock().iter()).for_each(|name| listener(name));
-        }
+        self.active.revisit(affected);
         Ok(())
+    }
+
+    /// Runs the trial and, if it passes, starts the budget anew. Returns the namespaces to revisit.
+    async fn try_out(
+        &self,
+        candidate: &Engine,
+        incumbent: &Engine,
+    ) -> Result<Vec<String>, Refusal> {
+        // The incumbent goes on working, so what the trial saw of a namespace may not last.
+        let turns: Arc<Mutex<BTreeMap<String, bool>>> = Arc::default();
+        let noted = turns.clone();
+        let note = move |name: &str, wrote| *noted.lock().entry(name.into()).or_default() |= wrote;
+        let _turns = self.active.on_turn.add(Arc::new(note));
+        let (mut survey, mut affected) =
+            trial::run(candidate, incumbent, &self.caches, &self.ledger).await?;
+        for (namespace, wrote) in std::mem::take(&mut *turns.lock()) {
+            affected.push(namespace.clone());
+            survey.unseen.extend(wrote.then(|| namespace.clone()));
+            survey.revisited.insert(namespace);
+        }
+        affected.extend(self.active.budget.lock().begin(&candidate.policy.spec, survey));
+        Ok(affected)
+    }
+
+    /// Waits for a policy, and counts what it would remove, as a replica does before it writes.
+    /// `status` is the resource's, if the policy is one.
+    pub async fn take_over(&self, status: Option<&Status>) {
+        drop(self.active.changes.subscribe().wait_for(Option::is_some).await);
+        let _changing = self.active.changing.lock().await;
+        let Some(active) = self.active.get() else { return };
+        let (survey, spec) =
+            (survey(&active.engine, &self.caches).await, &active.engine.policy.spec);
+        match status {
+            Some(status) => self.active.budget.lock().resume(status, spec, survey),
+            None => drop(self.active.budget.lock().begin(spec, survey)),
+        }
     }
 }
 

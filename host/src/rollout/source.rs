@@ -16,6 +16,10 @@ pub enum Source {
 }
 
 impl Source {
+    pub fn resource_name(&self) -> Option<&str> {
+        if let Self::Resource(name) = self { Some(name) } else { None }
+    }
+
     /// Loads the policy as it is now.
     pub async fn load(&self, modules: &Modules) -> anyhow::Result<Policy> {
         match self {

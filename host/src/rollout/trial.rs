@@ -1,45 +1,54 @@
-//! Runs a candidate over the cached cluster, and writes nothing.
+//! Runs a policy over the cached cluster, and writes nothing.
 
-use super::{Holds, Refusal};
+use super::Survey;
 use crate::cluster::Caches;
 use crate::engine::Engine;
 use crate::ledger::{Ledger, Report};
+use crate::modules::Refusal;
 
-pub struct Passed {
-    /// The namespaces for which the candidate's result differs from how they stand.
-    pub affected: Vec<String>,
-    pub holds: Holds,
-}
-
+/// Returns what the candidate would remove, and the namespaces for which its result differs from
+/// how they stand.
 pub async fn run(
     candidate: &Engine,
-    incumbent: Option<&Engine>,
+    incumbent: &Engine,
     caches: &Caches,
     ledger: &Ledger,
-) -> Result<Passed, Refusal> {
-    let (mut affected, mut holds) = (Vec::new(), Holds::default());
+) -> Result<(Survey, Vec<String>), Refusal> {
+    let (mut survey, mut affected) = (Survey::default(), Vec::new());
     for name in caches.namespaces.buckets() {
-        // The first policy is compared with nothing and is followed by a full sweep, so its
-        // trial is only for counting removals.
-        let snapshot = caches.snapshot(&name);
-        let Some(snapshot) = snapshot.filter(|s| incumbent.is_some() || s.has_anything_of_ours)
-        else {
+        tokio::task::yield_now().await;
+        let Some(snapshot) = caches.snapshot(&name) else {
+            survey.unseen.insert(name);
             continue;
         };
-        tokio::task::yield_now().await;
         let outcome = candidate.run_async(&snapshot, None).await;
-        match (outcome.decision.as_ref().err().cloned(), incumbent) {
-            // Passing over the namespace would leave its removals uncounted.
-            (Some(error), _) if !error.is_guest_fault() => return Err(error.into()),
-            (Some(error), Some(old)) if old.run_async(&snapshot, None).await.decision.is_ok() => {
+        match outcome.decision.as_ref().err().cloned() {
+            Some(error) if !error.is_guest_fault() => return Err(error.into()),
+            Some(error) if incumbent.run_async(&snapshot, None).await.decision.is_ok() => {
                 return Err(Refusal::Trial { namespace: name, error });
             }
-            _ => holds.survey(&name, &outcome),
+            _ => survey.add(&name, &outcome.plan),
         }
-        let report = Report { in_scope: outcome.in_scope(), notes: outcome.notes };
-        if !outcome.changes.is_empty() || report != ledger.report(&name) {
+        let report = Report { in_scope: outcome.in_scope(), notes: outcome.plan.notes };
+        if !outcome.plan.changes.is_empty() || report != ledger.report(&name) {
             affected.push(name);
         }
     }
-    Ok(Passed { affected, holds: holds.beyond(candidate.policy.spec.max_removals) })
+    Ok((survey, affected))
+}
+
+/// Only what the policy would remove.
+pub async fn survey(engine: &Engine, caches: &Caches) -> Survey {
+    let mut survey = Survey::default();
+    for name in caches.namespaces.buckets() {
+        match caches.snapshot(&name) {
+            Some(snapshot) if snapshot.has_anything_of_ours => {
+                survey.add(&name, &engine.run_async(&snapshot, None).await.plan);
+            }
+            Some(_) => {}
+            None => _ = survey.unseen.insert(name),
+        }
+        tokio::task::coop::consume_budget().await;
+    }
+    survey
 }

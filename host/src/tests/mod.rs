@@ -6,6 +6,7 @@ mod process;
 mod properties;
 mod reconcile;
 mod rollout;
+mod simulation;
 
 use crate::engine::Policy;
 use crate::sandbox::{BUILTIN, Limits, Module, Runtime};

@@ -1,6 +1,6 @@
 //! Objects as JSON, with versions and the events that watches have yet to deliver.
 
-use crate::kinds::{Account, Action, Binding, Change, Snapshot};
+use crate::kinds::{Action, Change, RoleBinding, ServiceAccount, Snapshot};
 use crate::model::ownership::{ANNOTATION, FIELD_MANAGER};
 use crate::model::{Namespace, Trimmed};
 use serde::Deserialize;
@@ -59,6 +59,14 @@ impl Objects {
         Some(object)
     }
 
+    /// Deletes the object and creates it again from its manifest, as a restore does.
+    pub fn restore(&mut self, key: &Key) {
+        let Some(mut object) = self.delete(key) else { return };
+        let metadata = object["metadata"].as_object_mut().unwrap();
+        metadata.retain(|field, _| ["labels", "annotations"].contains(&field.as_str()));
+        self.put(key, &object, "kubectl-create");
+    }
+
     /// `labels` is a YAML map without its braces.
     pub fn label(&mut self, namespace: &str, labels: &str) {
         let labels: Value = serde_saphyr::from_str(&format!("{{{labels}}}")).unwrap();
@@ -66,16 +74,22 @@ impl Objects {
         self.put(&key(NAMESPACE, namespace, namespace), &patch, "admin");
     }
 
+    pub fn is_as_expected(&self, namespace: &str, change: &Change) -> bool {
+        let found = self.all.get(&key(change.object.kind, namespace, &change.object.name));
+        let version = found.and_then(|found| found["metadata"]["resourceVersion"].as_str());
+        match &change.action {
+            Action::Create(_) => version.is_none(),
+            Action::Update(meta, _) | Action::Delete(meta) => {
+                version == Some(&meta.version.to_string())
+            }
+        }
+    }
+
     /// False if the object is not as the change expects.
     pub fn apply(&mut self, namespace: &str, change: &Change) -> bool {
         let key = key(change.object.kind, namespace, &change.object.name);
-        let version = self.all.get(&key).map(|found| found["metadata"]["resourceVersion"].clone());
-        let expected = match &change.action {
-            Action::Create(_) => None,
-            Action::Update(meta, _) | Action::Delete(meta) => Some(meta.version.to_string().into()),
-        };
         match &change.action {
-            _ if version != expected => return false,
+            _ if !self.is_as_expected(namespace, change) => return false,
             Action::Create(body) | Action::Update(_, body) => self.put(&key, body, FIELD_MANAGER),
             Action::Delete(_) => drop(self.delete(&key)),
         }
@@ -89,8 +103,8 @@ impl Objects {
 
     pub fn snapshot(&self, namespace: &str) -> Snapshot {
         Snapshot::new(self.of_kind::<Namespace>(NAMESPACE, namespace).remove(0))
-            .with(self.of_kind::<Account>(ACCOUNT, namespace))
-            .with(self.of_kind::<Binding>(BINDING, namespace))
+            .with(self.of_kind::<ServiceAccount>(ACCOUNT, namespace))
+            .with(self.of_kind::<RoleBinding>(BINDING, namespace))
     }
 
     /// In how many namespaces there is such an object.

@@ -7,8 +7,10 @@ use crate::controller::accounts::apply::{Applied, Apply};
 use crate::controller::accounts::reconcile::Reconciler;
 use crate::controller::queue::{Next, Queues};
 use crate::controller::workers::{Reconcile, TurnEnd};
+use crate::document::Spec;
+use crate::document::status::{Revision, Status};
 use crate::engine::Policy;
-use crate::kinds::{Account, Action, Binding, Change, Snapshot};
+use crate::kinds::{Action, Change, RoleBinding, ServiceAccount, Snapshot};
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::model::{Grants, Namespace, Trimmed};
@@ -17,10 +19,12 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::sync::Arc;
+use std::task::Poll;
 
 pub enum Fate {
     Delivered,
     Refused(Failure),
+    ReplyLost,
 }
 
 type Rule = Box<dyn FnMut(&mut Objects, &str, &Change) -> Fate + Send>;
@@ -33,13 +37,13 @@ pub struct Writer {
     /// What was written, in order.
     pub log: Arc<Mutex<Vec<(String, Change)>>>,
     caches: Arc<Caches>,
-    bindings: Arc<Store<Binding>>,
+    bindings: Arc<Store<RoleBinding>>,
 }
 
 impl Apply for Writer {
     async fn apply(&self, to: &Snapshot, change: &Change) -> Result<Applied, ApiError> {
         let (namespace, fail) = (to.name(), |failure| ApiError::new("write", "it", failure));
-        tokio::task::yield_now().await;
+        in_transit().await;
         let fate = self.rule.lock()(&mut self.objects.lock(), namespace, change);
         if let Fate::Refused(failure) = fate {
             return Err(fail(failure));
@@ -48,13 +52,26 @@ impl Apply for Writer {
         self.log.lock().extend(written.then(|| (namespace.to_owned(), change.clone())));
         let key = key(change.object.kind, namespace, &change.object.name);
         let reply = self.objects.lock().all.get(&key).cloned();
-        tokio::task::yield_now().await;
+        in_transit().await;
         match change.object.kind {
+            _ if matches!(fate, Fate::ReplyLost) => {
+                return Err(fail(Failure::Unreadable(String::new())));
+            }
             ACCOUNT => file(&self.caches.accounts, namespace, change, reply),
             _ => file(&self.bindings, namespace, change, reply),
         }
         Ok(if written { Applied::Written } else { Applied::Outdated })
     }
+}
+
+/// Lets others run. tokio's own would wait for its scheduler, which a run stepped by hand never enters.
+async fn in_transit() {
+    let mut has_arrived = false;
+    std::future::poll_fn(|context| {
+        context.waker().wake_by_ref();
+        if std::mem::replace(&mut has_arrived, true) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
 }
 
 fn file<T: Trimmed>(store: &Store<T>, namespace: &str, change: &Change, reply: Option<Value>) {
@@ -73,8 +90,13 @@ pub struct Process {
 
 impl Process {
     /// Lists the objects and takes the policy, as a start does. It may bind `edit`.
-    pub async fn start(objects: &Arc<Mutex<Objects>>, policy: Policy) -> Self {
-        let (accounts, bindings) = (Store::<Account>::listed(), Store::<Binding>::listed());
+    pub async fn start(
+        objects: &Arc<Mutex<Objects>>,
+        policy: Policy,
+        status: Option<&Status>,
+    ) -> Self {
+        let (accounts, bindings) =
+            (Store::<ServiceAccount>::listed(), Store::<RoleBinding>::listed());
         let managed = vec![accounts.clone() as _, bindings.clone() as _];
         let caches = Arc::new(Caches { namespaces: Store::listed(), accounts, managed });
         let rule: Rule = Box::new(|_, _, _| Fate::Delivered);
@@ -96,6 +118,7 @@ impl Process {
         };
         let rollout = Rollout { active, grants, caches, ledger, metrics };
         rollout.activate(policy, None).await.unwrap();
+        rollout.take_over(status).await;
         let Rollout { active, caches, ledger, .. } = &rollout;
         let reconciler = Reconciler::start(writer.clone(), caches, ledger, active, &leadership);
         Self { rollout, writer, reconciler }
@@ -104,6 +127,11 @@ impl Process {
     /// One turn at the next namespace, if one is waiting.
     pub async fn turn(&self) -> Option<TurnEnd> {
         let (namespace, _) = self.reconciler.queue.take().now_or_never()?;
+        Some(self.turn_at(namespace).await)
+    }
+
+    /// For a namespace that was taken from the queue.
+    pub async fn turn_at(&self, namespace: Arc<str>) -> TurnEnd {
         let end = self.reconciler.reconcile(&namespace).await;
         let next = match end {
             TurnEnd::Done | TurnEnd::Rest(_) => Next::Done,
@@ -111,7 +139,16 @@ impl Process {
             TurnEnd::Failed | TurnEnd::FailedForNow => Next::Retry,
         };
         self.reconciler.queue.finish(namespace, next);
-        Some(end)
+        end
+    }
+
+    /// As much of the status as a restart reads.
+    pub fn status(&self) -> Status {
+        let (active, removals) = (&self.rollout.active, self.rollout.active.budget.lock().save());
+        let spec = Spec::clone(&active.get().unwrap().engine.policy.spec);
+        let (held_removals, accepted) =
+            (removals.held.values().sum(), Some(Revision { generation: 1, spec }));
+        Status { removals, held_removals, accepted, ..Status::default() }
     }
 
     /// Delivers every event and takes every turn that is due, and returns what that wrote.
@@ -142,8 +179,8 @@ impl Writer {
     fn file_event(&self, kind: &str, object: &Value, deleted: bool) {
         match kind {
             NAMESPACE => self.caches.namespaces.apply(None, wire::<Namespace>(object), deleted),
-            ACCOUNT => self.caches.accounts.apply(None, wire::<Account>(object), deleted),
-            _ => self.bindings.apply(None, wire::<Binding>(object), deleted),
+            ACCOUNT => self.caches.accounts.apply(None, wire::<ServiceAccount>(object), deleted),
+            _ => self.bindings.apply(None, wire::<RoleBinding>(object), deleted),
         }
     }
 }
@@ -152,7 +189,7 @@ impl Writer {
 pub async fn converged(namespaces: usize, labels: &str, spec: &str) -> Process {
     let objects: Arc<Mutex<Objects>> = Arc::default();
     (0..namespaces).for_each(|n| objects.lock().label(&format!("n{n}"), labels));
-    let process = Process::start(&objects, super::policy(spec)).await;
+    let process = Process::start(&objects, super::policy(spec), None).await;
     process.settle().await;
     process
 }

@@ -2,7 +2,8 @@
 
 use super::objects::{ACCOUNT, BINDING, Objects, key};
 use crate::engine;
-use crate::kinds::{Account, Binding, Change, Managed};
+use crate::kinds::{Change, Managed, RoleBinding, ServiceAccount};
+use crate::model::Grants;
 use crate::model::{
     DEFAULT_ACCOUNT, Decision, Fields, Meta, Role, StringMap, Subject, WantedAccount,
 };
@@ -32,11 +33,15 @@ fn foreign_objects(rng: &mut Rng) -> Objects {
     let mut objects = Objects::default();
     objects.label("ns", "");
     for name in subset(rng, &NAMES) {
-        let account = Account { meta: Meta::named(&name), fields: fields(rng) };
-        objects.put(&key(ACCOUNT, "ns", &name), &Account::patch(None, &account, "ns"), "someone");
+        let account = ServiceAccount::named(&name, fields(rng));
+        objects.put(
+            &key(ACCOUNT, "ns", &name),
+            &ServiceAccount::patch(None, &account, "ns"),
+            "someone",
+        );
     }
     for account in subset(rng, &NAMES) {
-        let name = Binding::name_for(&account, &Role::Role("a".into()));
+        let name = RoleBinding::name_for(&account, &Role::Role("a".into()));
         let subjects = [Subject::account("ns", "someone")];
         let binding = json!({"roleRef": {"kind": "Role", "name": "a"}, "subjects": subjects});
         objects.put(&key(BINDING, "ns", &name), &binding, "someone");
@@ -55,7 +60,9 @@ fn decision(rng: &mut Rng) -> Decision {
 }
 
 fn plan(decision: &Decision, objects: &Objects, prune: bool) -> Vec<Change> {
-    engine::plan(decision, &objects.snapshot("ns"), prune).0
+    let (mut decision, grants) = (decision.clone(), Grants { lenient: true, ..Grants::default() });
+    let protected = engine::authorize(&mut decision, &grants);
+    engine::plan(&decision, &protected, &grants, &objects.snapshot("ns"), prune).changes
 }
 
 fn apply(objects: &mut Objects, changes: &[Change]) {
@@ -67,13 +74,13 @@ fn shown(changes: &[Change]) -> Vec<String> {
 }
 
 /// The accounts and bindings, without their versions.
-fn content(objects: &Objects) -> (Vec<(String, Fields)>, Vec<Binding>) {
+fn content(objects: &Objects) -> (Vec<(String, Fields)>, Vec<RoleBinding>) {
     let snapshot = objects.snapshot("ns");
     let accounts =
-        snapshot.all::<Account>().iter().map(|a| (a.meta.name.clone(), a.fields.clone()));
-    let bindings = snapshot.all::<Binding>().iter();
+        snapshot.all::<ServiceAccount>().iter().map(|a| (a.meta.name.clone(), a.fields.clone()));
+    let bindings = snapshot.all::<RoleBinding>().iter();
     let bindings =
-        bindings.map(|b| Binding { meta: Meta::named(&b.meta.name), ..Binding::clone(b) });
+        bindings.map(|b| RoleBinding { meta: Meta::named(&b.meta.name), ..RoleBinding::clone(b) });
     (accounts.collect(), bindings.collect())
 }
 
@@ -81,12 +88,13 @@ fn content(objects: &Objects) -> (Vec<(String, Fields)>, Vec<Binding>) {
 fn assert_overlay(original: &Objects, now: &Objects, decision: &Decision, seed: u64) {
     let (original, now) = (original.snapshot("ns"), now.snapshot("ns"));
     for wanted in decision.accounts() {
-        let expected = wanted.create || original.get::<Account>(&wanted.name).is_some();
-        assert!(!expected || now.get::<Account>(&wanted.name).is_some(), "seed {seed}");
+        let expected = wanted.create || original.get::<ServiceAccount>(&wanted.name).is_some();
+        assert!(!expected || now.get::<ServiceAccount>(&wanted.name).is_some(), "seed {seed}");
     }
-    for account in now.all::<Account>() {
+    for account in now.all::<ServiceAccount>() {
         let name = &account.meta.name;
-        let foreign = original.get::<Account>(name).map(|a| a.fields.clone()).unwrap_or_default();
+        let foreign =
+            original.get::<ServiceAccount>(name).map(|a| a.fields.clone()).unwrap_or_default();
         let wanted = decision.account(name).cloned().unwrap_or_default();
         let over = |a: &StringMap, b: &StringMap| StringMap::from([a.pairs(), b.pairs()].concat());
         let fields = &account.fields;
@@ -106,7 +114,7 @@ fn assert_overlay(original: &Objects, now: &Objects, decision: &Decision, seed: 
         assert_eq!(found, expected, "seed {seed}");
     }
     assert!(
-        original.all::<Binding>().iter().all(|binding| now.all().contains(binding)),
+        original.all::<RoleBinding>().iter().all(|binding| now.all().contains(binding)),
         "seed {seed}"
     );
 }

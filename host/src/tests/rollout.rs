@@ -1,9 +1,11 @@
 //! The trial, and held removals.
 
-use super::objects::{ACCOUNT, BINDING};
+use super::objects::{ACCOUNT, BINDING, key};
 use super::policy;
 use super::process::{Process, converged};
+use crate::document::status::Release;
 use crate::modules::Refusal;
+use std::time::Duration;
 
 fn wanting(limit: u32, secret: &str) -> String {
     let accounts = format!("[{{name: a, imagePullSecrets: [{secret}]}}]");
@@ -79,4 +81,78 @@ async fn a_hold_ends_for_an_object_that_is_wanted_again_and_spares_later_removal
         (objects.count(ACCOUNT, "a"), process.rollout.ledger.counts().held_removals),
         (3, 2)
     );
+}
+
+const PRUNED: &str = "prune: true, maxRemovals: 2, settings: {rules: [{match: {selector: ci},
+    accounts: [{name: a, annotations: {cloud: x}, roleBindings: [{clusterRole: edit}]}]}]}";
+
+async fn unlabel(process: &Process, namespaces: std::ops::Range<usize>) -> (usize, usize) {
+    namespaces.for_each(|n| process.writer.objects.lock().label(&format!("n{n}"), "ci: null"));
+    process.settle().await;
+    (
+        process.writer.objects.lock().count(ACCOUNT, "a"),
+        process.rollout.ledger.counts().held_removals,
+    )
+}
+
+async fn restart(process: Process, spec: &str) -> Process {
+    Process::start(&process.writer.objects, policy(spec), Some(&process.status())).await
+}
+
+fn hold_id(process: &Process) -> String {
+    process.rollout.active.budget.lock().hold().unwrap().id
+}
+
+#[tokio::test(start_paused = true)]
+async fn accounts_are_limited_for_ten_minutes_across_a_restart_and_time_releases_none() {
+    let process = converged(6, "ci: x", PRUNED).await;
+    assert_eq!(unlabel(&process, 0..2).await, (4, 0));
+    tokio::time::advance(Duration::from_secs(599)).await;
+    let process = restart(process, PRUNED).await;
+    assert_eq!(unlabel(&process, 2..3).await, (4, 1));
+    let objects = process.writer.objects.lock().clone();
+    assert_eq!(objects.count(BINDING, "sakeeper:a:clusterrole:edit"), 3);
+    assert!(objects.all[&key(ACCOUNT, "n2", "a")]["metadata"]["annotations"]["cloud"].is_null());
+
+    tokio::time::advance(Duration::from_secs(20)).await;
+    process.reconciler.resync();
+    assert_eq!(unlabel(&process, 3..4).await, (3, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_id_releases_what_was_held_when_it_was_read_and_nothing_that_joined_since() {
+    let process = converged(6, "ci: x", PRUNED).await;
+    assert_eq!(unlabel(&process, 0..4).await, (4, 2));
+    let hold_id = hold_id(&process);
+    assert_eq!(unlabel(&process, 4..5).await, (4, 3));
+    let release = Release { hold_id, ..Release::default() };
+    assert_eq!([(); 2].map(|()| process.rollout.active.release(&release)), [2, 0]);
+    assert_eq!(unlabel(&process, 0..0).await, (2, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_left_in_the_spec_does_not_release_the_same_removals_a_second_time() {
+    let process = converged(3, "ci: x", &wanting(2, "old")).await;
+    swap(&process, &wanting(2, "")).await;
+    let id = hold_id(&process);
+    let with_release = |secret| format!("releaseHold: {id}, {}", wanting(2, secret));
+    for (secret, writes) in [("", 3), ("old", 3), ("", 0)] {
+        assert_eq!(swap(&process, &with_release(secret)).await.len(), writes);
+    }
+    assert_eq!(hold_id(&process), id);
+    assert_eq!(restart(process, &with_release("")).await.settle().await, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_edit_goes_ahead_while_a_large_one_stays_held() {
+    let spec = |secret: &str, roles: &str| {
+        let bound =
+            format!("{{match: {{names: [n0]}}, accounts: [{{name: b, roleBindings: [{roles}]}}]}}");
+        wanting(2, secret).replace("rules: [", &format!("rules: [{bound}, "))
+    };
+    let process = converged(3, "ci: x", &spec("old", "{clusterRole: edit}")).await;
+    swap(&process, &spec("new", "{clusterRole: edit}")).await;
+    let writes = swap(&process, &spec("new", "")).await;
+    assert_eq!(writes, ["n0: delete RoleBinding sakeeper:b:clusterrole:edit"]);
+    assert_eq!(process.rollout.ledger.counts().held_removals, 3);
 }

@@ -8,8 +8,9 @@ use crate::document::Spec;
 use crate::engine::Outcome;
 use crate::http::{Handler, Reply, text};
 use crate::kinds::account::fields;
-use crate::kinds::{Account, Action, Managed, ObjectId, Snapshot};
+use crate::kinds::{Action, Managed, ObjectId, ServiceAccount, Snapshot};
 use crate::metrics::Metrics;
+use crate::model::ownership::Provenance;
 use crate::model::wire::{AccountWire, Trimmed};
 use crate::model::{Grants, Namespace, printable};
 use crate::modules::Modules;
@@ -76,14 +77,11 @@ impl Handler for Admission {
 impl Admission {
     /// Gives a new account the policy's fields and their record.
     async fn mutate(&self, namespace: &str, new: &Value) -> Option<Answer> {
-        let mut account = account_in(new, namespace)?;
-        // A new object has no past with us, whatever was copied into it.
-        account.fields.ownership = None;
-        let (id, changes) = (ObjectId::of(&account), self.run(namespace, &account).await?.changes);
-        let Action::Update(_, merge) = changes.into_iter().find(|it| it.object == id)?.action
-        else {
-            return None;
-        };
+        let account = account_in(new, namespace)?;
+        let (id, plan) = (ObjectId::of(&account), self.run(namespace, &account).await?.plan);
+        // A restored account may have things to lose. Those go through the controller's budget.
+        let (adding, _) = plan.changes.into_iter().find(|it| it.object == id)?.split();
+        let Action::Update(_, merge) = adding?.action else { return None };
         let mut amended = new.clone();
         json_patch::merge(&mut amended, &merge);
         Some(Answer::Amend(json_patch::diff(new, &amended)))
@@ -93,10 +91,14 @@ impl Admission {
     async fn protect(&self, namespace: &str, old: &Value, new: &Value) -> Option<Answer> {
         let before = account_in(old, namespace)?;
         let after = account_in(new, namespace);
-        let is_ours = before.created_by_us() || (after.is_some() && before.is_marked());
+        let is_ours = before.fields.created_by_us() || (after.is_some() && before.is_marked());
         // Only an object with an owner can be garbage, whoever the collector runs as.
         let may_be_garbage = after.is_none() && old["metadata"]["ownerReferences"].is_array();
-        if !is_ours || may_be_garbage || before.meta.terminating {
+        if !is_ours
+            || before.provenance != Provenance::Ours
+            || may_be_garbage
+            || before.meta.terminating
+        {
             return None;
         }
         let decision = self.run(namespace, &before).await?.decision.ok()?;
@@ -142,13 +144,13 @@ impl Admission {
     }
 
     /// Runs the engine on the namespace, with this account in it.
-    async fn run(&self, name: &str, account: &Account) -> Option<Outcome> {
+    async fn run(&self, name: &str, account: &ServiceAccount) -> Option<Outcome> {
         let policy = self.active.get().filter(|_| self.grants.covers(name))?;
         let snapshot = match self.caches.snapshot(name) {
             Some(snapshot) => snapshot,
             None => Snapshot::new(self.live_namespace(name).await?),
         };
-        let mut accounts = snapshot.all::<Account>().to_vec();
+        let mut accounts = snapshot.all::<ServiceAccount>().to_vec();
         accounts.retain(|cached| cached.meta.name != account.meta.name);
         accounts.push(Arc::new(account.clone()));
         Some(policy.run(&snapshot.with(accounts), None).await)
@@ -162,8 +164,9 @@ impl Admission {
 }
 
 /// `None` also for an account with only a `generateName`, because a policy needs its name.
-fn account_in(object: &Value, namespace: &str) -> Option<Account> {
+fn account_in(object: &Value, namespace: &str) -> Option<ServiceAccount> {
     let mut wire = AccountWire::deserialize(object).ok()?;
     namespace.clone_into(&mut wire.metadata.namespace);
-    Account::trim(wire).filter(|account| !account.meta.name.is_empty() && !namespace.is_empty())
+    ServiceAccount::trim(wire)
+        .filter(|account| !account.meta.name.is_empty() && !namespace.is_empty())
 }

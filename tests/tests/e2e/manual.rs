@@ -85,14 +85,17 @@ fn shell(plane: &Plane, bin: &Path, script: &str) -> Command {
     bash
 }
 
+#[track_caller]
+pub fn run_script(plane: &Plane, script: &str) -> Outcome {
+    Outcome::of(&mut shell(plane, sakeeper_binary().parent().unwrap(), script), b"").exits(0)
+}
+
 #[test]
 fn install_upgrade_and_uninstall_with_clean_up_work_as_written() {
     let plane = Plane::start();
     let [install, upgrade, clean_up, uninstall] =
         blocks("docs/operations.md", "sh").try_into().unwrap();
-    let run = |script: &str| {
-        Outcome::of(&mut shell(&plane, sakeeper_binary().parent().unwrap(), script), b"").exits(0)
-    };
+    let run = |script: &str| run_script(&plane, script);
     plane.create_namespace("a", "ci: x");
     let spec =
         serde_json::json!({"spec": sakeeper_tests::yaml(&format!("{{{}}}", crate::fields::CI))});

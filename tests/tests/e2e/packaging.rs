@@ -43,6 +43,11 @@ pub fn install(plane: &Plane, values: &str) -> Value {
     spec
 }
 
+pub fn pod_spec(plane: &Plane) -> Value {
+    let path = format!("/apis/apps/v1/namespaces/{HOME}/deployments/sakeeper");
+    plane.get(&path).unwrap()["spec"]["template"]["spec"].take()
+}
+
 /// Runs the binary as the kubelet would run the pod: its arguments, under its account.
 pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
     wait_until("its rights are in force", || {

@@ -199,9 +199,11 @@ fn its_objects_need_no_write_and_are_withdrawn_to_their_original_values() {
     let controller = plane.files.start(&format!("--policy-name test {ROLES}"));
     controller.settle(&plane);
     assert_eq!((plane.writes(), objects(&plane)), (NO_WRITES.map(String::from).into(), before));
-    let now = plane.policy()["status"].take();
+    // It was stored a moment before the namespace with a problem was counted.
+    let now = plane.wait_for_status(|status| status["failing"] == 1);
     for (key, then) in status.as_object().unwrap() {
         match key.as_str() {
+            "failing" | "failures" => {}
             "conditions" => assert_eq!(now[key][0], then[0]),
             // The built-in module is rebuilt with each release.
             "activeDigest" => assert!(now[key].is_string()),

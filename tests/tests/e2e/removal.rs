@@ -1,6 +1,7 @@
 //! What goes, what stays, and what is held.
 
 use crate::fields::{CI, CI_BINDING, SECRET_EVERYWHERE};
+use crate::revocation::once;
 use crate::{NO_WRITES, OWNERSHIP, WITH_EDIT};
 use reqwest::Method;
 use sakeeper_tests::api::{accounts, bindings, pull_secrets};
@@ -8,11 +9,6 @@ use sakeeper_tests::process::Signal;
 use sakeeper_tests::proxy::Action;
 use sakeeper_tests::{Plane, guests, wait_until, yaml};
 use serde_json::{Value, json};
-
-fn once(plane: &Plane, spec: &str) -> sakeeper_tests::Outcome {
-    plane.files.policy(spec);
-    plane.files.run(&format!("run --once {WITH_EDIT}"))
-}
 
 fn without_bookkeeping(mut object: Value) -> Value {
     let metadata = object["metadata"].as_object_mut().unwrap();
@@ -115,11 +111,18 @@ fn a_damaged_or_copied_record_never_causes_a_deletion() {
 
     let before = plane.writes().len();
     once(&plane, "prune: true").exits(0);
+    let mut writes = plane.writes().split_off(before);
+    writes.sort();
+    // A record that names its own object is good for revoking, and for no more.
     let expected = [
-        "delete serviceaccounts source/ci 200".to_owned(),
+        format!("delete rolebindings restored/{CI_BINDING} 200"),
         format!("delete rolebindings source/{CI_BINDING} 200"),
+        "delete serviceaccounts source/ci 200".to_owned(),
+        "patch serviceaccounts annotated/ci 200".to_owned(),
+        "patch serviceaccounts restored/ci 200".to_owned(),
     ];
-    assert_eq!(plane.writes()[before..], expected);
+    assert_eq!(writes, expected);
+    plane.files.run(&format!("plan {WITH_EDIT}")).exits(0).says(&["7 left over"]);
 }
 
 #[test]

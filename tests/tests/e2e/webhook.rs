@@ -18,7 +18,7 @@ const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
 const MUTATIONS: [&str; 2] = ["sakeeper_admission_requests_total", "\"mutate\""];
 
 /// The longest timeout, so that a busy test machine is not mistaken for an outage.
-fn serving_at(port: u16) -> String {
+pub fn serving_at(port: u16) -> String {
     format!(
         "--webhook-address 127.0.0.1:{port} --webhook-url https://127.0.0.1:{port} --webhook-timeout 30s"
     )

@@ -23,6 +23,7 @@ spec:
         - {name: In scope, type: integer, jsonPath: .status.inScope}
         - {name: Failing, type: integer, jsonPath: .status.failing}
         - {name: Held, type: integer, jsonPath: .status.heldRemovals}
+        - {name: Left over, type: integer, jsonPath: .status.leftovers}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Module, type: string, jsonPath: .status.accepted.spec.module, priority: 1}
         - {name: Digest, type: string, jsonPath: .status.activeDigest, priority: 1}
@@ -50,10 +51,14 @@ spec:
                   type: boolean
                   nullable: true
                 maxRemovals:
-                  description: A new policy that would remove things from more objects has those removals held. The default is 50.
+                  description: The most objects that one change of policy may remove things from, and the most accounts that may be deleted in ten minutes. Removals beyond that are held. The default is 50.
                   type: integer
                   format: int64
                   minimum: 0
+                  nullable: true
+                releaseHold:
+                  description: Releases the hold with this ID, which status.removals.holdId gives.
+                  type: string
                   nullable: true
                 settings:
                   description: Passed to the module.
@@ -99,6 +104,51 @@ spec:
                       namespace: {type: string}
                       reason: {type: string}
                       message: {type: string}
+                leftovers:
+                  description: Objects that keep something of sakeeper's that is not wanted.
+                  type: integer
+                leftoverNamespaces:
+                  description: The first namespaces with leftovers.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      namespace: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                bindings:
+                  description: The RoleBindings of sakeeper's, when it could last see them.
+                  type: integer
+                removals:
+                  description: The hold and the rest of the removal budget, which the next leader takes up.
+                  type: object
+                  properties:
+                    holdId:
+                      description: The value for spec.releaseHold.
+                      type: string
+                    held:
+                      description: Held objects by kind. A kind is at 0 while its held removals are not due.
+                      type: object
+                      additionalProperties: {type: integer}
+                    spent:
+                      description: Objects that changes of policy have removed things from, while more may come due.
+                      type: integer
+                    deferred:
+                      description: A hash of the objects whose removal is not due.
+                      type: string
+                    deletedAccounts:
+                      description: Accounts deleted in the last ten minutes, by seconds since 1970.
+                      type: object
+                      additionalProperties: {type: integer}
+                lastRelease:
+                  description: The answer to the last `sakeeper policy release`.
+                  type: object
+                  properties:
+                    request: {type: string}
+                    objects: {type: integer}
+                revokeBindings:
+                  description: The controller's --revoke-bindings.
+                  type: boolean
                 allowedRoles:
                   description: The controller's --allow-role.
                   type: array

@@ -46,6 +46,9 @@ spec:
             {{- range .Values.allowedRoles }}
             - {{ print "--allow-role=" . | quote }}
             {{- end }}
+            {{- if .Values.revokeBindings }}
+            - --revoke-bindings
+            {{- end }}
             {{- if .Values.registry.credentialsSecret }}
             - --registry-config=/etc/sakeeper/registry/.dockerconfigjson
             {{- end }}

@@ -10,6 +10,10 @@
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]
   verbs: [get, list, watch, create, patch, delete]
+{{- else if .Values.revokeBindings }}
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings]
+  verbs: [get, list, watch, delete]
 {{- end }}
 {{- range .Values.allowedRoles }}
 - apiGroups: [rbac.authorization.k8s.io]
@@ -50,7 +54,7 @@
 {{- end }}
 {{- end }}
 
-{{/* Its Lease, its certificate, and the modules that `sakeeper policy push` uploads. */}}
+{{/* Its Lease, its certificate, Events about the policy, and the modules that `sakeeper policy push` uploads. */}}
 {{- define "sakeeper.rules.own" }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -62,6 +66,11 @@
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get]
+{{- if .Values.namespaces }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
 {{- if and .Values.webhook.enabled (not .Values.webhook.tlsSecret) }}
 - apiGroups: [""]
   resources: [secrets]

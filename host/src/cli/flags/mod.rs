@@ -55,6 +55,9 @@ flags_for!(Grants {
     /// Let the policy bind this role, such as ClusterRole/edit or Role/releaser (repeatable)
     #[arg(long = "allow-role", value_name = "KIND/NAME")]
     roles: Vec<Role>,
+    /// With no --allow-role, still delete the RoleBindings that sakeeper created
+    #[arg(long)]
+    revoke_bindings: bool,
     #[arg(skip)]
     lenient: bool,
 });

@@ -34,6 +34,9 @@ flags_for!(RunOptions {
     /// How often watches are renewed, and so how soon a silent connection is noticed
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     watch_timeout: Duration,
+    /// How often to look at every namespace again, which writes nothing when all is well
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    resync_period: Duration,
     #[command(flatten)]
     grants: Grants,
     #[command(flatten)]

@@ -1,15 +1,16 @@
-//! What `push` and `rollback` share: show the plan, write the spec, wait for the verdict.
+//! What `push`, `rollback` and `release` share: show the plan, write the spec, wait for the verdict.
 
 use crate::cli::Exit;
 use crate::cli::flags::{ModuleFlags, values};
 use crate::cli::logging::Progress;
 use crate::cli::output::print;
-use crate::cli::plan::Preview;
+use crate::cli::preview::Preview;
 use crate::cluster::{Client, Kind, Write};
 use crate::document::status::{Status, generation};
 use crate::document::{API_VERSION, KIND, Spec};
 use crate::engine::{Engine, Policy};
 use crate::model::{Grants, printable};
+use crate::modules::Modules;
 use crate::rollout::get_resource;
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
@@ -23,7 +24,7 @@ pub struct DeployOptions {
     yes: bool,
     /// How long to wait for the controller's verdict
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = values::duration)]
-    timeout: Duration,
+    pub timeout: Duration,
     #[command(flatten)]
     grants: Grants,
     #[command(flatten)]
@@ -32,6 +33,7 @@ pub struct DeployOptions {
 
 pub struct Deploy<'a> {
     pub client: &'a Client,
+    pub modules: &'a Modules,
     pub options: &'a DeployOptions,
     pub name: &'a str,
     /// As it was before, if it exists.
@@ -39,11 +41,16 @@ pub struct Deploy<'a> {
 }
 
 impl Deploy<'_> {
+    pub fn status(&self) -> Status {
+        self.resource.as_ref().map(Status::of_resource).unwrap_or_default()
+    }
+
     /// The controller's own, as its status gives them, unless flags say otherwise.
     fn grants(&self) -> Grants {
-        let status = self.resource.as_ref().map(Status::of_resource).unwrap_or_default();
+        let status = self.status();
         let mut grants =
             Grants { lenient: status.observed_generation == 0, ..self.options.grants.clone() };
+        grants.revoke_bindings |= status.revoke_bindings;
         if grants.namespaces.is_empty() {
             grants.namespaces = status.namespaces;
         }
@@ -54,15 +61,22 @@ impl Deploy<'_> {
         grants
     }
 
+    pub async fn plan(&self, policy: &Policy) -> anyhow::Result<Preview> {
+        let engine = Engine { policy: policy.clone(), grants: self.grants().into() };
+        Preview::of(&engine, self.modules, &self.status()).await
+    }
+
     /// Shows the plan, and says whether to go on.
     pub async fn preview(&self, policy: &Policy) -> anyhow::Result<bool> {
-        let engine = Engine { policy: policy.clone(), grants: self.grants().into() };
-        print(&Preview::of(&engine, self.client).await?.lines())?;
+        print(&self.plan(policy).await?.lines())?;
+        self.confirm(&format!("Change {KIND} {}?", self.name))
+    }
+
+    pub fn confirm(&self, question: &str) -> anyhow::Result<bool> {
         if self.options.yes || !std::io::stdin().is_terminal() {
             return Ok(true);
         }
-        console::Term::stderr()
-            .write_str(&format!("Change ServiceAccountPolicy {}? [y/N] ", self.name))?;
+        console::Term::stderr().write_str(&format!("{question} [y/N] "))?;
         let mut answer = String::new();
         std::io::stdin().read_line(&mut answer)?;
         Ok(matches!(answer.trim(), "y" | "Y" | "yes"))
@@ -84,14 +98,19 @@ impl Deploy<'_> {
         let status = verdict.await.ok().context(format!(
             "the policy is stored, but no controller has answered; is one running with --policy-name {name}?"
         ))??;
-        let ready = status.ready().cloned().context("the status has no Ready condition")?;
+        let ready =
+            status.condition("Ready").cloned().context("the status has no Ready condition")?;
         let accepted = ready.status == "True";
         print(&[printable(&if accepted {
-            format!("{KIND} {name} is active: {}", status.active_digest.unwrap_or_default())
+            format!(
+                "{KIND} {name} is active: {}",
+                status.active_digest.as_deref().unwrap_or_default()
+            )
         } else {
             let (reason, message) = (ready.reason, ready.message);
             format!("{KIND} {name} was refused ({reason}), and what ran before stays: {message}")
         })])?;
+        print(&held(&status))?;
         Ok(Exit::findings_if(!accepted))
     }
 
@@ -109,4 +128,10 @@ impl Deploy<'_> {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
+}
+
+/// What is held and how to release it, in the controller's words.
+pub fn held(status: &Status) -> Vec<String> {
+    let held = status.condition("Held").filter(|held| held.status == "True");
+    Vec::from_iter(held.map(|held| printable(&format!("Held: {}", held.message))))
 }

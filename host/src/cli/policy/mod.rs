@@ -4,6 +4,7 @@ mod files;
 mod inspect;
 mod new;
 mod push;
+mod release;
 mod rollback;
 mod test;
 
@@ -23,6 +24,8 @@ pub enum Command {
     Push(push::Options),
     /// Return the cluster's policy to the previous accepted one
     Rollback(rollback::Options),
+    /// Show the removals that maxRemovals holds, and let them or a part of them go
+    Release(release::Options),
 }
 
 pub async fn run(command: Command) -> anyhow::Result<Exit> {
@@ -32,6 +35,7 @@ pub async fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Test(options) => test::run(options).await,
         Command::Inspect(options) => inspect::run(options).await,
         Command::Push(options) => push::run(options).await,
+        Command::Release(options) => release::run(options).await,
         Command::Rollback(options) => rollback::run(options).await,
     }
 }

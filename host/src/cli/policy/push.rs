@@ -72,7 +72,8 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     let modules = options.deploy.modules.open()?;
     let (client, limit) = (modules.cluster.client().await?, modules.fetcher.limit);
     let resource = client.get(&Kind::POLICY.all().named(&name)).await?;
-    let deploy = Deploy { client, options: &options.deploy, name: &name, resource };
+    let deploy =
+        Deploy { client, modules: &modules, options: &options.deploy, name: &name, resource };
     let local = match &document.spec.module {
         ModuleRef::File(path) => Some(read_module(&file.with_file_name(path), limit)?),
         _ => None,

@@ -41,8 +41,16 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let revision =
         revision.context(format!("ServiceAccountPolicy {name} has no earlier accepted policy"))?;
 
-    let policy = load(&modules, &revision.spec, None).await.context("the earlier policy")?;
-    let deploy = Deploy { client, options: &options.deploy, name: &name, resource: Some(resource) };
+    let policy = load(&modules, &revision.spec.without_release(), None)
+        .await
+        .context("the earlier policy")?;
+    let deploy = Deploy {
+        client,
+        modules: &modules,
+        options: &options.deploy,
+        name: &name,
+        resource: Some(resource),
+    };
     if deploy.preview(&policy).await? {
         deploy.apply(&policy.spec).await
     } else {

@@ -1,7 +1,7 @@
 //! Sends changes to the API server.
 
 use crate::cluster::{ApiError, Caches, Client};
-use crate::kinds::{Account, Change, Snapshot};
+use crate::kinds::{Change, ServiceAccount, Snapshot};
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use std::sync::Arc;
@@ -39,10 +39,10 @@ pub struct ApiWriter {
 impl Apply for ApiWriter {
     async fn apply(&self, to: &Snapshot, change: &Change) -> Result<Applied, ApiError> {
         let (namespace, kind) = (to.name(), change.object.kind);
-        let Some(cache) = self.caches.managed.iter().find(|cache| cache.kind() == kind) else {
+        let Some(cache) = self.caches.of_kind(kind) else {
             return Ok(Applied::Needless);
         };
-        if to.all::<Account>().is_empty() && self.ledger.unswept() == Some(0) {
+        if to.all::<ServiceAccount>().is_empty() && self.ledger.unswept() == Some(0) {
             // On a thread, because tokio's timer would make it two milliseconds.
             let _ = tokio::task::spawn_blocking(|| std::thread::sleep(HEAD_START)).await;
         }

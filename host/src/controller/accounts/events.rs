@@ -15,7 +15,7 @@ const PERIOD: Duration = Duration::from_secs(30 * 60);
 const PER_NAMESPACE_AND_PERIOD: usize = 10;
 
 /// Announces the failures of each namespace in the queue, for ever.
-pub async fn announce(client: Client, caches: &Caches, ledger: &Ledger, queue: &Queue) -> ! {
+pub async fn announce(client: &Client, caches: &Caches, ledger: &Ledger, queue: &Queue) -> ! {
     let mut pacer = Pacer::new(5.0, 25);
     let (mut period, mut warned) = (0, false);
     // The names of this period's Events, by namespace UID.
@@ -43,9 +43,8 @@ pub async fn announce(client: Client, caches: &Caches, ledger: &Ledger, queue: &
                 continue;
             }
             tokio::time::sleep(pacer.reserve()).await;
-            let (api, body) = (client.api_in(&name), warning(&namespace.meta, &event, note));
-            match api.create(&Default::default(), &body).await.map_err(ApiError::from) {
-                Ok(_) => {}
+            match warn(client, reference(&namespace.meta), &event, note).await {
+                Ok(()) => {}
                 Err(error) if error.is_lost_race() || error.is_namespace_gone() => {}
                 Err(error) if error.is_transient() => {
                     next = Next::Retry;
@@ -60,19 +59,29 @@ pub async fn announce(client: Client, caches: &Caches, ledger: &Ledger, queue: &
     }
 }
 
-fn warning(namespace: &Meta, event: &str, note: &Note) -> Event {
-    let (now, name) = (Some(Time(jiff::Timestamp::now())), Some(namespace.name.clone()));
-    Event {
-        metadata: ObjectMeta { name: Some(event.into()), ..ObjectMeta::default() },
-        involved_object: ObjectReference {
-            api_version: Some("v1".into()),
-            kind: Some("Namespace".into()),
-            name: name.clone(),
-            // Filed inside the namespace, where its tenants can read it.
-            namespace: name,
-            uid: Some(namespace.uid.clone()),
-            ..ObjectReference::default()
-        },
+/// Filed inside the namespace, where its tenants can read it.
+fn reference(namespace: &Meta) -> ObjectReference {
+    ObjectReference {
+        api_version: Some("v1".into()),
+        kind: Some("Namespace".into()),
+        name: Some(namespace.name.clone()),
+        namespace: Some(namespace.name.clone()),
+        uid: Some(namespace.uid.clone()),
+        ..ObjectReference::default()
+    }
+}
+
+pub async fn warn(
+    client: &Client,
+    about: ObjectReference,
+    name: &str,
+    note: &Note,
+) -> Result<(), ApiError> {
+    let api = client.api_in(about.namespace.as_deref().unwrap_or("default"));
+    let now = Some(Time(jiff::Timestamp::now()));
+    let event = Event {
+        metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() },
+        involved_object: about,
         type_: Some("Warning".into()),
         reason: Some(format!("{:?}", note.reason)),
         message: Some(note.message.clone()),
@@ -81,5 +90,6 @@ fn warning(namespace: &Meta, event: &str, note: &Note) -> Event {
         first_timestamp: now.clone(),
         last_timestamp: now,
         ..Event::default()
-    }
+    };
+    Ok(api.create(&Default::default(), &event).await.map(drop)?)
 }

@@ -4,7 +4,7 @@ use crate::cluster::Caches;
 use crate::controller::Leadership;
 use crate::controller::queue::{Lane, Queue};
 use crate::controller::workers::{Reconcile, TurnEnd};
-use crate::kinds::{Account, Change, ObjectId, Snapshot};
+use crate::kinds::{Change, ObjectId, ServiceAccount, Snapshot};
 use crate::ledger::{Ledger, Report};
 use crate::listeners::Subscription;
 use crate::model::{Note, Reason};
@@ -42,6 +42,7 @@ struct Turn {
     skipped: HashSet<ObjectId>,
     notes: Vec<Note>,
     end: TurnEnd,
+    tried_to_write: bool,
 }
 
 /// What a round of writes did to the cache.
@@ -65,9 +66,7 @@ impl<W: Apply> Reconcile for Reconciler<W> {
             self.announcements.iter().for_each(|queue| queue.add(namespace, Lane::Background));
         }
         tracing::debug!(%namespace, "reconciled");
-        if self.active.get().is_some_and(|now| !Arc::ptr_eq(&now, &policy)) {
-            self.queue.add(namespace, Lane::Background);
-        }
+        self.active.turn_ended(namespace, &policy, turn.tried_to_write);
         turn.end
     }
 }
@@ -85,7 +84,7 @@ impl<W: Apply> Reconciler<W> {
         let (live, swept) = (queue.clone(), queue.clone());
         let _subscriptions = [
             caches.subscribe(Arc::new(move |name| live.add(name, Lane::Live))),
-            active.on_swap.add(Arc::new(move |name| swept.add(name, Lane::Background))),
+            active.on_change.add(Arc::new(move |name| swept.add(name, Lane::Background))),
         ];
         let namespaces = caches.namespaces.buckets();
         ledger.begin_sweep(&namespaces);
@@ -104,7 +103,16 @@ impl<W: Apply> Reconciler<W> {
         })
     }
 
-    async fn converge(&self, namespace: &str, policy: &Active, turn: &mut Turn) -> Report {
+    /// Looks at every namespace again, in case anything was missed.
+    pub fn resync(&self) {
+        self.caches
+            .namespaces
+            .buckets()
+            .iter()
+            .for_each(|name| self.queue.add(name, Lane::Background));
+    }
+
+    async fn converge(&self, namespace: &str, policy: &Arc<Active>, turn: &mut Turn) -> Report {
         let (mut report, mut earlier) = (Report::default(), None);
         for round in 1..=ROUNDS {
             // Mostly the echo of our own write. An object that this turn passes over needs the next.
@@ -113,9 +121,17 @@ impl<W: Apply> Reconciler<W> {
             }
             let Some(snapshot) = self.caches.snapshot(namespace) else {
                 *turn = Turn::default();
+                if self
+                    .caches
+                    .namespaces
+                    .get(namespace, namespace)
+                    .is_none_or(|it| it.meta.terminating)
+                {
+                    self.active.budget.lock().forget(namespace);
+                }
                 return Report::default();
             };
-            let accounts = snapshot.all::<Account>().len().try_into().unwrap_or(u32::MAX);
+            let accounts = snapshot.all::<ServiceAccount>().len().try_into().unwrap_or(u32::MAX);
             if accounts > LARGE_NAMESPACE {
                 turn.end = turn.end.max(TurnEnd::Rest(REST_PER_ACCOUNT * accounts));
             }
@@ -124,9 +140,15 @@ impl<W: Apply> Reconciler<W> {
             if outcome.decision.as_ref().is_err_and(|error| !error.is_guest_fault()) {
                 turn.end = TurnEnd::FailedForNow;
             }
-            policy.holds.lock().withhold(namespace, &mut outcome);
-            report = Report { in_scope: outcome.in_scope(), notes: outcome.notes.split_off(0) };
-            match self.write_all(&snapshot, &outcome.changes, turn).await {
+            // The budget is the new policy's by now, and this namespace gets a turn under that.
+            if !self.active.is(policy) {
+                turn.notes.clear();
+                return self.ledger.report(namespace);
+            }
+            self.active.budget.lock().withhold(namespace, &mut outcome.plan);
+            report =
+                Report { in_scope: outcome.in_scope(), notes: outcome.plan.notes.split_off(0) };
+            match self.write_all(&snapshot, &outcome.plan.changes, turn).await {
                 Progress::None => return report,
                 // A busy namespace always has more to do, and must not keep the turn for ever.
                 Progress::Wrote if round == ROUNDS || accounts > LARGE_NAMESPACE => {
@@ -146,11 +168,15 @@ impl<W: Apply> Reconciler<W> {
             all.iter().for_each(|change| tracing::info!(%namespace, "would {change}"));
             return progress;
         }
+        if all.iter().any(Change::deletes_account) {
+            self.active.until_saved().await;
+        }
         for of_one_kind in all.chunk_by(|a, b| a.object.kind == b.object.kind) {
             let writes: Vec<_> = (of_one_kind.iter())
                 .filter(|change| turn.admits(change, self.fights.pause(snapshot, change)))
                 .map(|change| async move { (change, self.writer.apply(snapshot, change).await) })
                 .collect();
+            turn.tried_to_write |= !writes.is_empty();
             let stopped = self.leadership.stop.cancelled();
             let writes = stream::iter(writes).take_until(stopped);
             let mut results = std::pin::pin!(writes.buffer_unordered(WRITES_AT_ONCE));

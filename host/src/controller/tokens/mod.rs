@@ -9,7 +9,7 @@ use super::queue::Lane;
 use super::workers::{self, Reconcile, TurnEnd};
 use super::{Completion, Leadership};
 use crate::cluster::{ApiError, Caches, Client, Kind, Part, Store, Watches, Write};
-use crate::kinds::Account;
+use crate::kinds::ServiceAccount;
 use crate::model::Grants;
 use crate::model::wire::{AccountWire, Trimmed};
 use k8s_openapi::api::core::v1 as core;
@@ -148,7 +148,7 @@ impl Reconciler {
         let live: Option<AccountWire> =
             self.client.get(&Kind::ACCOUNT.within(namespace).named(&secret.account)).await?;
         Ok(live
-            .and_then(Account::trim)
+            .and_then(ServiceAccount::trim)
             .map(|account| account.meta.uid)
             .filter(|uid| secret.belongs_to(uid)))
     }

@@ -1,7 +1,7 @@
 //! Setting and withdrawing fields on an account that others write to as well.
 
 use crate::model::ownership::{Claim, Ownership};
-use crate::model::{StringMap, WantedAccount};
+use crate::model::{ExistingAccount, StringMap, WantedAccount};
 use std::collections::{BTreeMap, HashSet};
 
 /// The parts of a ServiceAccount that sakeeper may write.
@@ -14,6 +14,46 @@ pub struct Fields {
     pub automount: Option<bool>,
     /// Absent also when the annotation is there but cannot be trusted.
     pub ownership: Option<Box<Ownership>>,
+}
+
+impl Fields {
+    pub(crate) fn created_by_us(&self) -> bool {
+        self.ownership.as_ref().is_some_and(|ownership| ownership.created)
+    }
+
+    /// The account as a policy sees it. Hiding our own writes keeps it from chasing them.
+    pub(crate) fn as_existing(&self, name: &str) -> Option<ExistingAccount> {
+        let mut labels = (!self.created_by_us()).then(|| self.labels.clone())?;
+        for (key, claim) in self.ownership.iter().flat_map(|ownership| &ownership.labels) {
+            labels.set(key, claim.was.clone());
+        }
+        Some(ExistingAccount { name: name.to_owned(), labels })
+    }
+}
+
+/// Claims those wanted fields whose present value another object's record says we set. Saved as
+/// someone else's, such a value would come back when it is revoked.
+pub fn inherit(
+    namespace: &str,
+    current: &Fields,
+    copied: &Ownership,
+    wanted: &WantedAccount,
+) -> Fields {
+    let (copied, mut record) =
+        (copied.for_revoking(), Ownership::new(namespace, &wanted.name, false));
+    let claims = |mut claims: Claims, present: &StringMap, wanted: &StringMap| {
+        claims
+            .retain(|key, claim| wanted.get(key).is_some() && present.get(key) == Some(&claim.set));
+        claims
+    };
+    record.labels = claims(copied.labels, &current.labels, &wanted.labels);
+    record.annotations = claims(copied.annotations, &current.annotations, &wanted.annotations);
+    record.image_pull_secrets = copied.image_pull_secrets;
+    record.image_pull_secrets.retain(|secret| wanted.pull_secrets.contains(secret));
+    let is_present = |claim: &Claim<bool>| current.automount == Some(claim.set);
+    record.automount =
+        copied.automount.filter(|claim| wanted.automount.is_some() && is_present(claim));
+    with_record(current.clone(), record)
 }
 
 /// Sets what is wanted, and records what that replaced. A value that someone else already

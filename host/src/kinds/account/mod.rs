@@ -1,15 +1,15 @@
 //! ServiceAccounts, which sakeeper shares field by field with their other writers.
 
 pub mod fields;
+mod plan;
 
 pub use fields::Fields;
 
-use super::{Change, Edits, Managed, Planner, Reference, distinct};
-use crate::model::ExistingAccount;
+use super::{Edits, Managed, Planner, Protected, Reference, distinct};
 use crate::model::names::{is_key, is_label_value, is_object_name};
-use crate::model::ownership::{ANNOTATION, Ownership};
-use crate::model::{DEFAULT_ACCOUNT, Decision, Grants, Metadata, Trimmed, hash};
-use crate::model::{LAST_APPLIED, Meta, Note, Reason, StringMap, WantedAccount};
+use crate::model::ownership::{ANNOTATION, Provenance};
+use crate::model::{Decision, Grants, LAST_APPLIED, Meta, Metadata, StringMap, Trimmed};
+use crate::model::{WantedAccount, hash};
 use serde_json::{Map, Value, json};
 
 /// Kubernetes' own limit on an object's annotations; we apply it to all of an account's fields.
@@ -17,9 +17,10 @@ const ACCOUNT_BYTES: usize = 256 << 10;
 const PULL_SECRETS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Account {
+pub struct ServiceAccount {
     pub meta: Meta,
     pub fields: Fields,
+    pub(crate) provenance: Provenance,
 }
 
 #[derive(serde::Deserialize)]
@@ -30,7 +31,7 @@ pub struct AccountWire {
     automount_service_account_token: Option<bool>,
 }
 
-impl Trimmed for Account {
+impl Trimmed for ServiceAccount {
     type Wire = AccountWire;
 
     fn metadata(wire: &AccountWire) -> &Metadata {
@@ -39,7 +40,7 @@ impl Trimmed for Account {
 
     fn trim(wire: AccountWire) -> Option<Self> {
         let mut metadata = wire.metadata;
-        let ownership = metadata.take_ownership().map(Box::new);
+        let (ownership, provenance) = metadata.take_ownership();
         metadata.annotations.set(LAST_APPLIED, None);
         let secrets = wire.image_pull_secrets.unwrap_or_default();
         let meta = metadata.take_meta();
@@ -48,9 +49,9 @@ impl Trimmed for Account {
             annotations: metadata.annotations,
             pull_secrets: secrets.iter().map(|secret| secret.name.clone()).collect(),
             automount: wire.automount_service_account_token,
-            ownership,
+            ownership: ownership.map(Box::new),
         };
-        Some(Self { meta, fields })
+        Some(Self { meta, fields, provenance })
     }
 
     fn meta(&self) -> &Meta {
@@ -58,14 +59,14 @@ impl Trimmed for Account {
     }
 }
 
-impl Managed for Account {
+impl Managed for ServiceAccount {
     type Api = k8s_openapi::api::core::v1::ServiceAccount;
 
     fn is_granted(_: &Grants) -> bool {
         true
     }
 
-    fn authorize(decision: &mut Decision, _: &Grants) {
+    fn authorize(decision: &mut Decision, protected: &mut Protected, _: &Grants) {
         let Decision::InScope { accounts, problems } = decision else { return };
         accounts.sort_by(|a, b| a.name.cmp(&b.name));
         for mut account in std::mem::take(accounts) {
@@ -73,7 +74,13 @@ impl Managed for Account {
             distinct(&mut account.pull_secrets);
             match if repeated { Err("it is listed twice".to_owned()) } else { validate(&account) } {
                 Ok(()) => accounts.push(account),
-                Err(why) => problems.push(format!("account {:?} is refused: {why}", account.name)),
+                Err(why) => {
+                    problems.push(format!("account {:?} is refused: {why}", account.name));
+                    plan::join(
+                        protected.accounts.entry(account.name.clone()).or_default(),
+                        &account,
+                    );
+                }
             }
         }
     }
@@ -82,19 +89,20 @@ impl Managed for Account {
         let (decision, snapshot) = (planner.decision, planner.snapshot);
         for wanted in decision.accounts() {
             if wanted.create && snapshot.get::<Self>(&wanted.name).is_none() {
-                planner.changes.push(Self::create(snapshot.name(), wanted));
+                planner.plan.changes.push(Self::create(snapshot.name(), wanted));
             }
         }
-        for account in snapshot.all::<Self>().iter().filter(|account| !account.meta.terminating) {
+        for account in snapshot.all::<Self>() {
             account.plan_existing(decision.account(&account.meta.name), planner);
         }
     }
 
     fn patch(before: Option<&Self>, after: &Self, _: &str) -> Value {
         let blank = Fields::default();
+        let restates = before.is_some_and(|before| before.provenance != after.provenance);
         let (before, after) = (before.map_or(&blank, |before| &before.fields), &after.fields);
         let mut annotations = changed_keys(&before.annotations, &after.annotations);
-        if before.ownership != after.ownership {
+        if restates || before.ownership != after.ownership {
             let record = after.ownership.as_ref().map(|record| record.to_annotation());
             annotations.insert(ANNOTATION.to_owned(), json!(record));
         }
@@ -124,7 +132,8 @@ impl Managed for Account {
         edits.value("automountServiceAccountToken", old.automount, new.automount);
         if before.is_some() && edits.0.is_empty() {
             let record = |fields: &Fields| Some(fields.ownership.as_ref()?.to_annotation());
-            edits.value(&format!("annotations[{ANNOTATION}]"), record(old), record(new));
+            let from = record(old).filter(|_| old.ownership != new.ownership);
+            edits.value(&format!("annotations[{ANNOTATION}]"), from, record(new));
         }
     }
 
@@ -137,56 +146,6 @@ impl Managed for Account {
         let keys = record.labels.iter().chain(&record.annotations);
         let values: Vec<(&String, &String)> = keys.map(|(key, claim)| (key, &claim.set)).collect();
         hash((values, &record.image_pull_secrets, record.automount.as_ref().map(|claim| claim.set)))
-    }
-}
-
-impl Account {
-    pub fn created_by_us(&self) -> bool {
-        self.fields.ownership.as_ref().is_some_and(|ownership| ownership.created)
-    }
-
-    /// The account as a policy sees it. Hiding our own writes keeps it from chasing them.
-    pub fn as_existing(&self) -> Option<ExistingAccount> {
-        let mut labels = (!self.created_by_us()).then(|| self.fields.labels.clone())?;
-        for (key, claim) in self.fields.ownership.iter().flat_map(|ownership| &ownership.labels) {
-            labels.set(key, claim.was.clone());
-        }
-        Some(ExistingAccount { name: self.meta.name.clone(), labels })
-    }
-
-    pub(crate) fn create(namespace: &str, wanted: &WantedAccount) -> Change {
-        let record = Ownership::new(namespace, &wanted.name, wanted.name != DEFAULT_ACCOUNT);
-        let blank = Fields { ownership: Some(Box::new(record)), ..Fields::default() };
-        let fields = fields::grant(namespace, &blank, wanted);
-        Change::write(None, &Self { meta: Meta::named(&wanted.name), fields }, namespace)
-    }
-
-    fn plan_existing(&self, wanted: Option<&WantedAccount>, planner: &mut Planner) {
-        let (namespace, name) = (planner.snapshot.name(), &self.meta.name);
-        let is_ours = self.created_by_us() && name != DEFAULT_ACCOUNT;
-        if wanted.is_none() && is_ours && planner.may_remove() {
-            if planner.prune {
-                return planner.changes.push(Change::delete(self));
-            }
-            let text = format!("ServiceAccount {name} is no longer wanted; prune: true deletes it");
-            planner.notes.push(Note::new(Reason::AccountKept, text));
-        }
-        let with = |fields| Self { meta: self.meta.clone(), fields };
-        let granted = match wanted {
-            Some(wanted) => with(fields::grant(namespace, &self.fields, wanted)),
-            None if self.is_marked() => self.clone(),
-            None => return,
-        };
-        let nothing = WantedAccount::default();
-        let withdrawn = with(fields::withdraw(&granted.fields, wanted.unwrap_or(&nothing)));
-        let adding = (granted != *self).then(|| Change::write(Some(self), &granted, namespace));
-        if withdrawn == granted || !planner.may_remove() {
-            return planner.changes.extend(adding);
-        }
-        let from =
-            |before| Change { removes: true, ..Change::write(before, &withdrawn, namespace) };
-        let in_steps = adding.map(|adding| Box::new([adding, from(Some(&granted))]));
-        planner.changes.push(Change { in_steps, ..from(Some(self)) });
     }
 }
 

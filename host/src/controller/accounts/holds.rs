@@ -1,0 +1,72 @@
+//! Tells the operator of a hold, in the log and in an Event on the policy.
+
+use super::{AccountController, events};
+use crate::cluster::{ApiError, Client};
+use crate::document::{API_VERSION, KIND};
+use crate::model::{Note, Reason, short_hash};
+use crate::pacer::Pacer;
+use crate::rollout::Hold;
+use k8s_openapi::api::core::v1::ObjectReference;
+use std::time::Duration;
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+impl AccountController {
+    pub(super) async fn announce_holds(&self, client: &Client) -> ! {
+        let (mut logged, mut announced) = (None, 0);
+        let mut pacer = Pacer::new(1.0 / 60.0, 5);
+        loop {
+            let hold = self.rollout.active.budget.lock().hold();
+            let name = self.status.as_ref().and(self.policy_name.as_deref());
+            match &hold {
+                _ if hold == logged => {}
+                Some(hold) => tracing::warn!("{}", hold.message(name)),
+                None => tracing::info!("no removal is held any more"),
+            }
+            // A hold that only shrinks is no news.
+            announced = announced.min(hold.as_ref().map_or(0, |hold| hold.objects));
+            if let Some(hold) = hold.as_ref().filter(|hold| hold.objects > announced)
+                && pacer.wait().is_zero()
+            {
+                pacer.reserve();
+                match self.announce(client, hold).await {
+                    Err(error) if error.is_lost_race() => announced = hold.objects,
+                    Err(error) if error.is_transient() => {}
+                    other => {
+                        other.unwrap_or_else(|error| tracing::warn!("{error}"));
+                        announced = hold.objects;
+                    }
+                }
+            }
+            logged = hold;
+            tokio::time::sleep(PERIOD).await;
+        }
+    }
+
+    async fn announce(&self, client: &Client, hold: &Hold) -> Result<(), ApiError> {
+        let Some(policy) = self.status.as_ref().and_then(|it| it.follower.store.only()) else {
+            return Ok(());
+        };
+        // Events about cluster-scoped objects belong in `default`, if we have rights there.
+        let elsewhere =
+            (!self.rollout.grants.covers("default")).then(|| &client.config().default_namespace);
+        let about = ObjectReference {
+            api_version: Some(API_VERSION.into()),
+            kind: Some(KIND.into()),
+            name: Some(policy.meta.name.clone()),
+            namespace: elsewhere.cloned(),
+            uid: Some(policy.meta.uid.clone()),
+            ..ObjectReference::default()
+        };
+        let note = Note::new(Reason::RemovalHeld, hold.message(Some(&policy.meta.name)));
+        let content =
+            format!("{} {} {}", policy.meta.uid, policy.json["metadata"]["generation"], hold.id);
+        events::warn(
+            client,
+            about,
+            &format!("sakeeper.{}", short_hash(content.as_bytes(), 16)),
+            &note,
+        )
+        .await
+    }
+}

@@ -1,0 +1,122 @@
+//! What the status should say.
+
+use crate::document::status::{Condition, NamespaceNote, Status};
+use crate::kinds::binding::UNWATCHED;
+use crate::model::{Reason, Role, Whole, counted};
+use crate::rollout::{Rollout, Verdict};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
+
+const NAMESPACES_LISTED: usize = 20;
+/// etcd takes 1.5 MiB, and the object holds the spec itself as well.
+const OBJECT_BYTES: usize = 1400 << 10;
+const BINDINGS_REMAIN: &str = "BindingsRemain";
+
+/// Whether RoleBindings of ours were there when last seen. Release 1 kept no count of them.
+pub fn may_have_bindings(status: &Status) -> bool {
+    let was_said = status.condition("Leftovers").is_some_and(|it| it.reason == BINDINGS_REMAIN);
+    status.bindings.map_or(was_said || !status.allowed_roles.is_empty(), |count| count > 0)
+}
+
+/// The budget, the counts and what is left over. `unwatched` is a fresh count of RoleBindings.
+pub fn removals(status: &mut Status, name: &str, rollout: &Rollout, unwatched: Option<usize>) {
+    let Rollout { active, caches, ledger, .. } = rollout;
+    let watched = caches.of_kind("RoleBinding").map(|cache| cache.count_marked());
+    status.bindings = watched.or(unwatched).or(status.bindings);
+    let bindings_remain = watched.is_none() && may_have_bindings(status);
+    // Of an unknown number there may be one, which is enough for an alert.
+    ledger.set_unwatched(if bindings_remain { status.bindings.unwrap_or(1) } else { 0 });
+
+    status.removals = active.budget.lock().save();
+    status.held_removals = status.removals.held.values().sum();
+    let hold = active.budget.lock().hold();
+    warn(status, "Held", hold.map(|hold| ("RemovalHeld", hold.message(Some(name)))));
+    // Until the first sweep ends the counts are partial, so the last leader's stand.
+    if ledger.unswept() == Some(0) {
+        let listed = |chosen| {
+            let notes = ledger.first(NAMESPACES_LISTED, chosen).into_iter();
+            Vec::from_iter(notes.map(|(namespace, note)| NamespaceNote {
+                namespace,
+                reason: format!("{:?}", note.reason),
+                message: note.message,
+            }))
+        };
+        let counts = ledger.counts();
+        (status.in_scope, status.failing) = (counts.in_scope, counts.failing);
+        (status.failures, status.leftovers) = (listed(Reason::is_failure), counts.leftovers);
+        status.leftover_namespaces = listed(|reason| reason == Reason::Leftover);
+    }
+    let warning = if bindings_remain {
+        let some = status.bindings.map(|count| counted(count, "RoleBinding"));
+        let some = some.unwrap_or("any RoleBindings".to_owned());
+        Some((BINDINGS_REMAIN, format!("{some} that sakeeper created will stay: {UNWATCHED}")))
+    } else {
+        let objects = counted(status.leftovers, "object");
+        let text =
+            format!("{objects} left over; see status.leftoverNamespaces and `sakeeper plan`");
+        (status.leftovers > 0).then_some(("Leftover", text))
+    };
+    warn(status, "Leftovers", warning);
+}
+
+/// The verdict and the flags, within the room that the resource has.
+pub fn finish(status: &mut Status, verdict: Verdict, rollout: &Rollout, resource: &Whole) {
+    status.observed_generation = verdict.generation;
+    status.active_digest = verdict.serving.as_ref().map(|(_, digest)| digest.clone());
+    match &verdict.refusal {
+        None => set(status, "Ready", true, "Accepted", "the policy is active".to_owned()),
+        Some(refusal) => set(status, "Ready", false, refusal.reason(), refusal.to_string()),
+    }
+    status.conditions.sort_by_key(|condition| condition.type_ != "Ready");
+    status
+        .conditions
+        .iter_mut()
+        .for_each(|it| it.observed_generation = verdict.generation.try_into().ok());
+    // Until `removals` has run, the old roles are the only sign that release 1 made bindings.
+    if verdict.serving.is_some() || !rollout.grants.roles.is_empty() {
+        status.allowed_roles = rollout.grants.roles.iter().map(Role::to_string).collect();
+    }
+    status.namespaces.clone_from(&rollout.grants.namespaces);
+    status.revoke_bindings = rollout.grants.revoke_bindings;
+    let Some((revision, _)) = verdict.serving else { return };
+    let spec = revision.spec.without_release();
+    let before = status.accepted.replace(revision).filter(|it| it.spec.without_release() != spec);
+    status.previous = before.or(status.previous.take());
+
+    // With huge settings, a verdict without the history beats no status at all.
+    let room = OBJECT_BYTES.saturating_sub(resource.json["spec"].to_string().len());
+    let too_large = |status: &Status| json!(status).to_string().len() > room;
+    if too_large(status) {
+        status.previous = None;
+    }
+    if too_large(status) {
+        status.accepted = None;
+    }
+}
+
+/// A condition that appears when it first holds.
+fn warn(status: &mut Status, name: &str, warning: Option<(&str, String)>) {
+    match warning {
+        Some((reason, message)) => set(status, name, true, reason, message),
+        None if status.condition(name).is_some() => set(status, name, false, "None", String::new()),
+        None => {}
+    }
+}
+
+fn set(status: &mut Status, name: &str, holds: bool, reason: &str, message: String) {
+    let value = if holds { "True" } else { "False" };
+    let since = status.condition(name).filter(|it| it.status == value);
+    let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap_or_default();
+    let condition = Condition {
+        type_: name.to_owned(),
+        status: value.to_owned(),
+        reason: reason.to_owned(),
+        message,
+        observed_generation: None,
+        last_transition_time: since.map_or(Time(now), |it| it.last_transition_time.clone()),
+    };
+    match status.conditions.iter_mut().find(|it| it.type_ == name) {
+        Some(old) => *old = condition,
+        None => status.conditions.push(condition),
+    }
+}

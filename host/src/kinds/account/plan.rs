@@ -1,0 +1,121 @@
+//! What to do about one account.
+
+use super::{Fields, ServiceAccount, fields};
+use crate::kinds::{Change, Managed, ObjectId, Planner};
+use crate::model::ownership::{ANNOTATION, Ownership, Provenance};
+use crate::model::{DEFAULT_ACCOUNT, Meta, Note, Reason, WantedAccount};
+
+impl ServiceAccount {
+    /// One that is not in a cluster.
+    pub fn named(name: &str, fields: Fields) -> Self {
+        Self { meta: Meta::named(name), fields, provenance: Provenance::Ours }
+    }
+
+    pub fn create(namespace: &str, wanted: &WantedAccount) -> Change {
+        let record = Ownership::new(namespace, &wanted.name, wanted.name != DEFAULT_ACCOUNT);
+        let blank = Fields { ownership: Some(Box::new(record)), ..Fields::default() };
+        let account = Self::named(&wanted.name, fields::grant(namespace, &blank, wanted));
+        Change::write(None, &account, namespace)
+    }
+
+    pub(super) fn plan_existing(&self, wanted: Option<&WantedAccount>, planner: &mut Planner) {
+        if wanted.is_none() && !self.is_marked() && self.provenance == Provenance::Ours {
+            return;
+        }
+        let (namespace, name, nothing) =
+            (planner.snapshot.name(), &self.meta.name, Default::default());
+        let is_spare = wanted.is_none() && self.fields.created_by_us() && name != DEFAULT_ACCOUNT;
+        let wanted = wanted.unwrap_or(&nothing);
+        let granted = self.granted(namespace, wanted);
+        let mut withdrawn = granted.with(fields::withdraw(&granted.fields, wanted));
+        let is_in_excess = is_spare || withdrawn != granted;
+        if self.meta.terminating {
+            if is_in_excess {
+                planner.held_by_finalizer(self);
+            }
+            return;
+        }
+        let adding = (granted != *self).then(|| Change::write(Some(self), &granted, namespace));
+        if is_in_excess && !planner.may_remove_from(self) {
+            return planner.plan.changes.extend(adding);
+        }
+        if let Some(why) = granted.beyond_reach(wanted).filter(|_| !planner.protected.everything) {
+            planner.leftover(self, &why);
+        }
+        let refused = planner.protected.accounts.get(name).filter(|_| is_in_excess);
+        if let Some(refused) = refused {
+            let mut kept = refused.clone();
+            join(&mut kept, wanted);
+            withdrawn = granted.with(fields::withdraw(&granted.fields, &kept));
+            planner.plan.deferred.push(ObjectId::of(self));
+        }
+        let from =
+            |before| Change { removes: true, ..Change::write(before, &withdrawn, namespace) };
+        let update = match adding {
+            adding if withdrawn == granted => adding,
+            adding => {
+                let in_steps = adding.map(|adding| Box::new([adding, from(Some(&granted))]));
+                Some(Change { in_steps, ..from(Some(self)) })
+            }
+        };
+        if is_spare && refused.is_none() {
+            if planner.prune {
+                let meanwhile = update.map(Box::new);
+                return planner.plan.changes.push(Change { meanwhile, ..Change::delete(self) });
+            }
+            let text = format!("ServiceAccount {name} is no longer wanted; prune: true deletes it");
+            planner.plan.notes.push(Note::new(Reason::AccountKept, text));
+        }
+        planner.plan.changes.extend(update);
+    }
+
+    fn with(&self, fields: Fields) -> Self {
+        Self { meta: self.meta.clone(), fields, provenance: self.provenance.clone() }
+    }
+
+    /// With the wanted fields set.
+    fn granted(&self, namespace: &str, wanted: &WantedAccount) -> Self {
+        let mut granted = self.with(fields::grant(namespace, &self.fields, wanted));
+        let is_rewritten = granted.fields.ownership != self.fields.ownership;
+        if let Provenance::Copied(copied) = &self.provenance
+            && is_rewritten
+        {
+            let inherited = fields::inherit(namespace, &self.fields, copied, wanted);
+            granted.fields = fields::grant(namespace, &inherited, wanted);
+        }
+        if is_rewritten || self.provenance == (Provenance::Restored { fading: true }) {
+            granted.provenance = Provenance::Ours;
+        }
+        granted
+    }
+
+    /// Why something of ours has to stay here, if it does.
+    fn beyond_reach(&self, wanted: &WantedAccount) -> Option<String> {
+        let by_hand =
+            format!("take off by hand what is not wanted, and the annotation {ANNOTATION}");
+        match (&self.provenance, &self.fields.ownership) {
+            (Provenance::Unreadable, _) => Some(format!("its record is unreadable; {by_hand}")),
+            (Provenance::Copied(copied), _) => {
+                let ownership = Some(Box::new(copied.for_revoking()));
+                let claimed = Fields { ownership, ..self.fields.clone() };
+                let rest = Fields { ownership: None, ..fields::withdraw(&claimed, wanted) };
+                (rest != self.fields || (copied.created && !wanted.create))
+                    .then(|| format!("its record was copied from another object; {by_hand}"))
+            }
+            (_, Some(record)) if record.restored && !wanted.create => Some(
+                "it was restored, and nothing shows that sakeeper created it; delete it by hand"
+                    .into(),
+            ),
+            _ => None,
+        }
+    }
+}
+
+/// Adds the keys and entries of one to those of the other. The values do not matter.
+pub fn join(all: &mut WantedAccount, more: &WantedAccount) {
+    all.labels = [all.labels.pairs(), more.labels.pairs()].concat().into();
+    all.annotations = [all.annotations.pairs(), more.annotations.pairs()].concat().into();
+    all.pull_secrets.extend_from_slice(&more.pull_secrets);
+    all.roles.extend_from_slice(&more.roles);
+    all.automount = all.automount.or(more.automount);
+}
