@@ -27,7 +27,9 @@ impl Budget {
                 matches!(entry, Entry::Idle | Entry::Deferred | Entry::Held(_, None))
             });
             saved.spent = self.spent_by_deferred;
-            saved.deferred = Some(digest(waiting.map(|(name, object, _)| (name, object))));
+            // What is in a namespace that was not seen may come due without having been deferred.
+            let waiting = waiting.map(|(name, object, _)| (name, object));
+            saved.deferred = self.unseen.is_empty().then(|| digest(waiting));
         }
         saved
     }
