@@ -8,7 +8,7 @@ SAKEEPER := "$(TARGET)/debug/sakeeper"
 WASM := wasm32-unknown-unknown
 POLICY_CRATES := builtin puppet tenant-tiers workload-identity
 OLDEST_KUBERNETES := 1.30.3
-CORE_SUITE := parity scope selectors fields removal revocation swap_resource tokens webhook
+CORE_SUITE := parity scope selectors fields other_writers removal revocation swap_resource tokens webhook
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 ARCHIVE := sakeeper-$(VERSION)-$(shell uname -s -m | tr 'A-Z ' 'a-z-')
 IMAGE ?= sakeeper:$(VERSION)

@@ -4,7 +4,7 @@
 use crate::document::Spec;
 use crate::kinds::{Managed, Plan, Planner, Protected, RoleBinding, ServiceAccount, Snapshot};
 use crate::model::{Decision, ExistingAccount, Grants, Namespace, Note, Reason, printable};
-use crate::sandbox::{Guest, PolicyError, Usage};
+use crate::sandbox::{Guest, PolicyError, Urgency, Usage};
 use std::sync::Arc;
 
 /// About a millisecond: what an evaluation may use on the async thread.
@@ -52,13 +52,19 @@ impl Engine {
     ///
     /// Changing threads costs more than a usual evaluation, so it is first tried here on little
     /// fuel. A policy is pure, so starting again elsewhere gives the same answer.
-    pub async fn run_async(&self, snapshot: &Snapshot, earlier: Option<Outcome>) -> Outcome {
+    pub async fn run_async(
+        &self,
+        snapshot: &Snapshot,
+        earlier: Option<Outcome>,
+        urgency: Urgency,
+    ) -> Outcome {
         let outcome = self.run_on(INLINE_FUEL, snapshot, earlier);
         if !matches!(outcome.decision, Err(PolicyError::OutOfFuel(..))) {
             return outcome;
         }
         let (engine, snapshot) = (self.clone(), snapshot.clone());
-        let again = self.policy.guest.module.runtime.offload(move || engine.run(&snapshot)).await;
+        let runtime = &self.policy.guest.module.runtime;
+        let again = runtime.offload_as(urgency, move || engine.run(&snapshot)).await;
         again.unwrap_or_else(|error| Outcome { decision: Err(error), ..outcome })
     }
 

@@ -6,10 +6,40 @@ use parking_lot::Mutex;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+const NOTE_BYTES: usize = 6 << 10;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
     pub in_scope: bool,
+    /// As many as there is room for.
     pub notes: Vec<Note>,
+    /// Of all the notes.
+    counts: Counts,
+}
+
+impl Report {
+    /// A tenant can cause long notes by the hundred, so only the first few of each reason are kept.
+    pub fn new(in_scope: bool, mut notes: Vec<Note>) -> Self {
+        let count = |reason| notes.iter().filter(|note| note.reason == reason).count();
+        let counts = Counts {
+            in_scope: 0,
+            failing: notes.iter().any(|note| note.reason.is_failure()).into(),
+            held_removals: count(Reason::RemovalHeld),
+            leftovers: count(Reason::Leftover),
+        };
+        let (all, mut bytes, mut reasons) = (notes.len(), 0, HashSet::new());
+        notes.retain_mut(|note| {
+            note.message.shrink_to_fit();
+            bytes += note.message.len() + size_of::<Note>();
+            reasons.insert(note.reason) || bytes <= NOTE_BYTES
+        });
+        if let Some(reason) = notes.last().map(|last| last.reason).filter(|_| notes.len() < all) {
+            let more = all - notes.len();
+            notes.push(Note::new(reason, format!("and {more} more, which `sakeeper plan` lists")));
+        }
+        notes.shrink_to_fit();
+        Self { in_scope, notes, counts }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,7 +58,8 @@ pub struct Ledger {
 #[derive(Default)]
 struct State {
     in_scope: HashSet<Box<str>>,
-    notes: BTreeMap<String, Vec<Note>>,
+    /// Those that have notes.
+    reports: BTreeMap<String, Report>,
     counts: Counts,
     unwatched: usize,
     /// Namespaces of the first sweep that have no report yet. `None` before it starts.
@@ -54,19 +85,17 @@ impl Ledger {
         } else if !state.in_scope.contains(namespace) {
             state.in_scope.insert(namespace.into());
         }
-        let before = state.notes.remove(namespace).unwrap_or_default();
-        let failing = |notes: &[Note]| usize::from(notes.iter().any(|n| n.reason.is_failure()));
-        let with = |notes: &[Note], reason| notes.iter().filter(|n| n.reason == reason).count();
-        let moved = |count, reason| count + with(&report.notes, reason) - with(&before, reason);
+        let before = state.reports.remove(namespace).unwrap_or_default();
+        let (all, old, new) = (state.counts, before.counts, report.counts);
         state.counts = Counts {
             in_scope: state.in_scope.len(),
-            failing: state.counts.failing + failing(&report.notes) - failing(&before),
-            held_removals: moved(state.counts.held_removals, Reason::RemovalHeld),
-            leftovers: moved(state.counts.leftovers, Reason::Leftover),
+            failing: all.failing + new.failing - old.failing,
+            held_removals: all.held_removals + new.held_removals - old.held_removals,
+            leftovers: all.leftovers + new.leftovers - old.leftovers,
         };
         self.publish(state.counts);
 
-        let known: HashSet<&Note> = before.iter().collect();
+        let known: HashSet<&Note> = before.notes.iter().collect();
         let mut any_new = false;
         for Note { reason, message } in report.notes.iter().filter(|note| !known.contains(note)) {
             any_new = true;
@@ -80,15 +109,15 @@ impl Ledger {
             }
         }
         if !report.notes.is_empty() {
-            state.notes.insert(namespace.to_owned(), report.notes);
+            state.reports.insert(namespace.to_owned(), report);
         }
         any_new
     }
 
     pub fn report(&self, namespace: &str) -> Report {
         let state = self.state.lock();
-        let notes = state.notes.get(namespace).cloned().unwrap_or_default();
-        Report { in_scope: state.in_scope.contains(namespace), notes }
+        let in_scope = state.in_scope.contains(namespace);
+        Report { in_scope, ..state.reports.get(namespace).cloned().unwrap_or_default() }
     }
 
     pub fn counts(&self) -> Counts {
@@ -106,7 +135,7 @@ impl Ledger {
     /// The first chosen note in each of the first `most` namespaces that have one.
     pub fn first(&self, most: usize, chosen: fn(Reason) -> bool) -> Vec<(String, Note)> {
         let state = self.state.lock();
-        let first = state.notes.iter().filter_map(|(namespace, notes)| {
+        let first = state.reports.iter().filter_map(|(namespace, Report { notes, .. })| {
             Some((namespace.clone(), notes.iter().find(|note| chosen(note.reason))?.clone()))
         });
         first.take(most).collect()
@@ -133,5 +162,33 @@ impl Ledger {
         self.metrics.failing.set(counts.failing as i64);
         self.metrics.leftovers.set(counts.leftovers as i64);
         self.metrics.held_removals.set(counts.held_removals as i64);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_keeps_under_20_kib_of_notes_and_still_counts_them_all() {
+        use Reason::*;
+        let reasons = [PolicyProblem, BindingConflict, WriteFailed, Fight, RemovalHeld, Leftover];
+        let notes = |reason| (0..100).map(move |n| Note::new(reason, n.to_string().repeat(3000)));
+        let ledger = Ledger::new(Metrics::new());
+        ledger.record("a", Report::new(true, reasons.into_iter().flat_map(notes).collect()));
+        let kept = &ledger.state.lock().reports["a"]
+            .notes
+            .iter()
+            .map(|n| n.message.capacity())
+            .sum::<usize>();
+        let notes = ledger.report("a").notes;
+        assert!(kept + notes.len() * size_of::<Note>() < 20 << 10, "{kept}");
+        assert!(reasons.iter().all(|reason| notes.iter().any(|note| note.reason == *reason)));
+        assert_eq!(
+            ledger.counts(),
+            Counts { in_scope: 1, failing: 1, held_removals: 100, leftovers: 100 }
+        );
+        ledger.record("a", Report::default());
+        assert_eq!(ledger.counts(), Counts::default());
     }
 }

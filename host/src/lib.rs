@@ -7,6 +7,7 @@ mod controller;
 mod document;
 mod engine;
 mod file_watch;
+mod files;
 mod http;
 mod kinds;
 mod ledger;

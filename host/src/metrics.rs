@@ -50,6 +50,7 @@ metrics! {
     failing: Gauge, "sakeeper_namespaces_failing", "Namespaces that lack something they should have";
     held_removals: Gauge, "sakeeper_held_removals", "Objects whose removals maxRemovals holds";
     leftovers: Gauge, "sakeeper_leftovers", "Objects that keep something of ours that is not wanted";
+    fights: By<1, Counter>, "sakeeper_fights", "Writes that were slowed because something keeps undoing them";
     admissions: By<2, Counter>, "sakeeper_admission_requests", "Webhook calls";
 }
 

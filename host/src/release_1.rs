@@ -5,7 +5,7 @@ use crate::kinds::{RoleBinding, ServiceAccount, Snapshot};
 use crate::model::ownership::Provenance;
 use crate::model::wire::{AccountWire, BindingWire, Metadata, Trimmed};
 use crate::model::{Decision, ExistingAccount, Fields, Grants, Meta, Namespace, Role, Subject};
-use crate::sandbox::{Description, Module, PolicyError, Usage};
+use crate::sandbox::{Description, Module, PolicyError, Urgency, Usage};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -157,6 +157,6 @@ impl Evaluator {
         existing: &[ExistingAccount],
     ) -> Result<Decision, PolicyError> {
         let snapshot = Snapshot::of_existing(namespace.clone(), existing);
-        self.engine.run_async(&snapshot, None).await.decision
+        self.engine.run_async(&snapshot, None, Urgency::Routine).await.decision
     }
 }

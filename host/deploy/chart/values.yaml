@@ -34,7 +34,7 @@ registry:
 
 tokenController:
   # A Secret with the signing key, in the key `key`. Empty: the controller is off, and sakeeper
-  # has no rights on the cluster's Secrets.
+  # has no rights on the cluster's Secrets. With it on, turn Kubernetes' own token controller off.
   keySecret: ""
 
 webhook:

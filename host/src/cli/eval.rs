@@ -4,12 +4,13 @@ use super::output::{Output, decision_lines};
 use crate::document::manifests::Manifests;
 use crate::document::{self, ShownAccount};
 use crate::engine::Outcome;
+use crate::files;
 use crate::kinds::Snapshot;
 use crate::model::{Decision, printable};
 use crate::sandbox::{Limits, Size};
 use console::style;
 use serde::Serialize;
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -85,14 +86,14 @@ fn read_inputs(files: &[PathBuf]) -> anyhow::Result<Vec<Snapshot>> {
     let files = if files.is_empty() { &stdin } else { files };
     let mut manifests = Manifests::default();
     for file in files {
-        if *file == stdin[0] {
-            let mut bytes = Vec::new();
-            std::io::stdin().read_to_end(&mut bytes)?;
-            let name = Path::new("standard input");
-            manifests.add(&bytes).map_err(|why| document::in_file(name, why))?;
-        } else {
-            document::read(file, |bytes| manifests.add(bytes))?;
-        }
+        let (name, bytes) = match *file == stdin[0] {
+            true => (Path::new("standard input"), files::read_all(std::io::stdin(), files::EXPORT)),
+            false => (file.as_path(), files::read_up_to(file, files::EXPORT)),
+        };
+        let bytes = bytes.map_err(|error| format!("cannot read it: {error}"));
+        bytes
+            .and_then(|bytes| manifests.add(&bytes))
+            .map_err(|why| document::in_file(name, why))?;
     }
     let ignored = printable(&manifests.ignored.join(", "));
     let namespaces = manifests.into_snapshots();

@@ -1,7 +1,7 @@
 use super::{ApiError, Client, Failure, Kind, Part, Store, Watches, Write};
 use crate::kinds::{Action, Change, Managed, RoleBinding, ServiceAccount, Snapshot};
 use crate::listeners::{OnNamespace, Subscription};
-use crate::model::{Grants, Namespace};
+use crate::model::{Grants, Meta, Namespace};
 use futures::future::BoxFuture;
 use k8s_openapi::Resource;
 use std::sync::Arc;
@@ -105,13 +105,20 @@ impl<K: Managed> Cache for Store<K> {
             // A deleted object is still there only if a finalizer holds it.
             let is_there = |wire: &K::Wire| !is_delete || K::metadata(wire).is_terminating();
             let reply = client.write(&target, write).await.map(|wire| Some(wire).filter(is_there));
-            let (written, now) = match reply {
+            let (written, mut now) = match reply {
                 Err(error) if error.is_lost_race() && change.creates_bare_object() => Err(error)?,
                 Err(error) if error.is_lost_race() || (error.is_not_found() && known.is_some()) => {
                     (false, client.get(&target).await?)
                 }
                 reply => (true, reply?),
             };
+            if let Some((wire, patch)) =
+                now.as_ref().zip(change.hand_back.as_ref()).filter(|_| written)
+            {
+                let meta = Meta { version: K::metadata(wire).resource_version, ..Meta::default() };
+                // If this fails, the next plan finds the fields still ours and lets go of them.
+                now = client.write(&target, Write::MergePatch(&meta, patch)).await.ok().or(now);
+            }
             known.filter(|_| now.is_none()).inspect(|gone| self.forget(namespace, gone));
             now.into_iter().for_each(|wire| self.learn(wire));
             Ok(written)

@@ -1,11 +1,13 @@
+use super::credentials::{Credentials, Grant};
 use super::{ApiError, Failure, Target};
 use crate::metrics::Metrics;
 use crate::model::ownership::FIELD_MANAGER;
 use crate::model::{Meta, printable, with_causes};
 use crate::pacer::Pacer;
 use anyhow::anyhow;
+use base64::prelude::*;
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request, request::Builder};
 use kube::client::Body;
 use parking_lot::Mutex;
@@ -14,6 +16,9 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
+
+/// Parsing more than this would keep probes, the Lease and the webhook waiting.
+const LARGE_ANSWER: usize = 2 << 20;
 
 /// API calls with a deadline each. Clones share connections and the rate limit.
 #[derive(Clone)]
@@ -24,6 +29,7 @@ pub struct Client {
 
 struct Shared {
     config: kube::Config,
+    credentials: Arc<Credentials>,
     metrics: Arc<Metrics>,
     timeout: Duration,
     state: Mutex<State>,
@@ -31,6 +37,8 @@ struct Shared {
 
 struct State {
     http: kube::Client,
+    /// The plugin's certificate and key that it was built with.
+    identity: Option<(String, String)>,
     built: Instant,
     pacer: Option<Pacer>,
     /// When the server, through Retry-After, said to come back.
@@ -71,6 +79,7 @@ impl Fence {
 impl Client {
     pub(super) fn new(
         config: kube::Config,
+        credentials: Arc<Credentials>,
         metrics: Arc<Metrics>,
         timeout: Duration,
         pacer: Option<Pacer>,
@@ -78,8 +87,12 @@ impl Client {
         let http = kube::Client::try_from(config.clone())
             .map_err(|error| anyhow!("cannot use the kubeconfig: {}", with_causes(&error)))?;
         let now = Instant::now();
-        let state = Mutex::new(State { http, built: now, pacer, paused_until: now });
-        Ok(Self { shared: Arc::new(Shared { config, metrics, timeout, state }), fence: None })
+        let state =
+            Mutex::new(State { http, identity: None, built: now, pacer, paused_until: now });
+        Ok(Self {
+            shared: Arc::new(Shared { config, credentials, metrics, timeout, state }),
+            fence: None,
+        })
     }
 
     pub fn fenced(&self, fence: Option<Fence>) -> Self {
@@ -92,12 +105,15 @@ impl Client {
     }
 
     /// `None` if there is no such object.
-    pub async fn get<T: DeserializeOwned>(&self, target: &Target) -> Result<Option<T>, ApiError> {
+    pub async fn get<T: DeserializeOwned + Send + 'static>(
+        &self,
+        target: &Target,
+    ) -> Result<Option<T>, ApiError> {
         ApiError::unless_gone(self.read(target, Request::get(target.path()), String::new()).await)
     }
 
     /// Returns the object as the server stored it. A create may name its target, for messages.
-    pub async fn write<T: DeserializeOwned>(
+    pub async fn write<T: DeserializeOwned + Send + 'static>(
         &self,
         target: &Target,
         write: Write<'_>,
@@ -129,7 +145,7 @@ impl Client {
         self.read(target, request, body).await
     }
 
-    pub(super) async fn read<T: DeserializeOwned>(
+    pub(super) async fn read<T: DeserializeOwned + Send + 'static>(
         &self,
         target: &Target,
         head: Builder,
@@ -139,7 +155,15 @@ impl Client {
             |why: String| ApiError::new("read", target, Failure::Unreadable(printable(&why)));
         let request = head.body(body.into_bytes().into()).map_err(|e| unreadable(e.to_string()))?;
         let answer = self.read_body(target, request).await?;
-        serde_json::from_slice(&answer).map_err(|error| unreadable(error.to_string()))
+        let is_large = answer.len() > LARGE_ANSWER;
+        let parse = move || serde_json::from_slice(&answer).map_err(|error| error.to_string());
+        let parsed = match is_large {
+            true => {
+                tokio::task::spawn_blocking(parse).await.unwrap_or_else(|it| Err(it.to_string()))
+            }
+            false => parse(),
+        };
+        parsed.map_err(unreadable)
     }
 
     pub(super) async fn read_body(
@@ -172,20 +196,25 @@ impl Client {
         request: Request<Body>,
         finish: impl FnOnce(Body) -> F,
     ) -> Result<T, ApiError> {
-        let fail = |failure| ApiError::new(verb, target, failure);
         self.wait_for_turn().await;
-        let writes = request.method() != Method::GET;
-        if writes && self.fence.as_ref().is_some_and(|fence| fence.deadline() <= Instant::now()) {
-            return Err(fail(Failure::NotLeader));
-        }
-        let mut code = None;
+        let (mut code, mut request) = (None, request);
         let exchange = async {
-            let http = self.shared.state.lock().http.clone();
+            let issued = self.shared.credentials.get().await;
+            let grant = issued.grant.as_ref().map_err(|why| Failure::NoCredentials(why.clone()))?;
+            request.headers_mut().extend(grant.header().map(|header| (AUTHORIZATION, header)));
+            let has_lapsed = self.fence.as_ref().is_some_and(|it| it.deadline() <= Instant::now());
+            if has_lapsed && request.method() != Method::GET {
+                return Err(Failure::NotLeader);
+            }
+            let http = self.http_for(grant)?;
             let response = http.send(request).await.map_err(|error| self.unreachable(&error))?;
             let (head, body) = response.into_parts();
             code = Some(head.status.as_u16());
             if head.status.is_success() {
                 return finish(body).await.map_err(|error| self.unreachable(&error));
+            }
+            if head.status == http::StatusCode::UNAUTHORIZED {
+                self.shared.credentials.discard(&issued);
             }
             self.pause(head.headers.get(RETRY_AFTER).and_then(|s| s.to_str().ok()?.parse().ok()));
             let body = body.collect_bytes().await.unwrap_or_default();
@@ -200,7 +229,7 @@ impl Client {
         let labels =
             [("verb", verb.into()), ("resource", target.kind.resource.into()), ("code", code)];
         self.shared.metrics.api_requests.get_or_create(&labels).inc();
-        result.map_err(fail)
+        result.map_err(|failure| ApiError::new(verb, target, failure))
     }
 
     async fn wait_for_turn(&self) {
@@ -240,10 +269,29 @@ impl Client {
         let mut state = self.shared.state.lock();
         if state.built.elapsed() >= Duration::from_secs(1) {
             state.built = Instant::now();
-            if let Ok(http) = kube::Client::try_from(self.shared.config.clone()) {
+            if let Ok(http) = self.build(&state.identity) {
                 state.http = http;
             }
         }
+    }
+
+    fn http_for(&self, grant: &Grant) -> Result<kube::Client, Failure> {
+        let mut state = self.shared.state.lock();
+        if state.identity != grant.identity {
+            let built = self.build(&grant.identity);
+            state.http = built.map_err(|error| Failure::NoCredentials(with_causes(&error)))?;
+            state.identity.clone_from(&grant.identity);
+        }
+        Ok(state.http.clone())
+    }
+
+    fn build(&self, identity: &Option<(String, String)>) -> kube::Result<kube::Client> {
+        let mut config = self.shared.config.clone();
+        if let Some((certificate, key)) = identity {
+            config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
+            config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(key).into());
+        }
+        config.try_into()
     }
 
     fn server(&self) -> String {

@@ -19,7 +19,9 @@ pub enum Failure {
     Silent { server: String, after: Duration },
     #[error("the API server rejected the credentials; check the kubeconfig or the token")]
     Unauthorized,
-    #[error("{0}; if rights are missing, grant that verb on that resource")]
+    #[error("cannot get credentials: {0}")]
+    NoCredentials(String),
+    #[error("{message}{advice}", message = .0, advice = advice(.0))]
     Forbidden(String),
     #[error("the namespace is being deleted")]
     NamespaceTerminating,
@@ -96,5 +98,18 @@ impl Failure {
             _ if caused_by("ResourceVersionTooLarge") => Self::Expired,
             _ => Self::Status { code, message },
         }
+    }
+}
+
+/// RBAC, quotas and admission policies all answer 403, and only their words tell them apart.
+fn advice(message: &str) -> &'static str {
+    if message.contains("is attempting to grant RBAC permissions") {
+        "; grant `bind` on that role"
+    } else if message.contains("forbidden: User \"") && message.contains(" cannot ") {
+        "; grant that verb on that resource"
+    } else if message.contains("forbidden: exceeded quota") {
+        "; raise the quota, or delete what is not needed"
+    } else {
+        ""
     }
 }

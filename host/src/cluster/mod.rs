@@ -3,8 +3,11 @@
 mod caches;
 mod client;
 mod connect;
+mod credentials;
 mod error;
 mod kind;
+mod kubeconfig;
+mod proxy;
 mod store;
 mod typed;
 mod watch;

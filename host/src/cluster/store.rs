@@ -65,6 +65,10 @@ impl<T: Trimmed> Store<T> {
         Some(state.buckets.get(bucket).cloned().unwrap_or_default())
     }
 
+    pub fn has_any(&self, bucket: &str) -> bool {
+        self.state.lock().buckets.contains_key(bucket)
+    }
+
     pub fn count(&self, condition: impl Fn(&T) -> bool) -> usize {
         self.state.lock().buckets.values().flatten().filter(|object| condition(object)).count()
     }

@@ -2,6 +2,7 @@
 //! Dropping a controller's future stops it on the spot.
 
 pub mod accounts;
+pub mod fights;
 pub mod queue;
 pub mod status;
 pub mod tokens;
@@ -17,7 +18,7 @@ pub struct Leadership {
     pub stop: CancellationToken,
     pub fence: Option<Fence>,
     pub queues: Arc<queue::Queues>,
-    pub workers: usize,
+    pub concurrency: queue::Concurrency,
     /// End when there is nothing left to do.
     pub once: bool,
     pub dry_run: bool,

@@ -1,7 +1,6 @@
-use super::queue::{Next, Queue};
+use super::queue::{Key, Next, Queue};
 use super::{Completion, Leadership};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use tokio::task::JoinSet;
 
@@ -23,6 +22,14 @@ pub enum TurnEnd {
 }
 
 impl TurnEnd {
+    /// Both at once.
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Revisit(one), Self::Revisit(other)) => Self::Revisit(one.min(other)),
+            _ => self.max(other),
+        }
+    }
+
     pub fn failed(transient: bool) -> Self {
         if transient { Self::FailedForNow } else { Self::Failed }
     }
@@ -38,51 +45,42 @@ pub async fn work(
     reconciler: Arc<impl Reconcile>,
     leadership: &Leadership,
 ) -> anyhow::Result<Completion> {
-    let stop = leadership.stop.child_token();
-    let gave_up = Arc::new(AtomicBool::new(false));
-    let mut workers = JoinSet::new();
-    for _ in 0..leadership.workers {
-        let (queue, reconciler, stop) = (queue.clone(), reconciler.clone(), stop.clone());
-        let (once, gave_up) = (leadership.once, gave_up.clone());
-        workers.spawn(async move {
-            while let Some((key, failures)) = stop.run_until_cancelled(queue.take()).await {
-                let next = match reconciler.reconcile(&key).await {
+    let (mut turns, mut rests, once) = (JoinSet::new(), JoinSet::new(), leadership.once);
+    let mut completion = Completion::Converged;
+    loop {
+        let is_stopping = leadership.stop.is_cancelled();
+        tokio::select! {
+            biased;
+            Some(ended) = turns.join_next() => {
+                let (key, failures, end): (Key, u32, _) = ended?;
+                let next = match end {
                     TurnEnd::Rest(pause) if !once => {
-                        tokio::spawn(rest(queue.clone(), key, pause));
+                        let queue = queue.clone();
+                        rests.spawn(async move { queue.rest(key, pause).await });
                         continue;
                     }
                     TurnEnd::Done | TurnEnd::Rest(_) => Next::Done,
                     TurnEnd::Revisit(delay) if !once => Next::After(delay),
-                    TurnEnd::Failed if !once => Next::Retry,
+                    TurnEnd::Failed if !once => Next::RetryRefused,
                     TurnEnd::FailedForNow if !once || failures < RETRIES_IN_ONE_SHOT => Next::Retry,
                     TurnEnd::Failed | TurnEnd::FailedForNow | TurnEnd::Revisit(_) => {
-                        gave_up.store(true, Ordering::Relaxed);
+                        completion = Completion::Unfinished;
                         Next::Done
                     }
                 };
                 queue.finish(key, next);
             }
-        });
-    }
-    let mut drained = false;
-    loop {
-        tokio::select! {
-            () = queue.drained(), if leadership.once && !drained => {
-                drained = true;
-                stop.cancel();
+            Some(_) = rests.join_next(), if !is_stopping => {}
+            () = leadership.stop.cancelled(), if !is_stopping => {}
+            () = queue.drained(), if once && !is_stopping => return Ok(completion),
+            (key, failures) = queue.take(), if !is_stopping => {
+                let reconciler = reconciler.clone();
+                turns.spawn(async move { (key.clone(), failures, reconciler.reconcile(&key).await) });
+                // A turn that writes nothing never waits, so probes, the Lease and the webhook get
+                // their chance here.
+                tokio::task::yield_now().await;
             }
-            worker = workers.join_next() => match worker {
-                Some(ended) => ended?,
-                None => break,
-            },
+            else => return Ok(Completion::Unfinished),
         }
     }
-    let converged = drained && !gave_up.load(Ordering::Relaxed);
-    Ok(if converged { Completion::Converged } else { Completion::Unfinished })
-}
-
-/// Holds a key back without holding a worker.
-async fn rest(queue: Arc<Queue>, key: super::queue::Key, pause: Duration) {
-    tokio::time::sleep(pause).await;
-    queue.finish(key, Next::Done);
 }

@@ -20,7 +20,7 @@ pub struct Manifests {
 impl Manifests {
     /// Adds the objects in one file.
     pub fn add(&mut self, bytes: &[u8]) -> Result<(), String> {
-        let documents = yaml::documents(bytes)?;
+        let documents = yaml::exported_documents(bytes)?;
         if documents.is_empty() {
             return Err("it is empty; expected Namespace manifests or a List".to_owned());
         }

@@ -21,7 +21,7 @@ pub fn in_file(file: &Path, problem: impl ToString) -> anyhow::Error {
 
 /// Reads a file and parses it, naming the file in either error.
 pub fn read<T>(file: &Path, parse: impl FnOnce(&[u8]) -> Result<T, String>) -> anyhow::Result<T> {
-    let bytes = std::fs::read(file).map_err(|error| format!("cannot read it: {error}"));
+    let bytes = crate::files::read(file).map_err(|error| format!("cannot read it: {error}"));
     bytes.and_then(|bytes| parse(&bytes)).map_err(|problem| in_file(file, problem))
 }
 

@@ -76,6 +76,12 @@ impl Spec {
 }
 
 impl PolicyDocument {
+    /// On another thread, because a large file takes seconds.
+    pub async fn read(file: &std::path::Path) -> anyhow::Result<Self> {
+        let file = file.to_owned();
+        tokio::task::spawn_blocking(move || super::read(&file, Self::parse)).await?
+    }
+
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let value = match yaml::documents(bytes)?.as_mut_slice() {
             [value] => value.take(),

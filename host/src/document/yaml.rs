@@ -4,30 +4,51 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-/// The non-empty documents in a file.
+/// What aliases may add to a file. Each value costs up to some hundred bytes once it is read.
+const ALIASED_VALUES: usize = 100_000;
+const ALIASED_BYTES: usize = 8 << 20;
+/// Far more than settings of the default size can hold.
+const MOST_VALUES: usize = 1_000_000;
+
+/// The non-empty documents in a file that a person writes.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    documents_of_up_to(MOST_VALUES, bytes)
+}
+
+/// The same in what `kubectl get` prints, which only the file's size limits.
+pub fn exported_documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    documents_of_up_to(usize::MAX, bytes)
+}
+
+fn documents_of_up_to(values: usize, bytes: &[u8]) -> Result<Vec<Value>, String> {
     let text = decode(bytes)?;
     let options = serde_saphyr::options! {
         // `no` and `007` stay the text that was typed.
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         with_snippet: false,
-        // Room for a large cluster's manifests. Aliases keep their own, tighter limits.
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIASED_VALUES },
         budget: serde_saphyr::budget! {
             max_documents: usize::MAX,
             max_events: usize::MAX,
-            max_nodes: usize::MAX,
-            max_total_scalar_bytes: 1 << 30,
+            max_nodes: values,
+            max_total_scalar_bytes: 2 * text.len() + ALIASED_BYTES,
+            max_recorded_anchor_bytes: 2 * text.len() + ALIASED_BYTES,
             enforce_alias_anchor_ratio: false,
         },
     };
     let parsed: Result<Vec<Value>, _> =
         serde_saphyr::from_str_multiple_with_options(&text, options);
     let mut documents = parsed.or_else(|error| {
+        let why = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        // Inside an alias the library wraps the cause as text. A test pins it.
+        if why.contains("too large or too complex") {
+            let what = "it is too large or too deeply nested, with its aliases written out";
+            return Err(format!("{what}; use fewer aliases, or split it ({why})"));
+        }
         // Several JSON values in a row, as from two kubectl commands, are not YAML.
         let values: Result<Vec<Value>, _> =
             serde_json::Deserializer::from_str(&text).into_iter().collect();
-        let why = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         values.ok().filter(|all| all.len() > 1).ok_or(format!("not valid YAML or JSON: {why}"))
     })?;
     documents.retain(|document| !document.is_null());

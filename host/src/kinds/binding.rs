@@ -126,7 +126,13 @@ impl Managed for RoleBinding {
                 None => binding.plan_unwanted(planner),
             }
         }
-        planner.plan.changes.extend(wanted.values().map(|new| Change::write(None, new, namespace)));
+        for new in wanted.values() {
+            let needs = ObjectId { kind: "ServiceAccount", name: new.subjects[0].name.clone() };
+            planner
+                .plan
+                .changes
+                .push(Change { needs: Some(needs), ..Change::write(None, new, namespace) });
+        }
     }
 
     fn patch(before: Option<&Self>, after: &Self, namespace: &str) -> Value {

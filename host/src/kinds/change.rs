@@ -1,5 +1,5 @@
 use super::Managed;
-use crate::model::{Meta, StringMap, printable};
+use crate::model::{DEFAULT_ACCOUNT, Meta, StringMap, printable};
 use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::ServiceAccount as Account;
 use serde::Serialize;
@@ -22,6 +22,10 @@ pub struct Change {
     pub in_steps: Option<Box<[Change; 2]>>,
     /// For the deletion of an account: takes back only our fields, in case the deletion must wait.
     pub meanwhile: Option<Box<Change>>,
+    /// An object that has to exist first.
+    pub needs: Option<ObjectId>,
+    /// See [`Managed::hand_back`].
+    pub hand_back: Option<Value>,
 }
 
 /// An API call, with the object as it was read and the body to send.
@@ -62,29 +66,31 @@ impl Change {
                 Action::Create(body)
             }
         };
-        let (object, intent) = (ObjectId::of(after), after.intent());
+        let hand_back = before.and_then(|before| K::hand_back(before, after));
         Self {
-            object,
-            action,
             edits: edits.0,
-            intent,
-            removes: false,
-            in_steps: None,
-            meanwhile: None,
+            intent: after.intent(),
+            hand_back,
+            ..Self::new(ObjectId::of(after), action)
         }
     }
 
     pub fn delete<K: Managed>(before: &K) -> Self {
-        let (object, action) = (ObjectId::of(before), Action::Delete(before.meta().clone()));
-        Self {
-            object,
-            action,
-            edits: Vec::new(),
-            intent: 1,
-            removes: true,
-            in_steps: None,
-            meanwhile: None,
-        }
+        let action = Action::Delete(before.meta().clone());
+        Self { intent: 1, removes: true, ..Self::new(ObjectId::of(before), action) }
+    }
+
+    pub(super) fn new(object: ObjectId, action: Action) -> Self {
+        let (edits, intent, removes, in_steps, meanwhile, needs, hand_back) = Default::default();
+        Self { object, action, edits, intent, removes, in_steps, meanwhile, needs, hand_back }
+    }
+
+    /// Whether the next change may be sent before this one is answered. Under a quota, `default`
+    /// must not lose its place to another account.
+    pub fn may_go_beside(&self, next: &Self) -> bool {
+        let creates_default =
+            matches!(self.action, Action::Create(_)) && self.object.name == DEFAULT_ACCOUNT;
+        self.object.kind == next.object.kind && !creates_default
     }
 
     /// The part that removes nothing, and the part that does.

@@ -29,6 +29,10 @@ pub trait Managed: Trimmed {
     fn patch(before: Option<&Self>, after: &Self, namespace: &str) -> Value;
     /// What people may see of that patch. Logs and plans show a value only if it is put here.
     fn describe(before: Option<&Self>, after: &Self, namespace: &str, edits: &mut Edits);
+    /// A second patch, which gives the fields of the first back to their other managers.
+    fn hand_back(_before: &Self, _after: &Self) -> Option<Value> {
+        None
+    }
     /// Whether it carries anything of ours.
     fn is_marked(&self) -> bool;
     /// A hash of what we want of it, which tells a repeated repair from a change of mind.

@@ -10,7 +10,7 @@ mod signals;
 pub use leader::LeaderOptions;
 pub use selection::check_controller;
 
-use crate::controller::queue::Queues;
+use crate::controller::queue::{Concurrency, Queues};
 use crate::controller::tokens::TokenOptions;
 use crate::controller::{Completion, Leadership};
 use crate::ledger::Ledger;
@@ -49,13 +49,15 @@ pub async fn run(
     let stop = signals::stop_on_signal()?;
     let RunOptions { once, dry_run, workers, .. } = options;
     let (mut background, queues) = (JoinSet::new(), Queues::new(modules.cluster.metrics.clone()));
+    let is_rate_limited = modules.cluster.is_rate_limited();
     let start = Replica::start(options, source, modules.into(), ledger, &queues, &mut background);
     let completion = match stop.run_until_cancelled(start).await {
         None => Completion::Unfinished,
         Some(replica) => {
-            let (fence, workers) = (None, workers.into());
+            let (fence, concurrency) =
+                (None, Concurrency { workers: workers.into(), is_rate_limited });
             tokio::select! {
-                ended = replica?.serve(Leadership { stop, fence, queues, workers, once, dry_run }) => ended?,
+                ended = replica?.serve(Leadership { stop, fence, queues, concurrency, once, dry_run }) => ended?,
                 Some(ended) = background.join_next() => anyhow::bail!("a background task has ended: {ended:?}"),
             }
         }

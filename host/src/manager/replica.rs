@@ -54,7 +54,7 @@ impl Replica {
 
         let hangup = signal(SignalKind::hangup())?;
         let (file, resource) = match &source {
-            Source::File(file) if !options.once => (Some(FileFollower::new(file)), None),
+            Source::File(file) if !options.once => (Some(FileFollower::new(file).await), None),
             Source::Resource(name) if !options.once => {
                 (None, Some(ResourceFollower::start(watches, name).await?))
             }

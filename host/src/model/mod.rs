@@ -2,6 +2,7 @@
 
 mod decision;
 mod grants;
+pub(crate) mod managers;
 pub mod names;
 mod note;
 mod objects;

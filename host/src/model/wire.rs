@@ -1,5 +1,6 @@
 //! The API's JSON, read straight into the trimmed types. Fields not named here are skipped.
 
+use super::managers::Manager;
 use super::ownership::{ANNOTATION, FIELD_MANAGER, Ownership, Provenance};
 use super::{Meta, Namespace, StringMap};
 pub use crate::kinds::{account::AccountWire, binding::BindingWire};
@@ -33,7 +34,7 @@ pub struct Metadata {
     pub labels: StringMap,
     pub annotations: StringMap,
     deletion_timestamp: Option<IgnoredAny>,
-    managed_fields: Option<Vec<Manager>>,
+    pub(crate) managed_fields: Option<Vec<Manager>>,
 }
 
 pub fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
@@ -41,32 +42,6 @@ pub fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Err
         None | Some("") => Ok(0),
         Some(text) => text.parse().map_err(|_| D::Error::custom("it is not a number")),
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Manager {
-    manager: String,
-    #[serde(rename = "fieldsV1")]
-    fields: ManagedObject,
-}
-
-#[derive(Default, Deserialize)]
-struct ManagedObject {
-    #[serde(default, rename = "f:metadata")]
-    metadata: ManagedMetadata,
-}
-
-#[derive(Default, Deserialize)]
-struct ManagedMetadata {
-    #[serde(default, rename = "f:annotations")]
-    annotations: ManagedAnnotations,
-}
-
-#[derive(Default, Deserialize)]
-struct ManagedAnnotations {
-    #[serde(rename = "f:sakeeper.dev/managed")]
-    ownership: Option<IgnoredAny>,
 }
 
 impl Metadata {
@@ -97,8 +72,8 @@ impl Metadata {
                 Some(Some(record)) => return (None, Provenance::Copied(record.into())),
             };
         let entries = self.managed_fields.as_deref().unwrap_or_default();
-        let writers = entries.iter().filter(|e| e.fields.metadata.annotations.ownership.is_some());
-        let writers = || writers.clone().map(|entry| entry.manager.as_str());
+        let writers = Vec::from_iter(entries.iter().filter(|entry| entry.has_record()));
+        let writers = || writers.iter().map(|entry| entry.manager.as_str());
         // The server does not track what a webhook adds, or writes to an object that was created
         // bare; it later files those under a name of its own. Our creations are always tracked.
         let untracked = writers().all(|writer| writer == "before-first-apply");

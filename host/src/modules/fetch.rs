@@ -7,7 +7,7 @@ use crate::sandbox::{BUILTIN, PolicyError, Size};
 use anyhow::Context;
 use bytes::Bytes;
 use k8s_openapi::api::core::v1::ConfigMap;
-use std::io::Read;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -44,7 +44,9 @@ impl Fetcher {
                     "spec.module: {module} is a file, which only a policy file can name; \
                      `sakeeper policy push` uploads it"
                 )))?;
-                read_module(&document.with_file_name(path), self.limit)?
+                let (path, limit) = (document.with_file_name(path), self.limit);
+                let reading = tokio::task::spawn_blocking(move || read_module(&path, limit));
+                reading.await.map_err(|error| PolicyError::Host(error.to_string()))??
             }
             ModuleRef::ConfigMap { namespace, name, key } => {
                 // Transient whatever the cause: the ConfigMap or the rights may yet arrive.
@@ -83,12 +85,11 @@ impl Fetcher {
 
 /// Reads a module file, but no further than the limit.
 pub fn read_module(path: &Path, limit: Size) -> Result<Bytes, Refusal> {
-    let mut bytes = Vec::new();
-    let most = (limit.0 as u64).saturating_add(1);
-    let read = std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes));
-    match read {
-        Ok(length) if length > limit.0 => Err(PolicyError::ModuleTooLarge(limit).into()),
-        Ok(_) => Ok(bytes.into()),
+    match crate::files::read_up_to(path, limit) {
+        Ok(bytes) => Ok(bytes.into()),
+        Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+            Err(PolicyError::ModuleTooLarge(limit).into())
+        }
         Err(error) => {
             let cause = format!("{error}; correct the path, or run `sakeeper policy build`");
             Err(unavailable(path.display(), cause, false))

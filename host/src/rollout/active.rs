@@ -4,6 +4,7 @@ use crate::engine::{Engine, Outcome};
 use crate::kinds::Snapshot;
 use crate::listeners::{Listeners, OnNamespace};
 use crate::metrics::Metrics;
+use crate::sandbox::Urgency;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -92,9 +93,14 @@ impl ActivePolicy {
 
 impl Active {
     /// Runs the engine, and records that in the metrics and the log.
-    pub async fn run(&self, snapshot: &Snapshot, earlier: Option<Outcome>) -> Outcome {
+    pub async fn run(
+        &self,
+        snapshot: &Snapshot,
+        earlier: Option<Outcome>,
+        urgency: Urgency,
+    ) -> Outcome {
         let started = Instant::now();
-        let outcome = self.engine.run_async(snapshot, earlier).await;
+        let outcome = self.engine.run_async(snapshot, earlier, urgency).await;
         if outcome.usage.fuel > 0 || outcome.decision.is_err() {
             self.metrics.evaluated(started.elapsed(), &outcome);
         }

@@ -1,7 +1,7 @@
 //! Follows `--policy FILE`.
 
 use super::{Refusal, Rollout, load, retry_delay};
-use crate::document::{self, ModuleRef, PolicyDocument, Spec};
+use crate::document::{ModuleRef, PolicyDocument, Spec};
 use crate::file_watch::FileWatch;
 use crate::modules::Modules;
 use std::path::{Path, PathBuf};
@@ -15,9 +15,9 @@ pub struct FileFollower {
 
 impl FileFollower {
     /// Make it before the first load, so that it notices edits made during start-up.
-    pub fn new(file: &Path) -> Self {
+    pub async fn new(file: &Path) -> Self {
         let mut follower = Self { file: file.to_owned(), watch: FileWatch::default() };
-        let _ = follower.read();
+        let _ = follower.read().await;
         follower
     }
 
@@ -48,14 +48,14 @@ impl FileFollower {
                 () = attempt => {}
             }
             self.watch.settled().await;
-            spec = Some(self.read());
+            spec = Some(self.read().await);
         }
     }
 
-    fn read(&mut self) -> Result<Spec, Refusal> {
+    async fn read(&mut self) -> Result<Spec, Refusal> {
         self.watch.clear();
         self.watch.track(&self.file);
-        let document = document::read(&self.file, PolicyDocument::parse);
+        let document = PolicyDocument::read(&self.file).await;
         let spec = document.map_err(|error| Refusal::InvalidSpec(error.to_string()))?.spec;
         if let ModuleRef::File(module) = &spec.module {
             self.watch.track(&self.file.with_file_name(module));

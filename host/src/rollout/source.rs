@@ -1,7 +1,7 @@
 //! Where a policy comes from, and how it is made ready.
 
 use crate::cluster::{Client, Kind};
-use crate::document::{self, PolicyDocument, Spec};
+use crate::document::{PolicyDocument, Spec};
 use crate::engine::Policy;
 use crate::modules::{Modules, Refusal};
 use crate::sandbox::{Module, PolicyError};
@@ -27,7 +27,7 @@ impl Source {
                 load(modules, spec, None).await.context("the policy from the flags")
             }
             Self::File(file) => {
-                let document = document::read(file, PolicyDocument::parse)?;
+                let document = PolicyDocument::read(file).await?;
                 load(modules, &document.spec, Some(file)).await.context(file.display().to_string())
             }
             Self::Resource(name) => {

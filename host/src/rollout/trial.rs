@@ -5,6 +5,7 @@ use crate::cluster::Caches;
 use crate::engine::Engine;
 use crate::ledger::{Ledger, Report};
 use crate::modules::Refusal;
+use crate::sandbox::Urgency::Routine;
 
 /// Returns what the candidate would remove, and the namespaces for which its result differs from
 /// how they stand.
@@ -21,15 +22,15 @@ pub async fn run(
             survey.unseen.insert(name);
             continue;
         };
-        let outcome = candidate.run_async(&snapshot, None).await;
+        let outcome = candidate.run_async(&snapshot, None, Routine).await;
         match outcome.decision.as_ref().err().cloned() {
             Some(error) if !error.is_guest_fault() => return Err(error.into()),
-            Some(error) if incumbent.run_async(&snapshot, None).await.decision.is_ok() => {
+            Some(error) if incumbent.run_async(&snapshot, None, Routine).await.decision.is_ok() => {
                 return Err(Refusal::Trial { namespace: name, error });
             }
             _ => survey.add(&name, &outcome.plan),
         }
-        let report = Report { in_scope: outcome.in_scope(), notes: outcome.plan.notes };
+        let report = Report::new(outcome.in_scope(), outcome.plan.notes);
         if !outcome.plan.changes.is_empty() || report != ledger.report(&name) {
             affected.push(name);
         }
@@ -43,12 +44,12 @@ pub async fn survey(engine: &Engine, caches: &Caches) -> Survey {
     for name in caches.namespaces.buckets() {
         match caches.snapshot(&name) {
             Some(snapshot) if snapshot.has_anything_of_ours => {
-                survey.add(&name, &engine.run_async(&snapshot, None).await.plan);
+                survey.add(&name, &engine.run_async(&snapshot, None, Routine).await.plan);
             }
             Some(_) => {}
             None => _ = survey.unseen.insert(name),
         }
-        tokio::task::coop::consume_budget().await;
+        tokio::task::yield_now().await;
     }
     survey
 }

@@ -20,6 +20,7 @@ pub use guest::Description;
 pub(crate) use guest::Guest;
 pub(crate) use limits::TABLE_SLOT;
 pub use limits::{Limits, Size};
+pub(crate) use runtime::Urgency;
 pub use runtime::{Module, Runtime};
 
 /// The built-in policy, built from `policies/default` by `make generate`.

@@ -10,16 +10,23 @@ use tokio::sync::Semaphore;
 use wasmtime::component::Component;
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 
-/// Calls that may run on other threads at once.
-const OFFLOADED_CALLS: u32 = 4;
-/// Those, the async thread's own call, and a candidate's compilation and trial, with a spare.
-const POOL_SLOTS: u32 = OFFLOADED_CALLS + 4;
+/// Calls that may run on other threads at once, for each urgency.
+const OFFLOADED_CALLS: [usize; 2] = [4, 2];
+/// Those, the async thread's own call, and a spare.
+const POOL_SLOTS: u32 = 8;
+
+/// Each has threads of its own, so that the webhook never queues behind a sweep.
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    Routine,
+    Urgent,
+}
 
 pub struct Runtime {
     pub(super) engine: Engine,
     pub(super) limits: Arc<Limits>,
     cache: Option<DiskCache>,
-    offloaded: Arc<Semaphore>,
+    offloaded: [Arc<Semaphore>; 2],
 }
 
 /// A compiled policy, without settings.
@@ -41,7 +48,7 @@ impl Runtime {
             .or_else(|_| Engine::new(config.memory_reservation(limits.max_memory.0 as u64)))
             .map_err(host)?;
         let cache = cache_dir.and_then(DiskCache::open);
-        let offloaded = Arc::new(Semaphore::new(OFFLOADED_CALLS as usize));
+        let offloaded = OFFLOADED_CALLS.map(|calls| Arc::new(Semaphore::new(calls)));
         Ok(Arc::new(Self { engine, limits: Arc::new(limits), cache, offloaded }))
     }
 
@@ -78,7 +85,15 @@ impl Runtime {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, PolicyError> {
-        let permit = self.offloaded.clone().acquire_owned().await;
+        self.offload_as(Urgency::Routine, work).await
+    }
+
+    pub(crate) async fn offload_as<T: Send + 'static>(
+        &self,
+        urgency: Urgency,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, PolicyError> {
+        let permit = self.offloaded[urgency as usize].clone().acquire_owned().await;
         let task = tokio::task::spawn_blocking(move || {
             let _permit = permit;
             work()

@@ -5,7 +5,7 @@ use crate::cluster::{ApiError, Caches, Failure, Store};
 use crate::controller::Leadership;
 use crate::controller::accounts::apply::{Applied, Apply};
 use crate::controller::accounts::reconcile::Reconciler;
-use crate::controller::queue::{Next, Queues};
+use crate::controller::queue::{Concurrency, Next, Queues};
 use crate::controller::workers::{Reconcile, TurnEnd};
 use crate::document::Spec;
 use crate::document::status::{Revision, Status};
@@ -112,7 +112,7 @@ impl Process {
             stop: Default::default(),
             fence: None,
             queues: Queues::new(metrics.clone()),
-            workers: 1,
+            concurrency: Concurrency { workers: 16, is_rate_limited: true },
             once: false,
             dry_run: false,
         };

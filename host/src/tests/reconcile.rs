@@ -81,3 +81,16 @@ async fn a_fight_is_slowed_from_the_seventh_write_and_ends_with_a_truce() {
     tokio::time::advance(Duration::from_secs(13)).await;
     assert_eq!((undo().await, undo().await), (1, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn default_is_answered_before_another_account_is_sent_and_a_missing_account_gets_no_binding()
+{
+    let process = converged(0, "", &CI.replace("ensureDefault: false, ", "")).await;
+    *process.writer.rule.lock() = Box::new(|objects, _, change| {
+        let is_full =
+            objects.all.keys().any(|key| key.0 == ACCOUNT) && change.object.kind == ACCOUNT;
+        if is_full { Fate::Refused(Failure::Forbidden("quota".into())) } else { Fate::Delivered }
+    });
+    process.writer.objects.lock().label("n0", "ci: x");
+    assert_eq!(process.settle().await, ["n0: create ServiceAccount default"]);
+}

@@ -1,4 +1,4 @@
-//! The three answers. None of them writes anything, so a dry run needs no special care, and
+//! The answers. None of them writes anything, so a dry run needs no special care, and
 //! whatever cannot be judged is allowed and left to the controller.
 
 use super::options::{Protection, WebhookOptions};
@@ -10,11 +10,12 @@ use crate::http::{Handler, Reply, text};
 use crate::kinds::account::fields;
 use crate::kinds::{Action, Managed, ObjectId, ServiceAccount, Snapshot};
 use crate::metrics::Metrics;
-use crate::model::ownership::Provenance;
+use crate::model::ownership::{ANNOTATION, Provenance};
 use crate::model::wire::{AccountWire, Trimmed};
 use crate::model::{Grants, Namespace, printable};
 use crate::modules::Modules;
 use crate::rollout::{ActivePolicy, configure};
+use crate::sandbox::Urgency;
 use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -65,7 +66,8 @@ impl Handler for Admission {
         let answer = match hook {
             CHECK_POLICY => self.check_policy(&old, &new).await,
             _ if request.user_info.username.as_ref() == Some(&self.user) => None,
-            MUTATE => self.mutate(namespace, &new).await,
+            MUTATE if old.is_null() => self.mutate(namespace, &new).await,
+            MUTATE => self.refill(namespace, &old, &new).await,
             _ => self.protect(namespace, &old, &new).await,
         };
         let answer = answer.unwrap_or(Answer::Allow);
@@ -82,9 +84,32 @@ impl Admission {
         // A restored account may have things to lose. Those go through the controller's budget.
         let (adding, _) = plan.changes.into_iter().find(|it| it.object == id)?.split();
         let Action::Update(_, merge) = adding?.action else { return None };
-        let mut amended = new.clone();
-        json_patch::merge(&mut amended, &merge);
-        Some(Answer::Amend(json_patch::diff(new, &amended)))
+        Some(amend(new, &merge))
+    }
+
+    /// Puts back what an update drops only because its author does not know of it: our entry in
+    /// a list that is replaced whole, or anything of ours that a manifest leaves out.
+    async fn refill(&self, namespace: &str, old: &Value, new: &Value) -> Option<Answer> {
+        let (before, after) = (account_in(old, namespace)?, account_in(new, namespace)?);
+        let is_ours = before.is_marked() && before.provenance == Provenance::Ours;
+        let is_readable =
+            matches!(after.provenance, Provenance::Ours | Provenance::Restored { .. });
+        if !is_ours || !is_readable || before.fields == after.fields || before.meta.terminating {
+            return None;
+        }
+        let decision = self.run(namespace, &before).await?.decision.ok()?;
+        let (mut refilled, wanted) = (after.clone(), decision.account(&before.meta.name)?);
+        let fields = fields::refill(&before.fields, &after.fields, wanted);
+        if before.is_applied() || after.is_applied() {
+            refilled.fields = fields;
+        } else if !after.fields.pull_secrets.is_empty() {
+            refilled.fields.pull_secrets = fields.pull_secrets;
+        }
+        let mut patch = ServiceAccount::patch(Some(&after), &refilled, namespace);
+        if let Some(record) = patch.pointer_mut("/metadata/annotations/sakeeper.dev~1managed") {
+            record.clone_from(&old["metadata"]["annotations"][ANNOTATION]);
+        }
+        (refilled != after).then(|| amend(new, &patch))
     }
 
     /// Objects to the deletion of an account that we made, or a change to a field that we own.
@@ -106,7 +131,10 @@ impl Admission {
         let what = match after {
             None => wanted.create.then(|| "wants".to_owned())?,
             Some(after) => {
-                let changed = fields::overwritten(&before.fields, &after.fields, wanted);
+                let mut changed = fields::overwritten(&before.fields, &after.fields, wanted);
+                // The same record may read differently, as when Helm takes the account.
+                let [was, is] = [old, new].map(|it| &it["metadata"]["annotations"][ANNOTATION]);
+                changed.extend((was != is).then(|| format!("annotation {ANNOTATION}")));
                 (!changed.is_empty()).then(|| format!("manages {} on", changed.join(", ")))?
             }
         };
@@ -153,7 +181,7 @@ impl Admission {
         let mut accounts = snapshot.all::<ServiceAccount>().to_vec();
         accounts.retain(|cached| cached.meta.name != account.meta.name);
         accounts.push(Arc::new(account.clone()));
-        Some(policy.run(&snapshot.with(accounts), None).await)
+        Some(policy.run(&snapshot.with(accounts), None, Urgency::Urgent).await)
     }
 
     /// `None` if it is gone, going, or cannot be read.
@@ -169,4 +197,10 @@ fn account_in(object: &Value, namespace: &str) -> Option<ServiceAccount> {
     namespace.clone_into(&mut wire.metadata.namespace);
     ServiceAccount::trim(wire)
         .filter(|account| !account.meta.name.is_empty() && !namespace.is_empty())
+}
+
+fn amend(object: &Value, merge_patch: &Value) -> Answer {
+    let mut amended = object.clone();
+    json_patch::merge(&mut amended, merge_patch);
+    Answer::Amend(json_patch::diff(object, &amended))
 }

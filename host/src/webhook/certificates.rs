@@ -34,6 +34,14 @@ impl SharedSecret {
         Some([self.field("tls.crt")?, self.field("tls.key")?, self.field("ca.crt")?])
     }
 
+    /// Whether it is for this host and its time has come, as against being damaged.
+    pub fn is_due(&self) -> bool {
+        let time =
+            self.field("renew-at").and_then(|time| String::from_utf8(time).ok()?.parse().ok());
+        self.field("host").is_some_and(|host| host == self.host.as_bytes())
+            && time.is_some_and(|time| UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() >= time)
+    }
+
     /// The data that the Secret should have instead, if it is due, damaged or for another host.
     pub fn renewal(&self) -> anyhow::Result<Option<BTreeMap<String, ByteString>>> {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod admission;
 mod certificates;
+mod merge;
 mod options;
 mod registration;
 mod review;
@@ -12,6 +13,7 @@ pub use registration::Registrar;
 pub use tls::Identity;
 
 use crate::cluster::{ApiError, Kind, Watches};
+use crate::controller::fights::Fights;
 use crate::modules::Modules;
 use crate::rollout::Rollout;
 use admission::Admission;
@@ -57,8 +59,20 @@ pub async fn start(
     background.spawn(crate::http::serve(listener, Some(identity.acceptor()?), admission.clone()));
     background.spawn(identity.clone().follow());
 
+    let fights = || Fights::new("webhook", &cluster.metrics);
+    if identity.secret().is_some() {
+        tokio::spawn(Registrar::make_first_certificate(client.clone(), identity.clone(), fights()));
+    }
     let named = |kind: Kind| watches.start(vec![kind.all().named(&options.name).into()]);
     let mutating = named(Kind::of::<api::MutatingWebhookConfiguration>()).await?;
     let validating = named(Kind::of::<api::ValidatingWebhookConfiguration>()).await?;
-    Ok(Some(Registrar { client, admission, endpoint, identity, mutating, validating }))
+    Ok(Some(Registrar {
+        client,
+        admission,
+        fights: fights(),
+        endpoint,
+        identity,
+        mutating,
+        validating,
+    }))
 }

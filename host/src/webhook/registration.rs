@@ -1,10 +1,13 @@
 //! Keeps the webhook configurations in step with the policy's scope and the certificate.
 
 use super::admission::{Admission, CHECK_POLICY, MUTATE, PROTECT};
+use super::merge;
 use super::options::Endpoint;
 use super::tls::Identity;
 use crate::cluster::{ApiError, Client, Kind, Store};
 use crate::controller::Leadership;
+use crate::controller::fights::Fights;
+use crate::model::hash;
 use crate::model::{NAME_LABEL, Whole};
 use crate::pacer::backoff;
 use anyhow::Result;
@@ -13,7 +16,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::api::{Api, Patch};
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{from_value, json};
+use serde_json::{Value, from_value, json};
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +29,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 pub struct Registrar {
     pub(super) client: Client,
     pub(super) admission: Arc<Admission>,
+    pub(super) fights: Fights,
     pub(super) endpoint: Endpoint,
     pub identity: Arc<Identity>,
     pub(super) mutating: Arc<Store<Whole>>,
@@ -54,16 +58,22 @@ impl Registrar {
         }
     }
 
+    /// Makes the first certificate, as any replica may. In an upgrade that turns the webhook on, the
+    /// leader is an old replica that never will, and it stays until a new one is ready.
+    pub async fn make_first_certificate(client: Client, identity: Arc<Identity>, fights: Fights) {
+        for failures in (0..).take_while(|_| !identity.is_ready()) {
+            if identity.reload().is_err() || !identity.is_ready() {
+                renew(&client, &identity, &fights)
+                    .await
+                    .unwrap_or_else(|error| tracing::warn!("{error:#}"));
+            }
+            sleep(backoff(Duration::from_millis(200), failures, Duration::from_secs(30))).await;
+        }
+    }
+
     async fn register(&self, client: &Client) -> Result<()> {
         let Admission { options, user, policy_name, .. } = &*self.admission;
-        if let Some(secret) = self.identity.secret()
-            && let Some(data) = secret.renewal()?
-        {
-            let within = secret.target.namespace.as_deref().unwrap_or_default();
-            let (api, name) = (client.api_in::<Secret>(within), format!("{}-tls", options.name));
-            ensure(api, &name, &secret.store, |stored| stored.data = Some(data)).await?;
-            self.identity.reload()?;
-        }
+        renew(client, &self.identity, &self.fights).await?;
         let not_us = format!("request.userInfo.username != {}", json!(user));
         let for_accounts = |path, operations: &[&str]| -> Vec<_> {
             let rule = rule(["", "v1", "serviceaccounts"], operations);
@@ -72,7 +82,7 @@ impl Registrar {
         };
         // A mutating webhook has the same fields, and one more.
         let mut mutating: Vec<api::MutatingWebhook> =
-            from_value(json!(for_accounts(MUTATE, &["CREATE"])))?;
+            from_value(json!(for_accounts(MUTATE, &["CREATE", "UPDATE"])))?;
         mutating.iter_mut().for_each(|hook| hook.reinvocation_policy = Some("Never".into()));
         let mut validating = for_accounts(PROTECT, &["UPDATE", "DELETE"]);
         validating.extend(policy_name.iter().map(|name| {
@@ -81,12 +91,11 @@ impl Registrar {
             let ours = format!("object.metadata.name == {}", json!(name));
             self.hook(CHECK_POLICY, 0, &rule, LabelSelector::default(), &ours)
         }));
-        let edit =
-            |it: &mut api::MutatingWebhookConfiguration| it.webhooks = unless_empty(mutating);
-        ensure(client.api(), &options.name, &self.mutating, edit).await?;
-        let edit =
-            |it: &mut api::ValidatingWebhookConfiguration| it.webhooks = unless_empty(validating);
-        ensure(client.api(), &options.name, &self.validating, edit).await
+        let (name, fights) = (&options.name, &self.fights);
+        let api = client.api::<api::MutatingWebhookConfiguration>();
+        ensure(api, name, &self.mutating, fights, hooks(json!(mutating))).await?;
+        let api = client.api::<api::ValidatingWebhookConfiguration>();
+        ensure(api, name, &self.validating, fights, hooks(json!(validating))).await
     }
 
     /// What the guest describes, narrowed to `--namespaces`. None until there is a policy.
@@ -145,38 +154,51 @@ fn rule(resource: [&str; 3], operations: &[&str]) -> api::RuleWithOperations {
     api::RuleWithOperations { api_groups, api_versions, resources, operations, scope }
 }
 
-/// The API server stores an empty list as no field.
-fn unless_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
-    (!list.is_empty()).then_some(list)
+/// What we want of an object, as a hash, and the merge patch for its stored form.
+struct Edit<F>(u64, F);
+
+fn hooks(wanted: Value) -> Edit<impl FnOnce(&Value) -> Value> {
+    Edit(hash(&wanted), move |stored: &Value| merge::hooks(stored, &wanted))
 }
 
-/// Writes the edit if it changes the cached object, and creates the object if there is none.
+async fn renew(client: &Client, identity: &Identity, fights: &Fights) -> Result<()> {
+    let Some(secret) = identity.secret() else { return Ok(()) };
+    let Some(data) = secret.renewal()? else { return Ok(()) };
+    let [within, name] =
+        [&secret.target.namespace, &secret.target.name].map(|it| it.as_deref().unwrap_or(""));
+    // A renewal that is due is never the same write twice, but a repair is.
+    let intent = if secret.is_due() { fastrand::u64(..) } else { 0 };
+    let edit = Edit(intent, |_: &Value| json!({"data": data}));
+    ensure(client.api_in::<Secret>(within), name, &secret.store, fights, edit).await?;
+    identity.reload()
+}
+
+/// Sends the patch if it changes the cached object, and creates the object if there is none. It
+/// is a patch because that is the right that the chart grants.
 async fn ensure<K>(
     api: Api<K>,
     name: &str,
     store: &Store<Whole>,
-    edit: impl FnOnce(&mut K),
+    fights: &Fights,
+    Edit(intent, edit): Edit<impl FnOnce(&Value) -> Value>,
 ) -> Result<()>
 where
-    K: kube::Resource<DynamicType = ()> + Clone + Debug + Default + Serialize + DeserializeOwned,
+    K: kube::Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned,
 {
-    let stored = store.only().map(|stored| K::deserialize(&stored.json)).transpose()?;
-    let mut wanted = stored.clone().unwrap_or_default();
-    wanted.meta_mut().name = Some(name.to_owned());
-    edit(&mut wanted);
-    let written = match stored.map(|stored| json!(stored)) {
-        Some(stored) if stored == json!(wanted) => return Ok(()),
-        // A patch, because that is the right that the chart grants.
-        Some(stored) => {
-            let mut patch = json!(wanted);
-            patch["metadata"] = json!({"resourceVersion": wanted.meta().resource_version});
-            // A field that the edit removed becomes null.
-            stored.as_object().into_iter().flatten().for_each(|(key, _)| _ = &mut patch[key]);
-            api.patch(name, &Default::default(), &Patch::Merge(patch)).await
-        }
-        None => api.create(&Default::default(), &wanted).await,
+    let (stored, object) = (store.only(), format!("{} {name:?}", K::plural(&())));
+    let before = stored.as_ref().map_or(json!({"metadata": {"name": name}}), |it| it.json.clone());
+    let (mut patch, mut after) = (edit(&before), before.clone());
+    json_patch::merge(&mut after, &patch);
+    if (stored.is_some() && after == before) || fights.pause_and_warn(&object, intent).is_some() {
+        return Ok(());
+    }
+    patch["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"].clone();
+    let written = match stored {
+        Some(_) => api.patch(name, &Default::default(), &Patch::Merge(patch)).await,
+        None => api.create(&Default::default(), &from_value(after)?).await,
     };
     store.learn(from_value(json!(written.map_err(ApiError::from)?))?);
-    tracing::info!("wrote {} {name:?}", K::plural(&()));
+    fights.wrote(&object, intent);
+    tracing::info!("wrote {object}");
     Ok(())
 }

@@ -121,7 +121,7 @@ impl Identity {
         let (material, origin) = match &self.source {
             Source::Files(files) => {
                 let [chain, key, bundle] = files.each_ref().map(|file| {
-                    std::fs::read(file).context(format!("cannot read {}", file.display()))
+                    crate::files::read(file).context(format!("cannot read {}", file.display()))
                 });
                 let origin = format!("{} with {}", files[0].display(), files[1].display());
                 ([chain?, key?, bundle?], origin)

@@ -1,8 +1,10 @@
 //! The chart, with real Helm, and the image, with real buildah.
 
 use crate::tokens::token_secret;
+use crate::webhook::{serving_at, wait_until_amended};
 use sakeeper_tests::api::{NAMESPACES, bindings};
-use sakeeper_tests::tools::{repository, sakeeper_binary, tool};
+use sakeeper_tests::process::Signal;
+use sakeeper_tests::tools::{free_port, repository, sakeeper_binary, tool};
 use sakeeper_tests::{Controller, Outcome, Plane, Workspace, wait_until, yaml};
 use serde_json::{Value, json};
 
@@ -172,6 +174,47 @@ fn the_chart_runs_with_rights_only_in_listed_namespaces() {
         "namespace: a, resource: secrets",
     ] {
         assert!(!may(&plane, &format!("{beyond}, verb: list")), "{beyond}");
+    }
+}
+
+/// Each new replica has to become ready beside the old one, which leads until it is stopped.
+#[test]
+fn every_value_can_change_in_a_rolling_update() {
+    let plane = plane_with_a_role();
+    let mut replica = run_pod(&plane, &install(&plane, ""), "");
+    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    for name in ["tls/tls.crt", "tls/ca.crt", "registry-ca/ca.crt"] {
+        plane.files.write(name, issued.cert.pem());
+    }
+    plane.files.write("tls/tls.key", issued.signing_key.serialize_pem());
+    plane.files.write("signing/key", plane.files.read("signing.key"));
+    plane.files.write("registry/.dockerconfigjson", "{}");
+    let hooked = "policy: {spec: {settings: {rules: [{accounts: [{name: '*', imagePullSecrets: [r]}]}]}}}, webhook";
+    let upgrades = [
+        format!("{hooked}: {{enabled: true}}"),
+        format!("{hooked}: {{enabled: true, protection: deny, tlsSecret: mine}}"),
+        format!("{hooked}: {{enabled: true}}, namespaces: [a]"),
+        "namespaces: [a, b], allowedRoles: [ClusterRole/edit], tokenController: {keySecret: k}".to_owned(),
+        "policy: {name: other}, revokeBindings: true, registry: {credentialsSecret: c, caConfigMap: a}".to_owned(),
+        "replicas: 1, logFormat: text, extraArgs: [--workers=2], image: {tag: next, pullPolicy: Always},
+         imagePullSecrets: [{name: p}], resources: {limits: {memory: 2Gi}}, priorityClassName: high,
+         podAnnotations: {a: b}, nodeSelector: {a: b}, tolerations: [{operator: Exists}]".to_owned(),
+    ];
+    for values in upgrades {
+        replica.wait_for_metric(&["leader_election_master_status"], 1.0);
+        helm(&plane, "upgrade", &values).exits(0);
+        let has_webhook = values.contains("webhook");
+        let flags = if has_webhook { serving_at(free_port()) } else { String::new() };
+        let next = run_pod(&plane, &pod_spec(&plane), &flags);
+        assert_eq!(next.metric(&["leader_election_master_status"]), 0.0, "{values}");
+        assert_eq!(std::mem::replace(&mut replica, next).stop(Signal::TERM), Some(0), "{values}");
+        replica.wait_for_metric(&["leader_election_master_status"], 1.0);
+        plane.wait_for_account("a", "default");
+        plane.delete_account("a", "default");
+        plane.wait_for_account("a", "default");
+        if has_webhook {
+            wait_until_amended(&plane, "a");
+        }
     }
 }
 

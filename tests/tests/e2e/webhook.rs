@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::io::{Read, Write};
 
-const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
+pub const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
 const MUTATIONS: [&str; 2] = ["sakeeper_admission_requests_total", "\"mutate\""];
 
 /// The longest timeout, so that a busy test machine is not mistaken for an outage.
@@ -24,7 +24,7 @@ pub fn serving_at(port: u16) -> String {
     )
 }
 
-fn configuration(plane: &Plane, kind: &str) -> Option<Value> {
+pub fn configuration(plane: &Plane, kind: &str) -> Option<Value> {
     plane.get(&format!("{CONFIGURATIONS}/{kind}webhookconfigurations/sakeeper"))
 }
 
@@ -36,7 +36,7 @@ fn rehearse(plane: &Plane, namespace: &str) -> Value {
 }
 
 /// The API server takes a moment to act on a new configuration.
-fn wait_until_amended(plane: &Plane, namespace: &str) {
+pub fn wait_until_amended(plane: &Plane, namespace: &str) {
     wait_until("the webhook amends accounts", || {
         !pull_secrets(&rehearse(plane, namespace)).is_empty()
     });

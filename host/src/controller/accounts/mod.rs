@@ -2,7 +2,6 @@
 
 pub mod apply;
 mod events;
-mod fights;
 mod holds;
 pub mod reconcile;
 

@@ -1,14 +1,15 @@
 use super::apply::{Applied, Apply};
-use super::fights::Fights;
 use crate::cluster::Caches;
 use crate::controller::Leadership;
-use crate::controller::queue::{Lane, Queue};
+use crate::controller::fights::Fights;
+use crate::controller::queue::{Concurrency, Lane, Queue};
 use crate::controller::workers::{Reconcile, TurnEnd};
-use crate::kinds::{Change, ObjectId, ServiceAccount, Snapshot};
+use crate::kinds::{Action, Change, ObjectId, ServiceAccount, Snapshot};
 use crate::ledger::{Ledger, Report};
 use crate::listeners::Subscription;
 use crate::model::{Note, Reason};
 use crate::rollout::{Active, ActivePolicy};
+use crate::sandbox::Urgency;
 use futures::{StreamExt, stream};
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -40,6 +41,10 @@ pub struct Reconciler<W> {
 struct Turn {
     /// Objects not to write again in this turn.
     skipped: HashSet<ObjectId>,
+    /// Objects that should have been created, and were not.
+    missing: HashSet<ObjectId>,
+    /// Whether the namespace is in scope, and the notes, by the latest plan.
+    planned: Option<(bool, Vec<Note>)>,
     notes: Vec<Note>,
     end: TurnEnd,
     tried_to_write: bool,
@@ -59,10 +64,12 @@ impl<W: Apply> Reconcile for Reconciler<W> {
         // One policy for the whole turn, so that no turn mixes two.
         let Some(policy) = self.active.get() else { return TurnEnd::Done };
         let mut turn = Turn::default();
-        let mut report = self.converge(namespace, &policy, &mut turn).await;
+        self.converge(namespace, &policy, &mut turn).await;
         turn.notes.sort_by(|a, b| a.message.cmp(&b.message));
-        report.notes.append(&mut turn.notes);
-        if self.ledger.record(namespace, report) {
+        let report = turn
+            .planned
+            .map(|(in_scope, notes)| Report::new(in_scope, [notes, turn.notes].concat()));
+        if report.is_some_and(|report| self.ledger.record(namespace, report)) {
             self.announcements.iter().for_each(|queue| queue.add(namespace, Lane::Background));
         }
         tracing::debug!(%namespace, "reconciled");
@@ -80,10 +87,12 @@ impl<W: Apply> Reconciler<W> {
         active: &Arc<ActivePolicy>,
         leadership: &Leadership,
     ) -> Arc<Self> {
-        let queue = leadership.queues.create("serviceaccount");
+        let queue = leadership.queues.create("serviceaccount", leadership.concurrency);
         let (live, swept) = (queue.clone(), queue.clone());
+        let accounts = caches.accounts.clone();
+        let lane = move |name: &str| if accounts.has_any(name) { Lane::Live } else { Lane::New };
         let _subscriptions = [
-            caches.subscribe(Arc::new(move |name| live.add(name, Lane::Live))),
+            caches.subscribe(Arc::new(move |name| live.add(name, lane(name)))),
             active.on_change.add(Arc::new(move |name| swept.add(name, Lane::Background))),
         ];
         let namespaces = caches.namespaces.buckets();
@@ -96,8 +105,8 @@ impl<W: Apply> Reconciler<W> {
             ledger: ledger.clone(),
             active: active.clone(),
             queue,
-            announcements: (!quiet).then(|| leadership.queues.create("events")),
-            fights: Fights::default(),
+            announcements: (!quiet).then(|| leadership.queues.create("events", Concurrency::ONE)),
+            fights: Fights::new("accounts", &leadership.queues.metrics),
             leadership: leadership.clone(),
             _subscriptions,
         })
@@ -112,15 +121,15 @@ impl<W: Apply> Reconciler<W> {
             .for_each(|name| self.queue.add(name, Lane::Background));
     }
 
-    async fn converge(&self, namespace: &str, policy: &Arc<Active>, turn: &mut Turn) -> Report {
-        let (mut report, mut earlier) = (Report::default(), None);
+    async fn converge(&self, namespace: &str, policy: &Arc<Active>, turn: &mut Turn) {
+        let mut earlier = None;
         for round in 1..=ROUNDS {
             // Mostly the echo of our own write. An object that this turn passes over needs the next.
             if turn.skipped.is_empty() {
                 self.queue.absorb(namespace);
             }
             let Some(snapshot) = self.caches.snapshot(namespace) else {
-                *turn = Turn::default();
+                *turn = Turn { planned: Some(Default::default()), ..Turn::default() };
                 if self
                     .caches
                     .namespaces
@@ -129,37 +138,34 @@ impl<W: Apply> Reconciler<W> {
                 {
                     self.active.budget.lock().forget(namespace);
                 }
-                return Report::default();
+                return;
             };
             let accounts = snapshot.all::<ServiceAccount>().len().try_into().unwrap_or(u32::MAX);
             if accounts > LARGE_NAMESPACE {
                 turn.end = turn.end.max(TurnEnd::Rest(REST_PER_ACCOUNT * accounts));
             }
-            let mut outcome = policy.run(&snapshot, earlier.take()).await;
+            let mut outcome = policy.run(&snapshot, earlier.take(), Urgency::Routine).await;
             // A guest would only fail again, so after its own fault it waits for an event or a swap.
             if outcome.decision.as_ref().is_err_and(|error| !error.is_guest_fault()) {
                 turn.end = TurnEnd::FailedForNow;
             }
             // The budget is the new policy's by now, and this namespace gets a turn under that.
             if !self.active.is(policy) {
-                turn.notes.clear();
-                return self.ledger.report(namespace);
+                return;
             }
             self.active.budget.lock().withhold(namespace, &mut outcome.plan);
-            report =
-                Report { in_scope: outcome.in_scope(), notes: outcome.plan.notes.split_off(0) };
+            turn.planned = Some((outcome.in_scope(), outcome.plan.notes.split_off(0)));
             match self.write_all(&snapshot, &outcome.plan.changes, turn).await {
-                Progress::None => return report,
+                Progress::None => return,
                 // A busy namespace always has more to do, and must not keep the turn for ever.
                 Progress::Wrote if round == ROUNDS || accounts > LARGE_NAMESPACE => {
                     self.queue.add(namespace, Lane::Background);
-                    return report;
+                    return;
                 }
                 Progress::Wrote | Progress::Refreshed => earlier = Some(outcome),
             }
         }
         turn.fail("the namespace keeps changing under every write; retrying", true);
-        report
     }
 
     async fn write_all(&self, snapshot: &Snapshot, all: &[Change], turn: &mut Turn) -> Progress {
@@ -171,9 +177,13 @@ impl<W: Apply> Reconciler<W> {
         if all.iter().any(Change::deletes_account) {
             self.active.until_saved().await;
         }
-        for of_one_kind in all.chunk_by(|a, b| a.object.kind == b.object.kind) {
-            let writes: Vec<_> = (of_one_kind.iter())
-                .filter(|change| turn.admits(change, self.fights.pause(snapshot, change)))
+        let fighter =
+            |change: &Change| (snapshot.namespace.meta.uid.as_str(), change.object.clone());
+        for stage in all.chunk_by(Change::may_go_beside) {
+            let pause =
+                |change: &Change| Some(self.fights.pause(fighter(change), change.intent)?.0);
+            let writes: Vec<_> = (stage.iter())
+                .filter(|change| turn.admits(change, pause(change)))
                 .map(|change| async move { (change, self.writer.apply(snapshot, change).await) })
                 .collect();
             turn.tried_to_write |= !writes.is_empty();
@@ -183,13 +193,16 @@ impl<W: Apply> Reconciler<W> {
             while let Some((change, result)) = results.next().await {
                 match result {
                     Ok(Applied::Written) => {
-                        self.fights.wrote(snapshot, change);
+                        // Pods cannot start without a bare `default`, so it is never slowed.
+                        if !change.creates_bare_object() {
+                            self.fights.wrote(fighter(change), change.intent);
+                        }
                         progress = Progress::Wrote;
                     }
                     Ok(Applied::Outdated) => progress = progress.max(Progress::Refreshed),
                     Ok(Applied::Needless) => _ = turn.skipped.insert(change.object.clone()),
                     Err(error) => {
-                        turn.skipped.insert(change.object.clone());
+                        turn.skip(change);
                         turn.fail(&error, error.is_transient());
                     }
                 }
@@ -201,20 +214,22 @@ impl<W: Apply> Reconciler<W> {
 
 impl Turn {
     fn admits(&mut self, change: &Change, fight_pause: Option<Duration>) -> bool {
-        let object = &change.object;
-        let Some(pause) = fight_pause.filter(|_| self.skipped.insert(object.clone())) else {
-            return !self.skipped.contains(object);
-        };
-        let message = format!(
-            "something keeps undoing sakeeper's changes to {object}, so repairs are slowed; \
-             `kubectl get -o yaml --show-managed-fields` names the other writer"
-        );
-        self.notes.push(Note::new(Reason::Fight, message));
-        self.end = match self.end {
-            TurnEnd::Revisit(sooner) => TurnEnd::Revisit(sooner.min(pause)),
-            other => other.max(TurnEnd::Revisit(pause)),
-        };
+        if self.skipped.contains(&change.object)
+            || change.needs.as_ref().is_some_and(|it| self.missing.contains(it))
+        {
+            return false;
+        }
+        let Some(pause) = fight_pause else { return true };
+        self.skip(change);
+        self.notes.push(Note::new(Reason::Fight, Fights::message(&change.object)));
+        self.end = self.end.and(TurnEnd::Revisit(pause));
         false
+    }
+
+    fn skip(&mut self, change: &Change) {
+        self.skipped.insert(change.object.clone());
+        self.missing
+            .extend(matches!(change.action, Action::Create(_)).then(|| change.object.clone()));
     }
 
     fn fail(&mut self, error: impl ToString, transient: bool) {

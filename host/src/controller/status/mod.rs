@@ -2,10 +2,11 @@
 
 mod content;
 
+use super::fights::Fights;
 use crate::cluster::{ApiError, Client, Kind, Part, Watches, Write};
 use crate::document::status::{Release, Released, Status};
 use crate::kinds::{Managed, RoleBinding};
-use crate::model::{Whole, counted};
+use crate::model::{Whole, counted, hash};
 use crate::pacer::backoff;
 use crate::rollout::{ResourceFollower, Rollout};
 use k8s_openapi::Resource;
@@ -24,6 +25,7 @@ const RECOUNT_PERIOD: Duration = Duration::from_secs(60);
 pub struct StatusWriter {
     pub follower: Arc<ResourceFollower>,
     rollout: Rollout,
+    fights: Fights,
     memory: Mutex<Memory>,
 }
 
@@ -38,7 +40,12 @@ struct Memory {
 
 impl StatusWriter {
     pub fn new(follower: Arc<ResourceFollower>, rollout: Rollout) -> Self {
-        Self { follower, rollout, memory: Mutex::default() }
+        Self {
+            fights: Fights::new("status", &rollout.metrics),
+            follower,
+            rollout,
+            memory: Mutex::default(),
+        }
     }
 
     /// `has_taken_over` is set once the budget has taken up what the status says.
@@ -105,12 +112,17 @@ impl StatusWriter {
         {
             return Ok(());
         }
+        let target = Kind::POLICY.all().named(&self.follower.name).status();
+        let intent = hash(json!(Status { conditions: Vec::new(), ..status.clone() }));
+        if self.fights.pause_and_warn(&target.to_string(), intent).is_some() {
+            return Ok(());
+        }
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": resource.meta.uid},
             {"op": "add", "path": "/status", "value": status},
         ]);
-        let target = Kind::POLICY.all().named(&self.follower.name).status();
         let written: serde_json::Value = client.write(&target, Write::JsonPatch(&patch)).await?;
+        self.fights.wrote(target.to_string(), intent);
         let kept = Status::of_resource(&written);
         let mut memory = self.memory.lock();
         if kept.removals != status.removals

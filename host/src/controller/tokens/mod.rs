@@ -5,6 +5,7 @@ mod signer;
 
 pub use signer::{Issuer, TokenOptions, check_authority};
 
+use super::fights::Fights;
 use super::queue::Lane;
 use super::workers::{self, Reconcile, TurnEnd};
 use super::{Completion, Leadership};
@@ -15,7 +16,6 @@ use crate::model::wire::{AccountWire, Trimmed};
 use k8s_openapi::api::core::v1 as core;
 use parking_lot::Mutex;
 use secret::TokenSecret;
-use serde::de::IgnoredAny;
 use serde_json::json;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -42,13 +42,14 @@ impl TokenController {
     }
 
     pub async fn run(self: &Arc<Self>, leadership: &Leadership) -> anyhow::Result<Completion> {
-        let queue = leadership.queues.create("serviceaccount_tokens");
+        let queue = leadership.queues.create("serviceaccount_tokens", leadership.concurrency);
         let client = self.client.fenced(leadership.fence.clone());
         let reconciler = Arc::new(Reconciler {
             shared: self.clone(),
             client,
             dry_run: leadership.dry_run,
             gone: Mutex::default(),
+            fights: Fights::new("tokens", &leadership.queues.metrics),
         });
         let (live, noted) = (queue.clone(), reconciler.clone());
         let _secrets = self.secrets.subscribe(move |namespace, deleted| {
@@ -72,15 +73,19 @@ struct Reconciler {
     shared: Arc<TokenController>,
     client: Client,
     dry_run: bool,
+    fights: Fights,
     /// Deleted Secrets that their accounts may still list, by namespace.
     gone: Mutex<HashMap<String, Vec<TokenSecret>>>,
 }
 
 impl Reconcile for Reconciler {
     async fn reconcile(&self, namespace: &str) -> TurnEnd {
-        let mut errors = Vec::new();
+        let (mut errors, mut outcome) = (Vec::new(), TurnEnd::Done);
         for secret in self.shared.secrets.list(namespace).unwrap_or_default() {
-            errors.extend(self.sync(namespace, &secret).await.err());
+            match self.sync(namespace, &secret).await {
+                Ok(end) => outcome = outcome.and(end),
+                Err(error) => errors.push(error),
+            }
         }
         let gone = self.gone.lock().remove(namespace);
         for secret in gone.into_iter().flatten() {
@@ -89,7 +94,6 @@ impl Reconcile for Reconciler {
                 self.gone.lock().entry(namespace.to_owned()).or_default().push(secret);
             }
         }
-        let mut outcome = TurnEnd::Done;
         for error in errors {
             let api: Option<&ApiError> = error.downcast_ref();
             if !api.is_some_and(ApiError::is_lost_race) {
@@ -102,37 +106,40 @@ impl Reconcile for Reconciler {
 }
 
 impl Reconciler {
-    async fn sync(&self, namespace: &str, secret: &TokenSecret) -> anyhow::Result<()> {
+    async fn sync(&self, namespace: &str, secret: &TokenSecret) -> anyhow::Result<TurnEnd> {
         let (store, name) = (&self.shared.secrets, &secret.meta.name);
-        let target = Kind::SECRET.within(namespace).named(name);
         if secret.meta.terminating {
-            return Ok(());
+            return Ok(TurnEnd::Done);
         }
-        match self.account_uid(namespace, secret).await? {
-            None if self.dry_run => tracing::info!(%namespace, "would delete Secret {name}"),
-            None => {
-                let deleted = self.client.write(&target, Write::Delete(&secret.meta)).await;
-                if ApiError::unless_gone::<IgnoredAny>(deleted)?.is_some() {
-                    tracing::info!(%namespace, "delete Secret {name}: its account is gone");
-                }
-                store.forget(namespace, &secret.meta);
-            }
+        let patch = match self.account_uid(namespace, secret).await? {
             Some(uid) => match secret.completion(namespace, &uid, &self.shared.issuer)? {
-                None => {}
-                Some(_) if self.dry_run => {
-                    tracing::info!(%namespace, "would fill in Secret {name}")
-                }
-                Some(patch) => {
-                    let written =
-                        self.client.write(&target, Write::MergePatch(&secret.meta, &patch));
-                    if let Some(wire) = ApiError::unless_gone(written.await)? {
-                        store.learn(wire);
-                        tracing::info!(%namespace, "fill in Secret {name}");
-                    }
-                }
+                None => return Ok(TurnEnd::Done),
+                patch => patch,
             },
+            None => None,
+        };
+        let (target, intent) = (Kind::SECRET.within(namespace).named(name), patch.is_some().into());
+        let (write, verb, why) = match &patch {
+            Some(patch) => (Write::MergePatch(&secret.meta, patch), "fill in", ""),
+            None => (Write::Delete(&secret.meta), "delete", ": its account is gone"),
+        };
+        if self.dry_run {
+            tracing::info!(%namespace, "would {verb} Secret {name}");
+            return Ok(TurnEnd::Done);
         }
-        Ok(())
+        if let Some(pause) = self.fights.pause_and_warn(&target.to_string(), intent) {
+            return Ok(TurnEnd::Revisit(pause));
+        }
+        let reply = ApiError::unless_gone(self.client.write(&target, write).await)?;
+        if reply.is_some() {
+            self.fights.wrote(target.to_string(), intent);
+            tracing::info!(%namespace, "{verb} Secret {name}{why}");
+        }
+        match reply.filter(|wire| patch.is_some() || TokenSecret::metadata(wire).is_terminating()) {
+            Some(wire) => store.learn(wire),
+            None => store.forget(namespace, &secret.meta),
+        }
+        Ok(TurnEnd::Done)
     }
 
     /// The UID of the Secret's account. Only the API server itself may say that there is none.

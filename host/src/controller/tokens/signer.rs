@@ -40,7 +40,7 @@ impl TokenOptions {
         let authority = match &self.root_ca_file {
             Some(file) => {
                 let flag = format!("--root-ca-file {}", file.display());
-                let pem = std::fs::read(file).context(flag.clone())?;
+                let pem = crate::files::read(file).context(flag.clone())?;
                 check_authority(&pem).context(flag).map(|()| pem)?
             }
             None => {
@@ -65,7 +65,7 @@ fn read_key(file: &Path) -> anyhow::Result<(Key, String)> {
     let unusable = || {
         anyhow!("it has no unencrypted RSA (2048 bits or more) or P-256, P-384 or P-521 key in PEM")
     };
-    let der = PrivateKeyDer::from_pem_slice(&std::fs::read(file)?).map_err(|_| unusable())?;
+    let der = PrivateKeyDer::from_pem_slice(&crate::files::read(file)?).map_err(|_| unusable())?;
     let der = der.secret_der();
     let (key, algorithm, public) =
         if let Ok(key) = RsaKeyPair::from_pkcs8(der).or_else(|_| RsaKeyPair::from_der(der)) {

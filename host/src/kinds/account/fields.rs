@@ -98,6 +98,27 @@ pub fn withdraw(current: &Fields, wanted: &WantedAccount) -> Fields {
     with_record(fields, *record)
 }
 
+/// `after`, with the wanted fields that we own in `before` put back where it leaves them out. A
+/// value that contradicts ours stays as it is.
+pub fn refill(before: &Fields, after: &Fields, wanted: &WantedAccount) -> Fields {
+    let (mut fields, Some(record)) = (after.clone(), &before.ownership) else {
+        return after.clone();
+    };
+    let labels = (&mut fields.labels, &record.labels, &wanted.labels);
+    for (map, claims, wanted) in
+        [labels, (&mut fields.annotations, &record.annotations, &wanted.annotations)]
+    {
+        for (key, value) in wanted.pairs().iter().filter(|(key, _)| claims.contains_key(key)) {
+            map.set(key, map.get(key).or(Some(value)).cloned());
+        }
+    }
+    let ours =
+        wanted.pull_secrets.iter().filter(|secret| record.image_pull_secrets.contains(secret));
+    fields.pull_secrets.extend(ours.filter(|secret| !after.pull_secrets.contains(secret)).cloned());
+    fields.automount = after.automount.or(record.automount.as_ref().and(wanted.automount));
+    Fields { ownership: after.ownership.clone().or(before.ownership.clone()), ..fields }
+}
+
 /// The wanted fields that we own in `before` and that `after` changes.
 pub fn overwritten(before: &Fields, after: &Fields, wanted: &WantedAccount) -> Vec<String> {
     let Some(record) = &before.ownership else { return Vec::new() };
@@ -126,9 +147,6 @@ pub fn overwritten(before: &Fields, after: &Fields, wanted: &WantedAccount) -> V
         after.automount != before.automount && after.automount != wanted.automount;
     if record.automount.is_some() && wanted.automount.is_some() && automount_moved {
         names.push("automountServiceAccountToken".to_owned());
-    }
-    if after.ownership != before.ownership {
-        names.push(format!("annotation {}", crate::model::ownership::ANNOTATION));
     }
     names
 }

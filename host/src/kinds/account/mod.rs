@@ -1,26 +1,33 @@
 //! ServiceAccounts, which sakeeper shares field by field with their other writers.
 
+mod checks;
 pub mod fields;
 mod plan;
 
 pub use fields::Fields;
 
 use super::{Edits, Managed, Planner, Protected, Reference, distinct};
-use crate::model::names::{is_key, is_label_value, is_object_name};
-use crate::model::ownership::{ANNOTATION, Provenance};
-use crate::model::{Decision, Grants, LAST_APPLIED, Meta, Metadata, StringMap, Trimmed};
+use crate::model::managers::Appliers;
+use crate::model::ownership::{ANNOTATION, Ownership, Provenance};
+use crate::model::{
+    DEFAULT_ACCOUNT, Decision, Grants, LAST_APPLIED, Meta, Metadata, StringMap, Trimmed,
+};
 use crate::model::{WantedAccount, hash};
 use serde_json::{Map, Value, json};
 
-/// Kubernetes' own limit on an object's annotations; we apply it to all of an account's fields.
-const ACCOUNT_BYTES: usize = 256 << 10;
-const PULL_SECRETS: usize = 1000;
+/// The marks of Helm, Argo CD and Flux on what they will delete themselves.
+const OWNER_ANNOTATIONS: [&str; 2] =
+    ["meta.helm.sh/release-name", "argocd.argoproj.io/tracking-id"];
+const OWNER_LABEL: &str = "kustomize.toolkit.fluxcd.io/name";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServiceAccount {
     pub meta: Meta,
     pub fields: Fields,
     pub(crate) provenance: Provenance,
+    pub(crate) appliers: Appliers,
+    /// The size of `kubectl apply`'s annotation, which is not kept.
+    last_applied: usize,
 }
 
 #[derive(serde::Deserialize)]
@@ -40,8 +47,15 @@ impl Trimmed for ServiceAccount {
 
     fn trim(wire: AccountWire) -> Option<Self> {
         let mut metadata = wire.metadata;
-        let (ownership, provenance) = metadata.take_ownership();
-        metadata.annotations.set(LAST_APPLIED, None);
+        let (mut ownership, provenance) = metadata.take_ownership();
+        let last_applied = metadata.annotations.set(LAST_APPLIED, None);
+        let last_applied = last_applied.map_or(0, |text| LAST_APPLIED.len() + text.len());
+        let appliers = Appliers::new(metadata.managed_fields.take());
+        if let Some(record) = &mut ownership
+            && has_an_owner(&metadata.labels, &metadata.annotations, record)
+        {
+            (record.created, record.restored) = (false, false);
+        }
         let secrets = wire.image_pull_secrets.unwrap_or_default();
         let meta = metadata.take_meta();
         let fields = Fields {
@@ -51,7 +65,7 @@ impl Trimmed for ServiceAccount {
             automount: wire.automount_service_account_token,
             ownership: ownership.map(Box::new),
         };
-        Some(Self { meta, fields, provenance })
+        Some(Self { meta, fields, provenance, appliers, last_applied })
     }
 
     fn meta(&self) -> &Meta {
@@ -72,14 +86,21 @@ impl Managed for ServiceAccount {
         for mut account in std::mem::take(accounts) {
             let repeated = accounts.last().is_some_and(|last| last.name == account.name);
             distinct(&mut account.pull_secrets);
-            match if repeated { Err("it is listed twice".to_owned()) } else { validate(&account) } {
+            match if repeated {
+                Err("it is listed twice".to_owned())
+            } else {
+                checks::validate(&account)
+            } {
                 Ok(()) => accounts.push(account),
                 Err(why) => {
                     problems.push(format!("account {:?} is refused: {why}", account.name));
-                    plan::join(
-                        protected.accounts.entry(account.name.clone()).or_default(),
-                        &account,
-                    );
+                    let named = protected.accounts.entry(account.name.clone()).or_default();
+                    plan::join(named, &account);
+                    // Pods need it, whatever else was wanted of it.
+                    if account.name == DEFAULT_ACCOUNT && account.create && !repeated {
+                        let WantedAccount { name, create, reason, .. } = account;
+                        accounts.push(WantedAccount { name, create, reason, ..Default::default() });
+                    }
                 }
             }
         }
@@ -87,7 +108,8 @@ impl Managed for ServiceAccount {
 
     fn plan(planner: &mut Planner) {
         let (decision, snapshot) = (planner.decision, planner.snapshot);
-        for wanted in decision.accounts() {
+        let others = decision.accounts().iter().filter(|wanted| wanted.name != DEFAULT_ACCOUNT);
+        for wanted in decision.account(DEFAULT_ACCOUNT).into_iter().chain(others) {
             if wanted.create && snapshot.get::<Self>(&wanted.name).is_none() {
                 planner.plan.changes.push(Self::create(snapshot.name(), wanted));
             }
@@ -137,6 +159,13 @@ impl Managed for ServiceAccount {
         }
     }
 
+    fn hand_back(before: &Self, after: &Self) -> Option<Value> {
+        let is_rewritten = before.provenance != after.provenance
+            || before.fields.ownership != after.fields.ownership;
+        let record = is_rewritten.then_some(after.fields.ownership.is_some());
+        (!before.appliers.is_empty()).then(|| before.appliers.put_back(record))
+    }
+
     fn is_marked(&self) -> bool {
         self.fields.ownership.is_some()
     }
@@ -149,43 +178,26 @@ impl Managed for ServiceAccount {
     }
 }
 
+impl ServiceAccount {
+    /// Whether someone keeps a manifest of it, which they apply whole.
+    pub fn is_applied(&self) -> bool {
+        let Fields { labels, annotations, .. } = &self.fields;
+        !self.appliers.is_empty()
+            || self.last_applied > 0
+            || has_an_owner(labels, annotations, &Ownership::default())
+    }
+}
+
 fn changed_keys(before: &StringMap, after: &StringMap) -> Map<String, Value> {
     let keys = before.pairs().iter().chain(after.pairs()).map(|(key, _)| key);
     let changed = keys.filter(|key| before.get(key) != after.get(key));
     changed.map(|key| (key.clone(), json!(after.get(key)))).collect()
 }
 
-fn validate(account: &WantedAccount) -> Result<(), String> {
-    let require = |valid: bool, text: &str, fault: &str| {
-        if valid { Ok(()) } else { Err(format!("{text:?} is {fault}")) }
-    };
-    require(is_object_name(&account.name), &account.name, "not a valid name")?;
-    for (key, value) in account.labels.pairs() {
-        require(is_key(key), key, "not a valid label key")?;
-        require(is_label_value(value), value, "not a valid label value")?;
-    }
-    for (key, _) in account.annotations.pairs() {
-        require(is_key(&key.to_ascii_lowercase()), key, "not a valid annotation key")?;
-    }
-    let mut bytes = 0;
-    for (key, value) in account.labels.pairs().iter().chain(account.annotations.pairs()) {
-        require(!is_reserved(key), key, "a reserved key; choose another")?;
-        bytes += key.len() + value.len();
-    }
-    for secret in &account.pull_secrets {
-        require(is_object_name(secret), secret, "not a valid name for a pull secret")?;
-    }
-    if bytes > ACCOUNT_BYTES || account.pull_secrets.len() > PULL_SECRETS {
-        return Err(format!("it has over 256 KiB of metadata or {PULL_SECRETS} pull secrets"));
-    }
-    Ok(())
-}
-
-fn is_reserved(key: &str) -> bool {
-    let key = key.to_ascii_lowercase();
-    let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
-    prefix == "sakeeper.dev"
-        || prefix.ends_with(".sakeeper.dev")
-        || key == LAST_APPLIED
-        || key.starts_with("kubernetes.io/service-account.")
+/// Whether a deployment tool has taken the account, by a mark that is not the policy's own.
+fn has_an_owner(labels: &StringMap, annotations: &StringMap, record: &Ownership) -> bool {
+    let is_annotated =
+        |key: &&str| annotations.get(key).is_some() && !record.annotations.contains_key(*key);
+    OWNER_ANNOTATIONS.iter().any(is_annotated)
+        || (labels.get(OWNER_LABEL).is_some() && !record.labels.contains_key(OWNER_LABEL))
 }

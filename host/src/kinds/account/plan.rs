@@ -1,14 +1,15 @@
 //! What to do about one account.
 
-use super::{Fields, ServiceAccount, fields};
-use crate::kinds::{Change, Managed, ObjectId, Planner};
-use crate::model::ownership::{ANNOTATION, Ownership, Provenance};
+use super::{Fields, ServiceAccount, checks, fields};
+use crate::kinds::{Action, Change, Edit, Managed, ObjectId, Planner};
+use crate::model::ownership::{ANNOTATION, FIELD_MANAGER, Ownership, Provenance};
 use crate::model::{DEFAULT_ACCOUNT, Meta, Note, Reason, WantedAccount};
 
 impl ServiceAccount {
     /// One that is not in a cluster.
     pub fn named(name: &str, fields: Fields) -> Self {
-        Self { meta: Meta::named(name), fields, provenance: Provenance::Ours }
+        let (provenance, appliers, last_applied) = Default::default();
+        Self { meta: Meta::named(name), fields, provenance, appliers, last_applied }
     }
 
     pub fn create(namespace: &str, wanted: &WantedAccount) -> Change {
@@ -19,6 +20,25 @@ impl ServiceAccount {
     }
 
     pub(super) fn plan_existing(&self, wanted: Option<&WantedAccount>, planner: &mut Planner) {
+        let before = planner.plan.changes.len();
+        self.plan_fields(wanted, planner);
+        if planner.plan.changes.len() == before
+            && self.appliers.may_conflict()
+            && !self.meta.terminating
+        {
+            // Who had these fields before is not known any more, so they become nobody's.
+            let action = Action::Update(self.meta.clone(), self.appliers.put_back(None));
+            let edit =
+                Edit { field: "managedFields".into(), from: Some(FIELD_MANAGER.into()), to: None };
+            planner.plan.changes.push(Change {
+                edits: vec![edit],
+                intent: 2,
+                ..Change::new(ObjectId::of(self), action)
+            });
+        }
+    }
+
+    fn plan_fields(&self, wanted: Option<&WantedAccount>, planner: &mut Planner) {
         if wanted.is_none() && !self.is_marked() && self.provenance == Provenance::Ours {
             return;
         }
@@ -26,7 +46,14 @@ impl ServiceAccount {
             (planner.snapshot.name(), &self.meta.name, Default::default());
         let is_spare = wanted.is_none() && self.fields.created_by_us() && name != DEFAULT_ACCOUNT;
         let wanted = wanted.unwrap_or(&nothing);
-        let granted = self.granted(namespace, wanted);
+        let mut granted = self.granted(namespace, wanted);
+        if granted != *self
+            && let Err(why) = checks::check_size(&granted.fields, self.last_applied)
+        {
+            let text = format!("account {name:?} is refused: {why}");
+            planner.plan.notes.push(Note::new(Reason::PolicyProblem, text));
+            granted = self.clone();
+        }
         let mut withdrawn = granted.with(fields::withdraw(&granted.fields, wanted));
         let is_in_excess = is_spare || withdrawn != granted;
         if self.meta.terminating {
@@ -70,7 +97,8 @@ impl ServiceAccount {
     }
 
     fn with(&self, fields: Fields) -> Self {
-        Self { meta: self.meta.clone(), fields, provenance: self.provenance.clone() }
+        let (meta, provenance) = (self.meta.clone(), self.provenance.clone());
+        Self { meta, fields, provenance, appliers: self.appliers.clone(), ..*self }
     }
 
     /// With the wanted fields set.

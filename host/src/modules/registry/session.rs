@@ -129,7 +129,7 @@ pub async fn read(mut response: Response, limit: usize) -> Result<Bytes> {
 fn client(options: &RegistryOptions, plain: bool) -> Result<Client> {
     let mut roots = Vec::new();
     if let Some(file) = &options.registry_ca_file {
-        let pem = std::fs::read(file).map_err(|error| error.to_string());
+        let pem = crate::files::read(file).map_err(|error| error.to_string());
         let found =
             pem.and_then(|pem| Certificate::from_pem_bundle(&pem).map_err(|e| with_causes(&e)));
         roots =
@@ -154,7 +154,7 @@ fn credential(options: &RegistryOptions, registry: &str) -> Result<Option<Docker
     let usual = folder.map(|folder| folder.join("config.json")).filter(|file| file.exists());
     let Some(file) = options.registry_config.clone().or(usual) else { return Ok(None) };
     let unusable = |why: String| setup(format!("the Docker config file {}: {why}", file.display()));
-    let bytes = std::fs::read(&file).map_err(|error| unusable(error.to_string()))?;
+    let bytes = crate::files::read(&file).map_err(|error| unusable(error.to_string()))?;
     let text = crate::document::yaml::decode(&bytes).map_err(unusable)?;
     let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
     match docker_credential::get_credential_from_reader(text.as_bytes(), server) {

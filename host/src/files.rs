@@ -1,0 +1,34 @@
+//! Reading no more of a file than it can sensibly hold.
+
+use crate::sandbox::Size;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// For anything that a person writes, and for keys and certificates.
+pub const DOCUMENT: Size = Size(16 << 20);
+/// For what `kubectl get` prints of a whole cluster.
+pub const EXPORT: Size = Size(1 << 30);
+
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    read_up_to(path, DOCUMENT)
+}
+
+pub fn read_up_to(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
+    let file = std::fs::File::open(path)?;
+    check(file.metadata()?.len(), limit)?;
+    // A pipe or a device gives no size.
+    read_all(file, limit)
+}
+
+pub fn read_all(reader: impl Read, limit: Size) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let length = reader.take((limit.0 as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    check(length as u64, limit).map(|()| bytes)
+}
+
+fn check(length: u64, limit: Size) -> io::Result<()> {
+    let error = || {
+        io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {limit}; make it smaller"))
+    };
+    if length > limit.0 as u64 { Err(error()) } else { Ok(()) }
+}
