@@ -27,6 +27,8 @@ pub fn load(
     context: Option<&str>,
 ) -> Result<(Config, Credentials), String> {
     let listed = env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
+    let is_chosen = explicit.is_some() || listed.is_some();
+    let is_in_pod = env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     let paths: Vec<PathBuf> = match (explicit, listed) {
         (Some(file), _) => vec![file.to_owned()],
         (None, Some(list)) => env::split_paths(&list).collect(),
@@ -36,6 +38,8 @@ pub fn load(
     for path in &paths {
         match crate::files::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound && explicit.is_none() => {}
+            // A pod's user often may not enter the image's home.
+            Err(_) if is_in_pod && !is_chosen => {}
             read => {
                 let parsed =
                     read.map_err(|error| error.to_string()).and_then(|bytes| parse(&bytes, path));
@@ -52,7 +56,7 @@ pub fn load(
     };
     let current = files.iter().find_map(|file| file["current-context"].as_str());
     let Some(name) = context.or(current) else {
-        if explicit.is_none() && env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
+        if explicit.is_none() && is_in_pod {
             let mut config = Config::incluster().map_err(|error| with_causes(&error))?;
             let credentials = Credentials::take_from(&mut config.auth_info, None);
             return Ok((config, credentials));

@@ -6,6 +6,7 @@ use crate::listeners::{Listeners, OnNamespace};
 use crate::metrics::Metrics;
 use crate::sandbox::Urgency;
 use parking_lot::Mutex;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::{Notify, watch};
@@ -24,6 +25,8 @@ pub struct ActivePolicy {
     pub on_change: Listeners<OnNamespace>,
     /// They hear of each turn at a namespace, and whether it tried to write.
     pub(super) on_turn: Listeners<OnTurn>,
+    /// The namespaces whose turn in progress has tried to write.
+    pub(super) writing: Mutex<HashSet<String>>,
     /// A swap and a new leader's survey take turns.
     pub(super) changing: tokio::sync::Mutex<()>,
 }
@@ -44,6 +47,7 @@ impl ActivePolicy {
             save_now: Notify::new(),
             on_change: Listeners::new(),
             on_turn: Listeners::new(),
+            writing: Mutex::default(),
             changing: Default::default(),
         })
     }
@@ -56,13 +60,15 @@ impl ActivePolicy {
         self.changes.borrow().as_ref().is_some_and(|now| Arc::ptr_eq(now, policy))
     }
 
+    pub fn will_write(&self, namespace: &str) {
+        self.writing.lock().insert(namespace.to_owned());
+    }
+
     /// Makes sure that a turn which overlapped a trial is followed by one under the new policy.
-    pub fn turn_ended(&self, namespace: &str, policy: &Arc<Active>, wrote: bool) {
+    pub fn turn_ended(&self, namespace: &str, policy: &Arc<Active>) {
+        let wrote = self.writing.lock().remove(namespace);
         self.on_turn.all().iter().for_each(|listener| listener(namespace, wrote));
         if !self.is(policy) {
-            if wrote {
-                self.budget.lock().missed(namespace);
-            }
             self.revisit([namespace]);
         }
     }

@@ -113,6 +113,7 @@ impl Rollout {
             survey.unseen.extend(wrote.then(|| namespace.clone()));
             survey.revisited.insert(namespace);
         }
+        survey.unseen.extend(self.active.writing.lock().iter().cloned());
         affected.extend(self.active.budget.lock().begin(&candidate.policy.spec, survey));
         Ok(affected)
     }

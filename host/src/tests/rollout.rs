@@ -2,7 +2,8 @@
 
 use super::objects::{ACCOUNT, BINDING, key};
 use super::policy;
-use super::process::{Process, converged};
+use super::process::{Fate, Process, converged};
+use crate::cluster::Failure;
 use crate::document::status::Release;
 use crate::modules::Refusal;
 use std::time::Duration;
@@ -155,4 +156,15 @@ async fn a_small_edit_goes_ahead_while_a_large_one_stays_held() {
     let writes = swap(&process, &spec("new", "")).await;
     assert_eq!(writes, ["n0: delete RoleBinding sakeeper:b:clusterrole:edit"]);
     assert_eq!(process.rollout.ledger.counts().held_removals, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn deletions_that_fail_for_ten_minutes_do_not_go_on_top_of_the_next_ones() {
+    let process = converged(4, "ci: x", PRUNED).await;
+    *process.writer.rule.lock() =
+        Box::new(|_, _, _| Fate::Refused(Failure::Forbidden(String::new())));
+    assert_eq!(unlabel(&process, 0..2).await, (4, 0));
+    tokio::time::advance(Duration::from_secs(700)).await;
+    *process.writer.rule.lock() = Box::new(|_, _, _| Fate::Delivered);
+    assert_eq!(unlabel(&process, 2..4).await, (2, 2));
 }

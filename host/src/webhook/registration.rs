@@ -44,7 +44,7 @@ impl Registrar {
         let mut failures = 0;
         loop {
             if let Err(error) = self.register(&client).await {
-                tracing::warn!("{error:#}");
+                report(error);
                 sleep(backoff(Duration::from_millis(200), failures, Duration::from_secs(30))).await;
                 failures += 1;
                 continue;
@@ -63,9 +63,7 @@ impl Registrar {
     pub async fn make_first_certificate(client: Client, identity: Arc<Identity>, fights: Fights) {
         for failures in (0..).take_while(|_| !identity.is_ready()) {
             if identity.reload().is_err() || !identity.is_ready() {
-                renew(&client, &identity, &fights)
-                    .await
-                    .unwrap_or_else(|error| tracing::warn!("{error:#}"));
+                renew(&client, &identity, &fights).await.unwrap_or_else(report);
             }
             sleep(backoff(Duration::from_millis(200), failures, Duration::from_secs(30))).await;
         }
@@ -152,6 +150,13 @@ fn rule(resource: [&str; 3], operations: &[&str]) -> api::RuleWithOperations {
     let (operations, scope) =
         (Some(operations.iter().map(|&it| it.into()).collect()), Some("*".into()));
     api::RuleWithOperations { api_groups, api_versions, resources, operations, scope }
+}
+
+/// Replicas that start together race for the first certificate, and losing that is no fault.
+fn report(error: anyhow::Error) {
+    if !error.downcast_ref().is_some_and(ApiError::is_lost_race) {
+        tracing::warn!("{error:#}");
+    }
 }
 
 /// What we want of an object, as a hash, and the merge patch for its stored form.

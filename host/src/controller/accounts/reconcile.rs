@@ -47,7 +47,6 @@ struct Turn {
     planned: Option<(bool, Vec<Note>)>,
     notes: Vec<Note>,
     end: TurnEnd,
-    tried_to_write: bool,
 }
 
 /// What a round of writes did to the cache.
@@ -73,7 +72,7 @@ impl<W: Apply> Reconcile for Reconciler<W> {
             self.announcements.iter().for_each(|queue| queue.add(namespace, Lane::Background));
         }
         tracing::debug!(%namespace, "reconciled");
-        self.active.turn_ended(namespace, &policy, turn.tried_to_write);
+        self.active.turn_ended(namespace, &policy);
         turn.end
     }
 }
@@ -174,6 +173,9 @@ impl<W: Apply> Reconciler<W> {
             all.iter().for_each(|change| tracing::info!(%namespace, "would {change}"));
             return progress;
         }
+        if !all.is_empty() {
+            self.active.will_write(namespace);
+        }
         if all.iter().any(Change::deletes_account) {
             self.active.until_saved().await;
         }
@@ -186,7 +188,7 @@ impl<W: Apply> Reconciler<W> {
                 .filter(|change| turn.admits(change, pause(change)))
                 .map(|change| async move { (change, self.writer.apply(snapshot, change).await) })
                 .collect();
-            turn.tried_to_write |= !writes.is_empty();
+
             let stopped = self.leadership.stop.cancelled();
             let writes = stream::iter(writes).take_until(stopped);
             let mut results = std::pin::pin!(writes.buffer_unordered(WRITES_AT_ONCE));

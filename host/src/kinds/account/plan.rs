@@ -119,16 +119,18 @@ impl ServiceAccount {
 
     /// Why something of ours has to stay here, if it does.
     fn beyond_reach(&self, wanted: &WantedAccount) -> Option<String> {
-        let by_hand =
-            format!("take off by hand what is not wanted, and the annotation {ANNOTATION}");
+        let by_hand = "take off by hand what is not wanted, and the annotation";
         match (&self.provenance, &self.fields.ownership) {
-            (Provenance::Unreadable, _) => Some(format!("its record is unreadable; {by_hand}")),
+            (Provenance::Unreadable, _) => {
+                Some(format!("its record is unreadable; {by_hand} {ANNOTATION}"))
+            }
             (Provenance::Copied(copied), _) => {
                 let ownership = Some(Box::new(copied.for_revoking()));
                 let claimed = Fields { ownership, ..self.fields.clone() };
                 let rest = Fields { ownership: None, ..fields::withdraw(&claimed, wanted) };
-                (rest != self.fields || (copied.created && !wanted.create))
-                    .then(|| format!("its record was copied from another object; {by_hand}"))
+                (rest != self.fields || (copied.created && !wanted.create)).then(|| {
+                    format!("its record was copied from another object; {by_hand} {ANNOTATION}")
+                })
             }
             (_, Some(record)) if record.restored && !wanted.create => Some(
                 "it was restored, and nothing shows that sakeeper created it; delete it by hand"

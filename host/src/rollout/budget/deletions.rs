@@ -30,15 +30,23 @@ impl Deletions {
         self.by_time.range(now().saturating_sub(WINDOW_SECONDS)..).map(|(time, n)| (*time, *n))
     }
 
-    /// Counts one more, unless that would pass the limit.
-    pub fn admit(&mut self, limit: u64) -> bool {
-        self.by_time = self.recent().collect();
-        let has_room = self.by_time.values().fold(0, |sum: u64, n| sum.saturating_add(*n)) < limit;
-        if has_room {
-            *self.by_time.entry(this_step()).or_default() += 1;
-            self.total += 1;
+    /// Counts one more unless that would pass the limit, and gives the time that it counts at.
+    /// A deletion that is tried again moves from its `earlier` time, so that failures save no room.
+    pub fn admit(&mut self, limit: u64, earlier: Option<u64>) -> Option<u64> {
+        let step = this_step();
+        if earlier == Some(step) {
+            return earlier;
         }
-        has_room
+        self.by_time = self.recent().collect();
+        let counted = earlier.and_then(|time| self.by_time.get_mut(&time));
+        let has_moved = counted.map(|count| *count = count.saturating_sub(1)).is_some();
+        self.by_time.retain(|_, count| *count > 0);
+        let recent = self.by_time.values().fold(0, |sum: u64, count| sum.saturating_add(*count));
+        (has_moved || recent < limit).then(|| {
+            *self.by_time.entry(step).or_default() += 1;
+            self.total += 1;
+            step
+        })
     }
 }
 

@@ -45,8 +45,10 @@ enum Entry {
     Deferred,
     /// Counted against a change. Deleting an account still needs room in the ten minutes.
     Counted,
-    /// Released, or counted in full: the removal with this fingerprint may go.
-    Cleared(u64),
+    /// The deletion of an account, which has that room as of this time.
+    Admitted(u64),
+    /// The removal with this fingerprint may go.
+    Released(u64),
     Held(Bound, Option<Member>),
 }
 
@@ -83,7 +85,8 @@ impl Budget {
             }
             for (object, due) in found {
                 let entry = match (self.entry(namespace, object), due) {
-                    (Some(Entry::Cleared(same)), Some(due)) if same == due.fingerprint => continue,
+                    (Some(Entry::Released(same)), Some(due)) if same == due.fingerprint => continue,
+                    (Some(Entry::Admitted(_)), Some(due)) if due.deletes_account => continue,
                     (Some(Entry::Held(bound, was)), due) if bound.applies_to(*due) => {
                         self.held(bound, was, *due)
                     }
@@ -176,11 +179,12 @@ impl Budget {
             }
         }
         match entry {
-            _ if entry == Entry::Cleared(due.fingerprint) => entry,
-            _ if due.deletes_account && self.deletions.admit(self.limit) => {
-                Entry::Cleared(due.fingerprint)
+            _ if entry == Entry::Released(due.fingerprint) => entry,
+            _ if due.deletes_account => {
+                let earlier = if let Entry::Admitted(time) = entry { Some(time) } else { None };
+                let admitted = self.deletions.admit(self.limit, earlier).map(Entry::Admitted);
+                admitted.unwrap_or_else(|| self.held(Bound::TenMinutes, None, Some(due)))
             }
-            _ if due.deletes_account => self.held(Bound::TenMinutes, None, Some(due)),
             Entry::Idle if !is_unseen => Entry::Idle,
             _ => Entry::Counted,
         }
@@ -206,8 +210,8 @@ impl Budget {
                     && chosen(namespace, object, member)
                 {
                     member.iter().for_each(|member| self.members.leave(member.fingerprint));
-                    *entry =
-                        member.map_or(Entry::Deferred, |member| Entry::Cleared(member.fingerprint));
+                    *entry = member
+                        .map_or(Entry::Deferred, |member| Entry::Released(member.fingerprint));
                     namespaces.push(namespace.clone());
                 }
             }
@@ -223,11 +227,6 @@ impl Budget {
     /// Forgets a namespace that is gone.
     pub fn forget(&mut self, namespace: &str) {
         self.withhold(namespace, &mut Plan::default());
-    }
-
-    /// For a namespace that was written to under an earlier policy, after the survey.
-    pub fn missed(&mut self, namespace: &str) {
-        self.unseen.insert(namespace.to_owned());
     }
 
     /// A held removal keeps its number for as long as it is the same removal.

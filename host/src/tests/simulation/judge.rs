@@ -5,7 +5,7 @@ use super::variant::{BINDING_NAME, Variant, has_label};
 use crate::document::status::Release;
 use crate::kinds::{Action, Change};
 use crate::model::Reason;
-use crate::tests::objects::{ACCOUNT, BINDING, Key, Objects, key};
+use crate::tests::objects::{ACCOUNT, BINDING, Key, NAMESPACE, Objects, key};
 use crate::tests::process::Process;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -58,6 +58,7 @@ pub struct Judge {
     turns: BTreeMap<String, usize>,
     /// Namespaces that lost a label, whose removals may be no policy's doing.
     unlabelled: BTreeSet<String>,
+    was_out: BTreeSet<String>,
     /// Objects that were released, or written without the controller's knowing.
     released: BTreeSet<Key>,
     unnoticed: BTreeSet<Key>,
@@ -82,6 +83,7 @@ impl Judge {
             has_unsaved_removals: false,
             turns: BTreeMap::new(),
             unlabelled: BTreeSet::new(),
+            was_out: BTreeSet::new(),
             released: BTreeSet::new(),
             unnoticed: BTreeSet::new(),
             deletions: Vec::new(),
@@ -153,7 +155,12 @@ impl Judge {
         if variant.limit > self.serving.limit || variant.release != self.serving.release {
             self.released.extend(objects.all.keys().cloned());
         }
-        let out_of_scope = NAMESPACES.iter().filter(|name| !has_label(objects, name, "in"));
+        // The controller may not have heard yet that one is back.
+        let is_behind = objects.events.get(NAMESPACE).is_some_and(|events| !events.is_empty());
+        let is_out = |name: &&&str| {
+            !has_label(objects, name, "in") || (is_behind && self.was_out.contains(**name))
+        };
+        let out_of_scope = NAMESPACES.iter().filter(is_out);
         self.unlabelled.extend(out_of_scope.filter(|_| variant.prune).map(|name| name.to_string()));
         self.changes.push((variant.limit, BTreeSet::new()));
         self.highest_limit = self.highest_limit.max(variant.limit);
@@ -162,6 +169,7 @@ impl Judge {
 
     pub fn labelled(&mut self, namespace: &str, label: &str, is_set: bool) {
         self.log(format_args!("{namespace}: label {label}: {is_set}"));
+        self.was_out.extend((!is_set && label == "in").then(|| namespace.to_owned()));
         if !is_set && (label == "ci" || (label == "in" && self.serving.prune)) {
             self.unlabelled.insert(namespace.to_owned());
         }
