@@ -168,3 +168,14 @@ async fn deletions_that_fail_for_ten_minutes_do_not_go_on_top_of_the_next_ones()
     *process.writer.rule.lock() = Box::new(|_, _, _| Fate::Delivered);
     assert_eq!(unlabel(&process, 2..4).await, (2, 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_that_is_still_to_be_made_counts_against_the_next_change() {
+    let process = converged(2, "ci: x", PRUNED).await;
+    *process.writer.rule.lock() =
+        Box::new(|_, _, _| Fate::Refused(Failure::Forbidden(String::new())));
+    assert_eq!(unlabel(&process, 0..1).await, (2, 0));
+    *process.writer.rule.lock() = Box::new(|_, _, _| Fate::Delivered);
+    assert_eq!(swap(&process, &PRUNED.replace("maxRemovals: 2", "maxRemovals: 0")).await, [""; 0]);
+    assert_eq!(process.rollout.ledger.counts().held_removals, 2);
+}

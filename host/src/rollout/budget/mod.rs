@@ -86,14 +86,15 @@ impl Budget {
             for (object, due) in found {
                 let entry = match (self.entry(namespace, object), due) {
                     (Some(Entry::Released(same)), Some(due)) if same == due.fingerprint => continue,
-                    (Some(Entry::Admitted(_)), Some(due)) if due.deletes_account => continue,
                     (Some(Entry::Held(bound, was)), due) if bound.applies_to(*due) => {
                         self.held(bound, was, *due)
                     }
                     (_, None) => Entry::Deferred,
-                    (_, Some(due)) => {
+                    (was, Some(due)) => {
                         fresh.push((namespace, object, *due));
-                        Entry::Counted
+                        // It counts again, but keeps its room in the ten minutes.
+                        was.filter(|was| matches!(was, Entry::Admitted(_)) && due.deletes_account)
+                            .unwrap_or(Entry::Counted)
                     }
                 };
                 self.set(namespace, object, entry);
