@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test test-oldest lint check-builtin generate tools package release dist image bench
+.PHONY: build demo test test-oldest lint check-builtin generate tools js-tools package release dist image bench
 
 TOOLS := $(CURDIR)/.tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
@@ -9,6 +9,8 @@ WASM := wasm32-unknown-unknown
 POLICY_CRATES := builtin puppet tenant-tiers workload-identity
 OLDEST_KUBERNETES := 1.30.3
 CORE_SUITE := parity scope selectors fields other_writers removal revocation swap_resource tokens webhook
+NODE := nodejs=22.22.3
+NODE_PACKAGES := @bytecodealliance/jco@1.42.0 @biomejs/biome@2.6.11 typescript@7.0.2
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 ARCHIVE := sakeeper-$(VERSION)-$(shell uname -s -m | tr 'A-Z ' 'a-z-')
 IMAGE ?= sakeeper:$(VERSION)
@@ -19,7 +21,7 @@ export RUST_TEST_THREADS ?= 3
 WASM_LIBRARY := $(shell test -d "$$(rustc --print target-libdir --target $(WASM) 2>/dev/null)" && echo yes)
 ifeq ($(and $(KUBEBUILDER_ASSETS),$(WASM_LIBRARY)),)
 PINNED := yes
-export PATH := $(TOOLS)/env/bin:$(PATH)
+export PATH := $(TOOLS)/env/bin:$(TOOLS)/js/bin:$(PATH)
 endif
 
 build: tools
@@ -27,6 +29,14 @@ build: tools
 
 tools:
 	@$(if $(PINNED),.ci/install-tools "$(TOOLS)/env" --file environment.yml,true)
+
+# Apart from the rest, because only the JavaScript template needs them.
+js-tools:
+ifdef PINNED
+	@.ci/install-tools "$(TOOLS)/js" $(NODE)
+	@npm ls --global --prefix "$(TOOLS)/js" --silent $(NODE_PACKAGES) --parseable | wc -l | grep -qx $(words $(NODE_PACKAGES)) \
+		|| npm install --global --prefix "$(TOOLS)/js" --silent $(NODE_PACKAGES)
+endif
 
 demo: tools
 	@echo 'Building sakeeper and the demo. The first time, that takes a few minutes.'
@@ -45,20 +55,25 @@ test-oldest: build
 	KUBEBUILDER_ASSETS="$(TOOLS)/oldest/bin" EXPECT_KUBERNETES=v$(OLDEST_KUBERNETES) \
 		cargo test --locked --workspace --test e2e -- $(CORE_SUITE:%=%::)
 
-lint: tools
+lint: tools js-tools
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --target $(WASM) $(POLICY_CRATES:%=--package %) --package sakeeper-guest -- --deny warnings
 	shellcheck .ci/* host/deploy/stage-image
 	helm lint --strict --quiet host/deploy/chart
-	ruff format --check policies
-	ruff check policies
-	rm -rf "$(TARGET)/python" && componentize-py --quiet -d wit -w policy bindings "$(TARGET)/python"
-	MYPYPATH="$(TARGET)/python" mypy --strict --follow-imports=silent policies/previews/app.py
+	ruff format --check policies host/templates/python
+	ruff check policies host/templates/python
+	rm -rf "$(TARGET)/python" && componentize-py --quiet -d wit/2.0.0 -w policy bindings "$(TARGET)/python"
+	for app in policies/previews host/templates/python; do \
+		MYPYPATH="$(TARGET)/python" mypy --strict --follow-imports=silent $$app/app.py; done
+	biome ci --indent-style=space --line-width=100 host/templates/javascript/policy.js
+	rm -rf "$(TARGET)/javascript" && jco guest-types --quiet wit/2.0.0 --out-dir "$(TARGET)/javascript"
+	tsc --noEmit --strict --allowJs --checkJs --target es2022 --module es2022 \
+		"$(TARGET)"/javascript/*.d.ts host/templates/javascript/policy.js
 
 # The bytes depend on no path of the machine that builds them.
 BUILD_BUILTIN = CARGO_TARGET_DIR="$(TARGET)/builtin" \
-	CARGO_PROFILE_RELEASE_LTO=fat CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1 \
+	CARGO_PROFILE_RELEASE_LTO=fat CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1 CARGO_PROFILE_RELEASE_OPT_LEVEL=s \
 	CARGO_ENCODED_RUSTFLAGS="--remap-path-prefix=$$(dirname "$$(cargo metadata --locked --format-version 1 \
 		| grep -o '"manifest_path":"[^"]*/postcard-[^"]*' | cut -d'"' -f4)" | xargs -d'\n' dirname)=deps" \
 	$(SAKEEPER) policy build policies/default --out

@@ -1,10 +1,12 @@
 use crate::StringMap;
+use crate::decision::merge_by_name;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// A role to bind to an account. The controller binds only those named by `--allow-role`.
 ///
 /// In settings it is written `{clusterRole: edit}` or `{role: releaser}`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Role<Name = String> {
@@ -103,20 +105,44 @@ impl Account {
     /// Folds a later wish for the same account into this one: lists and reasons are joined,
     /// and the later scalar wins.
     pub fn merge(&mut self, later: Self) {
+        self.append(later);
+        self.drop_repeats();
+    }
+
+    /// Looks for repeats only at the end, so that many wishes for one account stay cheap.
+    pub(crate) fn merge_all(accounts: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut merged = merge_by_name(accounts, |account| &account.name, Self::append);
+        merged.iter_mut().for_each(Self::drop_repeats);
+        merged
+    }
+
+    fn append(&mut self, later: Self) {
         self.create |= later.create;
         self.labels.extend(later.labels);
         self.annotations.extend(later.annotations);
         self.automount_token = later.automount_token.or(self.automount_token);
-        for secret in later.image_pull_secrets {
-            push_new(&mut self.image_pull_secrets, secret);
-        }
-        for role in later.roles {
-            push_new(&mut self.roles, role);
-        }
-        if !self.reason.is_empty() && !later.reason.is_empty() {
-            self.reason.push_str("; ");
-        }
-        self.reason.push_str(&later.reason);
+        self.image_pull_secrets.extend(later.image_pull_secrets);
+        self.roles.extend(later.roles);
+        join_reasons(&mut self.reason, &later.reason);
+    }
+
+    fn drop_repeats(&mut self) {
+        distinct(&mut self.image_pull_secrets);
+        distinct(&mut self.roles);
+    }
+}
+
+pub(crate) fn join_reasons(reason: &mut String, later: &str) {
+    if !reason.is_empty() && !later.is_empty() {
+        reason.push_str("; ");
+    }
+    reason.push_str(later);
+}
+
+fn distinct<T: Clone + Ord>(list: &mut Vec<T>) {
+    if list.len() > 1 {
+        let mut seen = BTreeSet::new();
+        list.retain(|item| seen.insert(item.clone()));
     }
 }
 

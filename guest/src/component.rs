@@ -1,13 +1,13 @@
 //! Joins a [`Policy`] to the generated bindings. Only `export_policy!` refers to this module.
 
 use crate::selector::Test;
-use crate::{Account, Decision, ExistingAccount, Namespace, Policy, Role, Selector};
+use crate::v2::*;
 use bindings::exports::sakeeper::policy::decide as wit;
 use bindings::sakeeper::policy::log;
 
 #[allow(missing_docs, unsafe_code, clippy::undocumented_unsafe_blocks, reason = "generated")]
 pub mod bindings {
-    wit_bindgen::generate!({ path: "wit", world: "policy", pub_export_macro: true });
+    wit_bindgen::generate!({ path: "wit/2.0.0", world: "policy", pub_export_macro: true });
 }
 
 pub trait Entry {
@@ -24,37 +24,32 @@ impl<E: Entry> wit::Guest for E {
 
     fn describe(settings: Option<Vec<u8>>) -> wit::Description {
         report_panics();
-        let scope = settings.and_then(|settings| restore::<E::Policy>(&settings).selectors());
+        let policy = settings.map(|settings| restore::<E::Policy>(&settings));
         wit::Description {
             name: E::NAME.to_owned(),
             version: E::VERSION.to_owned(),
-            scope: scope.map(|selectors| selectors.into_iter().map(label_selector).collect()),
+            scope: policy.and_then(Policy::selectors).map(|all| each(all, label_selector)),
+            inputs: policy.map(|policy| inputs(policy.inputs())),
         }
     }
 
-    fn evaluate(
-        settings: Vec<u8>,
-        namespace: wit::Namespace,
-        existing: Vec<wit::ExistingAccount>,
-    ) -> wit::Decision {
+    fn evaluate(settings: Vec<u8>, asked: wit::Request) -> wit::Decision {
         report_panics();
-        let namespace = Namespace {
-            name: namespace.name,
-            labels: namespace.labels.into_iter().collect(),
-            annotations: namespace.annotations.into_iter().collect(),
-        };
-        let existing: Vec<ExistingAccount> = existing
-            .into_iter()
-            .map(|account| ExistingAccount {
-                name: account.name,
-                labels: account.labels.into_iter().collect(),
-            })
-            .collect();
-        match restore::<E::Policy>(&settings).evaluate(&namespace, &existing) {
-            Decision::OutOfScope(reason) => wit::Decision::OutOfScope(reason),
-            Decision::InScope { accounts, problems } => wit::Decision::InScope(wit::Wanted {
-                accounts: accounts.into_iter().map(wanted_account).collect(),
-                problems,
+        let request = Box::leak(Box::new(request(asked)));
+        let decision = restore::<E::Policy>(&settings).evaluate(request);
+        match decision.out_of_scope {
+            Some(reason) => wit::Decision::OutOfScope(reason),
+            None => wit::Decision::InScope(wit::Wanted {
+                accounts: each(decision.accounts, wanted_account),
+                bindings: each(decision.bindings, wanted_binding),
+                secrets: each(decision.secrets, |SecretCopy { name, source, reason }| {
+                    wit::WantedSecret { name, source, reason }
+                }),
+                others: Vec::new(),
+                problems: each(decision.problems, |Problem { message, keeps }| wit::Problem {
+                    message,
+                    keeps: each(keeps, kept),
+                }),
             }),
         }
     }
@@ -88,11 +83,60 @@ pub(crate) fn write_log(level: crate::log::Level, message: &str) {
     log::write(level, message);
 }
 
-fn wanted_account(account: Account) -> wit::WantedAccount {
-    let roles = account.roles.into_iter().map(|role| match role {
+fn each<A, B>(all: Vec<A>, convert: impl FnMut(A) -> B) -> Vec<B> {
+    all.into_iter().map(convert).collect()
+}
+
+fn inputs(inputs: Inputs) -> wit::Inputs {
+    wit::Inputs {
+        namespace_labels: inputs.namespace_labels.map(Vec::from_iter),
+        namespace_annotations: inputs.namespace_annotations.map(Vec::from_iter),
+        accounts: match inputs.accounts {
+            AccountInput::Unread => wit::AccountInput::Unread,
+            AccountInput::Together => wit::AccountInput::Together,
+            AccountInput::Batched => wit::AccountInput::Batched,
+        },
+        account_labels: inputs.account_labels.map(Vec::from_iter),
+        account_annotations: inputs.account_annotations.map(Vec::from_iter),
+    }
+}
+
+fn request(wit::Request { namespace, existing, batch, limits, .. }: wit::Request) -> Request {
+    let wit::Limits { fuel, memory, decision_size, accounts } = limits;
+    Request {
+        namespace: Namespace {
+            name: namespace.name,
+            labels: namespace.labels.into_iter().collect(),
+            annotations: namespace.annotations.into_iter().collect(),
+        },
+        existing: each(existing, |account| ExistingAccount {
+            name: account.name,
+            labels: account.labels.into_iter().collect(),
+            annotations: account.annotations.into_iter().collect(),
+        }),
+        batch: batch.map(|wit::Batch { start, end }| Batch { start, end }),
+        limits: Limits { fuel, memory, decision_size, accounts },
+    }
+}
+
+fn role(role: Role) -> wit::Role {
+    match role {
         Role::ClusterRole(name) => wit::Role::ClusterRole(name),
         Role::Role(name) => wit::Role::Role(name),
-    });
+    }
+}
+
+fn subject(subject: Subject) -> wit::Subject {
+    match subject {
+        Subject::User(name) => wit::Subject::User(name),
+        Subject::Group(name) => wit::Subject::Group(name),
+        Subject::Account { namespace, name } => {
+            wit::Subject::ServiceAccount(wit::AccountSubject { namespace, name })
+        }
+    }
+}
+
+fn wanted_account(account: Account) -> wit::WantedAccount {
     wit::WantedAccount {
         name: account.name,
         create: account.create,
@@ -100,8 +144,41 @@ fn wanted_account(account: Account) -> wit::WantedAccount {
         annotations: account.annotations.into_iter().collect(),
         image_pull_secrets: account.image_pull_secrets,
         automount_token: account.automount_token,
-        roles: roles.collect(),
+        roles: each(account.roles, role),
         reason: account.reason,
+    }
+}
+
+fn wanted_binding(binding: Binding) -> wit::WantedBinding {
+    wit::WantedBinding {
+        name: binding.name,
+        role: role(binding.role),
+        subjects: each(binding.subjects, subject),
+        labels: binding.labels.into_iter().collect(),
+        annotations: binding.annotations.into_iter().collect(),
+        reason: binding.reason,
+    }
+}
+
+fn kept(kept: Kept) -> wit::Kept {
+    match kept {
+        Kept::Everything => wit::Kept::Everything,
+        Kept::Fields(account) => wit::Kept::Fields(wit::KeptFields {
+            account: account.name,
+            label_keys: account.labels.into_keys().collect(),
+            annotation_keys: account.annotations.into_keys().collect(),
+            image_pull_secrets: account.image_pull_secrets,
+            automount_token: account.automount_token.is_some(),
+            roles: each(account.roles, role),
+        }),
+        Kept::Binding(binding) => wit::Kept::Binding(wit::KeptBinding {
+            name: binding.name,
+            role: Some(role(binding.role)),
+            subjects: Some(each(binding.subjects, subject)),
+        }),
+        Kept::Secret(SecretCopy { name, source, .. }) => {
+            wit::Kept::Secret(wit::KeptSecret { name, source })
+        }
     }
 }
 

@@ -1,8 +1,6 @@
 use crate::Account;
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
-/// What a namespace should have.
+/// What a [`Policy`](crate::Policy) of accounts alone wants. See also [`v2::Decision`](crate::v2::Decision).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
     /// The namespace is none of this policy's business, for the given reason.
@@ -34,14 +32,7 @@ impl Decision {
     /// assert_eq!(decision.accounts(), [Account::new("ci").pull_secret("a").pull_secret("b")]);
     /// ```
     pub fn want(accounts: impl IntoIterator<Item = Account>) -> Self {
-        let mut by_name: BTreeMap<String, Account> = BTreeMap::new();
-        for account in accounts {
-            match by_name.entry(account.name.clone()) {
-                Entry::Occupied(mut earlier) => earlier.get_mut().merge(account),
-                Entry::Vacant(slot) => drop(slot.insert(account)),
-            }
-        }
-        Self::InScope { accounts: by_name.into_values().collect(), problems: Vec::new() }
+        Self::InScope { accounts: Account::merge_all(accounts), problems: Vec::new() }
     }
 
     /// Reports problems, which the namespace's tenants see as Events. An out-of-scope decision
@@ -68,4 +59,22 @@ impl Decision {
             Self::InScope { problems, .. } => problems,
         }
     }
+}
+
+/// Sorts by name, and folds each item into the first of its name.
+pub(crate) fn merge_by_name<T>(
+    items: impl IntoIterator<Item = T>,
+    name: fn(&T) -> &String,
+    merge: fn(&mut T, T),
+) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    items.sort_by(|a, b| name(a).cmp(name(b)));
+    let mut merged: Vec<T> = Vec::with_capacity(items.len());
+    for item in items {
+        match merged.last_mut().filter(|last| name(last) == name(&item)) {
+            Some(last) => merge(last, item),
+            None => merged.push(item),
+        }
+    }
+    merged
 }

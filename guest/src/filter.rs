@@ -67,6 +67,11 @@ impl Filter {
     pub fn matches(&self, namespace: &Namespace) -> bool {
         first_miss(self.names.as_deref(), &self.exclude, &self.selector, namespace).is_none()
     }
+
+    /// The keys of the labels that it reads.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.selector.keys()
+    }
 }
 
 impl Scope {
@@ -83,7 +88,12 @@ impl Scope {
         }
     }
 
-    /// Selectors whose union covers this scope, for [`Policy::selectors`](crate::Policy::selectors).
+    /// The keys of the labels that it reads.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.selector.keys()
+    }
+
+    /// Selectors whose union covers this scope, for [`Policy::selectors`](crate::v2::Policy::selectors).
     /// A selector cannot express a glob, so they may cover more.
     pub fn selectors(&self) -> Vec<Selector> {
         let by_name = |test| Requirement { key: NAME_LABEL.to_owned(), test };

@@ -1,7 +1,7 @@
 //! Write sakeeper policies in Rust: a settings struct, one function and one macro.
 //!
 //! ```
-//! use sakeeper_guest::prelude::*;
+//! use sakeeper_guest::v2::*;
 //!
 //! #[derive(serde::Deserialize)]
 //! #[serde(deny_unknown_fields)]
@@ -10,11 +10,12 @@
 //! }
 //!
 //! impl Policy for Settings {
-//!     fn evaluate(&self, namespace: &Namespace, _existing: &[ExistingAccount]) -> Decision {
-//!         if namespace.label("team").is_none() {
+//!     fn evaluate(&self, request: &Request) -> Decision {
+//!         let Some(team) = request.namespace.label("team") else {
 //!             return Decision::out_of_scope("it has no team label");
-//!         }
+//!         };
 //!         Decision::want([Account::new("default").pull_secret(&self.secret)])
+//!             .with_bindings([Binding::to_cluster_role("team", "edit").group(team)])
 //!     }
 //! }
 //!
@@ -23,10 +24,12 @@
 //! // A policy is ordinary Rust, so `cargo test` can call it.
 //! # fn main() {
 //! let policy: Settings = sakeeper_guest::configure(r#"{"secret": "registry"}"#).unwrap();
-//! let decision = policy.evaluate(&Namespace::new("a").with_label("team", "web"), &[]);
-//! assert_eq!(decision.accounts()[0].image_pull_secrets, ["registry"]);
+//! let decision = policy.evaluate(&Request::new(Namespace::new("a").with_label("team", "web")));
+//! assert_eq!(decision.accounts[0].image_pull_secrets, ["registry"]);
 //! # }
 //! ```
+//!
+//! Policies written on [`prelude`], which knows only accounts, still build and mean the same.
 #![warn(missing_docs)]
 
 mod account;
@@ -41,18 +44,21 @@ pub mod log;
 pub mod names;
 mod policy;
 mod selector;
+mod settings;
 mod template;
+pub mod v2;
 
 pub use account::{Account, Role};
 pub use decision::Decision;
 pub use filter::{Filter, Scope};
 pub use glob::Glob;
 pub use input::{ExistingAccount, Namespace, StringMap};
-pub use policy::{Policy, configure};
+pub use policy::Policy;
 pub use selector::Selector;
+pub use settings::configure;
 pub use template::Template;
 
-/// Everything that a typical policy needs.
+/// For a policy of accounts alone. New policies use [`v2`].
 pub mod prelude {
     pub use crate::{
         Account, Decision, ExistingAccount, Filter, Glob, Namespace, Policy, Role, Scope, Selector,
@@ -60,7 +66,7 @@ pub mod prelude {
     };
 }
 
-/// Makes a type that implements [`Policy`] the policy of this crate.
+/// Makes a type that implements [`v2::Policy`] the policy of this crate.
 ///
 /// The policy takes the crate's name and version.
 #[macro_export]
@@ -81,7 +87,7 @@ macro_rules! export_policy {
         // Keeps the policy from counting as dead code in a native build.
         #[cfg(not(target_arch = "wasm32"))]
         const _: () = {
-            let _ = <$policy as $crate::Policy>::evaluate;
+            let _ = <$policy as $crate::v2::Policy>::evaluate;
         };
     };
 }

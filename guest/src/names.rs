@@ -60,7 +60,13 @@ pub fn check_label_value(value: &str) -> Result<(), String> {
 }
 
 fn require(valid: bool, text: &str, what: &str, rule: &str) -> Result<(), String> {
-    if valid { Ok(()) } else { Err(format!("{text:?} is not a valid {what}; use {rule}")) }
+    if valid {
+        return Ok(());
+    }
+    // A tenant's text may be very long.
+    let shown = &text[..text.floor_char_boundary(300)];
+    let cut = if shown.len() < text.len() { "…" } else { "" };
+    Err(format!("{shown:?}{cut} is not a valid {what}; use {rule}"))
 }
 
 fn is_subdomain(text: &str) -> bool {

@@ -2,8 +2,10 @@
 //! clock or metrics, and every command, the trial and the webhook go through it.
 
 use crate::document::Spec;
-use crate::kinds::{Managed, Plan, Planner, Protected, RoleBinding, ServiceAccount, Snapshot};
-use crate::model::{Decision, ExistingAccount, Grants, Namespace, Note, Reason, printable};
+use crate::kinds::{Managed, Plan, Planner, RoleBinding, ServiceAccount, Snapshot};
+use crate::model::{
+    AccountInput, Existing, Grants, Namespace, Note, Protected, Reason, Wanted, printable,
+};
 use crate::sandbox::{Guest, PolicyError, Urgency, Usage};
 use std::sync::Arc;
 
@@ -27,13 +29,12 @@ pub struct Engine {
 
 pub struct Outcome {
     /// What the policy wants and may have.
-    pub decision: Result<Decision, PolicyError>,
+    pub decision: Result<Wanted, PolicyError>,
     /// Nothing, if an earlier decision still stood.
     pub usage: Usage,
     pub plan: Plan,
-    protected: Protected,
     /// All that the policy saw.
-    input: (Arc<Namespace>, Vec<ExistingAccount>),
+    input: (Arc<Namespace>, Vec<Existing>),
 }
 
 impl PartialEq for Policy {
@@ -45,7 +46,7 @@ impl PartialEq for Policy {
 impl Engine {
     /// Runs on this thread, which a guest may keep for as long as its fuel lasts.
     pub fn run(&self, snapshot: &Snapshot) -> Outcome {
-        self.run_on(u64::MAX, snapshot, None)
+        self.run_on(None, snapshot, None)
     }
 
     /// The same without stalling other tasks. It reuses an `earlier` decision on the same input.
@@ -58,7 +59,7 @@ impl Engine {
         earlier: Option<Outcome>,
         urgency: Urgency,
     ) -> Outcome {
-        let outcome = self.run_on(INLINE_FUEL, snapshot, earlier);
+        let outcome = self.run_on(Some(INLINE_FUEL), snapshot, earlier);
         if !matches!(outcome.decision, Err(PolicyError::OutOfFuel(..))) {
             return outcome;
         }
@@ -68,58 +69,52 @@ impl Engine {
         again.unwrap_or_else(|error| Outcome { decision: Err(error), ..outcome })
     }
 
-    fn run_on(&self, fuel: u64, snapshot: &Snapshot, earlier: Option<Outcome>) -> Outcome {
-        let accounts = snapshot.all::<ServiceAccount>().iter();
-        let existing = accounts.filter_map(|found| found.fields.as_existing(&found.meta.name));
+    fn run_on(&self, fuel: Option<u64>, snapshot: &Snapshot, earlier: Option<Outcome>) -> Outcome {
+        let guest = &self.policy.guest;
+        let is_read = guest.inputs.accounts != AccountInput::Unread;
+        let accounts = snapshot.all::<ServiceAccount>().iter().take_while(|_| is_read);
+        let existing =
+            accounts.filter_map(|it| it.fields.as_existing(&it.meta.name, &guest.inputs));
         let input = (snapshot.namespace.clone(), existing.collect::<Vec<_>>());
-        let (decision, protected, usage) = match earlier {
-            Some(same) if same.input == input => (same.decision, same.protected, Usage::default()),
+        let (decision, usage) = match earlier {
+            Some(same) if same.input == input => (same.decision, Usage::default()),
             _ => {
-                let (mut decision, usage) = self.policy.guest.evaluate(fuel, &input.0, &input.1);
-                let protected = decision.as_mut().map(|decision| authorize(decision, &self.grants));
-                let protected =
-                    protected.unwrap_or(Protected { everything: true, ..Default::default() });
-                (decision, protected, usage)
+                let (mut decision, usage) = guest.evaluate(fuel, &input.0, &input.1);
+                decision.iter_mut().for_each(|it| authorize(it, snapshot.name(), &self.grants));
+                (decision, usage)
             }
         };
-        let unknown = Decision::InScope { accounts: Vec::new(), problems: Vec::new() };
+        let unknown = Wanted { protected: Protected::all(), ..Wanted::default() };
         let (wanted, prune) = (decision.as_ref().unwrap_or(&unknown), self.policy.spec.prune);
-        let mut plan = plan(wanted, &protected, &self.grants, snapshot, prune);
+        let mut plan = plan(wanted, &self.grants, snapshot, prune);
         plan.notes
             .splice(..0, decision.as_ref().err().map(|why| Note::new(Reason::PolicyFailed, why)));
-        Outcome { decision, usage, plan, protected, input }
+        Outcome { decision, usage, plan, input }
     }
 }
 
 impl Outcome {
     pub fn in_scope(&self) -> bool {
-        self.decision.as_ref().is_ok_and(Decision::in_scope)
+        self.decision.as_ref().is_ok_and(Wanted::in_scope)
     }
 }
 
-pub fn authorize(decision: &mut Decision, grants: &Grants) -> Protected {
-    let mut protected =
-        Protected { everything: !decision.problems().is_empty(), ..Default::default() };
-    ServiceAccount::authorize(decision, &mut protected, grants);
-    RoleBinding::authorize(decision, &mut protected, grants);
-    if let Decision::InScope { problems, .. } = decision {
-        let more = problems.len().saturating_sub(MOST_PROBLEMS);
-        *problems = problems.iter().take(MOST_PROBLEMS).map(|text| printable(text)).collect();
-        problems.extend((more > 0).then(|| format!("and {more} more problems")));
+pub fn authorize(decision: &mut Wanted, namespace: &str, grants: &Grants) {
+    ServiceAccount::authorize(decision, namespace, grants);
+    RoleBinding::authorize(decision, namespace, grants);
+    let Wanted { secrets, problems, .. } = decision;
+    for copy in secrets.extract_if(.., |_| !grants.lenient) {
+        problems.push(format!("Secret {} is refused: this sakeeper copies none", copy.name));
     }
-    protected
+    let more = problems.len().saturating_sub(MOST_PROBLEMS);
+    *problems = problems.iter().take(MOST_PROBLEMS).map(|text| printable(text)).collect();
+    problems.extend((more > 0).then(|| format!("and {more} more problems")));
 }
 
-pub fn plan(
-    decision: &Decision,
-    protected: &Protected,
-    grants: &Grants,
-    snapshot: &Snapshot,
-    prune: bool,
-) -> Plan {
-    let notes = decision.problems().iter().map(|text| Note::new(Reason::PolicyProblem, text));
+pub fn plan(decision: &Wanted, grants: &Grants, snapshot: &Snapshot, prune: bool) -> Plan {
+    let notes = decision.problems.iter().map(|text| Note::new(Reason::PolicyProblem, text));
     let plan = Plan { notes: notes.collect(), ..Plan::default() };
-    let mut planner = Planner { decision, protected, grants, snapshot, prune, plan };
+    let mut planner = Planner { decision, grants, snapshot, prune, plan };
     // Accounts first: they are what pods wait for.
     ServiceAccount::plan(&mut planner);
     RoleBinding::plan(&mut planner);

@@ -4,9 +4,76 @@ use crate::engine::{Engine, Outcome, Policy};
 use crate::kinds::{RoleBinding, ServiceAccount, Snapshot};
 use crate::model::ownership::Provenance;
 use crate::model::wire::{AccountWire, BindingWire, Metadata, Trimmed};
-use crate::model::{Decision, ExistingAccount, Fields, Grants, Meta, Namespace, Role, Subject};
+use crate::model::{
+    Existing, Fields, Grants, Inputs, Meta, Namespace, Role, StringMap, Subject, Wanted,
+    WantedAccount,
+};
 use crate::sandbox::{Description, Module, PolicyError, Urgency, Usage};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use std::sync::Arc;
+
+/// A policy's answer for one namespace, after the host's checks.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decision {
+    OutOfScope {
+        reason: String,
+    },
+    InScope {
+        /// Sorted by name, each name once.
+        accounts: Vec<WantedAccount>,
+        problems: Vec<String>,
+    },
+}
+
+impl Decision {
+    pub fn in_scope(&self) -> bool {
+        matches!(self, Self::InScope { .. })
+    }
+
+    pub fn accounts(&self) -> &[WantedAccount] {
+        match self {
+            Self::OutOfScope { .. } => &[],
+            Self::InScope { accounts, .. } => accounts,
+        }
+    }
+
+    pub fn problems(&self) -> &[String] {
+        match self {
+            Self::OutOfScope { .. } => &[],
+            Self::InScope { problems, .. } => problems,
+        }
+    }
+
+    pub fn account(&self, name: &str) -> Option<&WantedAccount> {
+        WantedAccount::find(self.accounts(), name)
+    }
+}
+
+impl From<Wanted> for Decision {
+    fn from(Wanted { out_of_scope, accounts, problems, .. }: Wanted) -> Self {
+        out_of_scope
+            .map_or(Self::InScope { accounts, problems }, |reason| Self::OutOfScope { reason })
+    }
+}
+
+/// An account that someone else created, as it would be without our changes.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExistingAccount {
+    pub name: String,
+    #[serde(default)]
+    pub labels: StringMap,
+}
+
+fn snapshot(namespace: Arc<Namespace>, existing: &[ExistingAccount]) -> Snapshot {
+    let account = |ExistingAccount { name, labels }| Existing {
+        name,
+        labels,
+        annotations: StringMap::default(),
+    };
+    Snapshot::of_existing(namespace, existing.iter().cloned().map(account))
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Account {
@@ -21,7 +88,9 @@ impl Account {
 
     /// The account as a policy sees it.
     pub fn as_existing(&self) -> Option<ExistingAccount> {
-        self.fields.as_existing(&self.meta.name)
+        let existing =
+            self.fields.as_existing(&self.meta.name, &Inputs::without_account_annotations());
+        existing.map(|Existing { name, labels, .. }| ExistingAccount { name, labels })
     }
 }
 
@@ -68,7 +137,12 @@ impl Trimmed for Binding {
 
     fn trim(wire: BindingWire) -> Option<Self> {
         let RoleBinding { meta, role, subjects, created_by_us, .. } = RoleBinding::trim(wire)?;
-        Some(Self { meta, role, subjects, created_by_us })
+        meta.name.starts_with(Self::NAME_PREFIX).then_some(Self {
+            meta,
+            role,
+            subjects,
+            created_by_us,
+        })
     }
 
     fn meta(&self) -> &Meta {
@@ -145,9 +219,9 @@ impl Module {
 impl Evaluator {
     /// Evaluates on this thread, which a guest may keep for as long as its fuel lasts.
     pub fn evaluate(&self, namespace: &Namespace, existing: &[ExistingAccount]) -> Evaluation {
-        let snapshot = Snapshot::of_existing(Arc::new(namespace.clone()), existing);
-        let Outcome { decision, usage, .. } = self.engine.run(&snapshot);
-        Evaluation { result: decision, usage }
+        let Outcome { decision, usage, .. } =
+            self.engine.run(&snapshot(Arc::new(namespace.clone()), existing));
+        Evaluation { result: decision.map(Decision::from), usage }
     }
 
     /// Evaluates without stalling other tasks.
@@ -156,7 +230,7 @@ impl Evaluator {
         namespace: &Arc<Namespace>,
         existing: &[ExistingAccount],
     ) -> Result<Decision, PolicyError> {
-        let snapshot = Snapshot::of_existing(namespace.clone(), existing);
-        self.engine.run_async(&snapshot, None, Urgency::Routine).await.decision
+        let snapshot = snapshot(namespace.clone(), existing);
+        self.engine.run_async(&snapshot, None, Urgency::Routine).await.decision.map(Decision::from)
     }
 }

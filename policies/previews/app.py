@@ -24,21 +24,17 @@ class Decide(exports.Decide):
                 raise Err("settings: give exactly one key, `pattern`, with a string")
 
     def describe(self, settings: bytes | None) -> decide.Description:
-        return decide.Description(name="previews", version="0.1.0", scope=None)
+        return decide.Description(name="previews", version="0.1.0", scope=None, inputs=None)
 
-    def evaluate(
-        self,
-        settings: bytes,
-        namespace: decide.Namespace,
-        existing: list[decide.ExistingAccount],
-    ) -> decide.Decision:
-        found = re.fullmatch(settings.decode(), namespace.name)
+    def evaluate(self, settings: bytes, request: decide.Request) -> decide.Decision:
+        found = re.fullmatch(settings.decode(), request.namespace.name)
         if found is None:
             return decide.Decision_OutOfScope("its name does not match the pattern")
         preview = account("preview")
         preview.labels = [(key, part) for key, part in found.groupdict().items() if part]
         preview.automount_token = False
-        wanted = decide.Wanted(accounts=[account("default"), preview], problems=[])
+        accounts = [account("default"), preview]
+        wanted = decide.Wanted(accounts, bindings=[], secrets=[], others=[], problems=[])
         return decide.Decision_InScope(wanted)
 
 

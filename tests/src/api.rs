@@ -188,6 +188,23 @@ impl Api {
         wait_until("the grant is in force", || self.may("limited", &attributes));
     }
 
+    /// Whether the API server's authorizer lets `Group/NAME` or `User/NAME` do this to Secrets.
+    pub fn may_on_secrets(&self, subject: &str, verb: &str, namespace: &str) -> bool {
+        let mut spec = json!({"resourceAttributes": {"namespace": namespace, "resource": "secrets", "verb": verb}});
+        match subject.split_once('/').unwrap() {
+            ("Group", group) => spec["groups"] = json!([group]),
+            (_, user) => spec["user"] = json!(user),
+        }
+        let review = self
+            .create("/apis/authorization.k8s.io/v1/subjectaccessreviews", json!({"spec": spec}));
+        review["status"]["allowed"] == true
+    }
+
+    pub fn annotate(&self, namespace: &str, annotations: Value) {
+        let body = json!({"metadata": {"annotations": annotations}});
+        self.patch(&format!("{NAMESPACES}/{namespace}"), body);
+    }
+
     pub fn may(&self, user: &str, attributes: &Value) -> bool {
         let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
         self.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]

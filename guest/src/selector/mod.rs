@@ -43,6 +43,11 @@ impl Selector {
         self.first_unmet(labels).is_none()
     }
 
+    /// The keys of the labels that it reads.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|requirement| requirement.key.as_str())
+    }
+
     pub(crate) fn first_unmet(&self, labels: &StringMap) -> Option<&Requirement> {
         self.0.iter().find(|requirement| !requirement.matches(labels))
     }

@@ -22,6 +22,9 @@ namespaces: []
 # The roles that a policy may bind, such as ClusterRole/edit or Role/releaser.
 # Empty: sakeeper has no rights on RoleBindings.
 allowedRoles: []
+# Whom a policy may bind those roles to, beside each namespace's own accounts: such as Group/oidc:*,
+# User/NAME or ServiceAccount/argocd/controller. They need no further rights.
+allowedSubjects: []
 # Keep the right to see and delete RoleBindings even with no allowedRoles. Set it in the upgrade that
 # drops the last role, until sakeeper has deleted the bindings that it created.
 revokeBindings: false

@@ -2,11 +2,11 @@ use super::Exit;
 use super::flags::{OfflineFlags, PolicyFlags};
 use super::output::{Output, decision_lines};
 use crate::document::manifests::Manifests;
-use crate::document::{self, ShownAccount};
+use crate::document::{self, ShownAccount, ShownBinding, ShownSecret};
 use crate::engine::Outcome;
 use crate::files;
 use crate::kinds::Snapshot;
-use crate::model::{Decision, printable};
+use crate::model::{Wanted, printable};
 use crate::sandbox::{Limits, Size};
 use console::style;
 use serde::Serialize;
@@ -41,6 +41,10 @@ pub struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
     accounts: Vec<ShownAccount>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    bindings: Vec<ShownBinding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    secrets: Vec<ShownSecret>,
     problems: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
@@ -49,16 +53,15 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(namespace: &str, decision: &Decision, reasons: bool) -> Self {
+    pub fn new(namespace: &str, decision: &Wanted, reasons: bool) -> Self {
         Self {
             namespace: namespace.to_owned(),
             in_scope: decision.in_scope(),
-            reason: match decision {
-                Decision::OutOfScope { reason } if reasons => Some(reason.clone()),
-                _ => None,
-            },
-            accounts: decision.accounts().iter().map(|a| ShownAccount::new(a, reasons)).collect(),
-            problems: decision.problems().to_vec(),
+            reason: decision.out_of_scope.clone().filter(|_| reasons),
+            accounts: decision.accounts.iter().map(|it| ShownAccount::new(it, reasons)).collect(),
+            bindings: decision.bindings.iter().map(|it| ShownBinding::new(it, reasons)).collect(),
+            secrets: decision.secrets.iter().map(|it| ShownSecret::new(it, reasons)).collect(),
+            problems: decision.problems.clone(),
             ..Self::default()
         }
     }

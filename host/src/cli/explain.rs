@@ -3,7 +3,7 @@ use super::eval::Entry;
 use super::flags::values::namespace_name;
 use super::output::decision_lines;
 use crate::cluster::{Caches, Watches};
-use crate::model::{Decision, Grants, Note, Reason};
+use crate::model::{Grants, Note, Reason, Wanted};
 use anyhow::Context;
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         let outcome = engine.run(&snapshot.context(missing)?);
         (outcome.decision?, outcome.plan.notes)
     } else {
-        (Decision::OutOfScope { reason: "it is not in --namespaces".to_owned() }, Vec::new())
+        (Wanted::out_of_scope("it is not in --namespaces".to_owned()), Vec::new())
     };
     notes.retain(|note| note.reason != Reason::PolicyProblem);
     let mut lines = decision_lines(name, &decision);

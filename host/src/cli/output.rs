@@ -1,5 +1,5 @@
-use crate::kinds::ServiceAccount;
-use crate::model::{Decision, printable};
+use crate::kinds::{Change, RoleBinding, ServiceAccount};
+use crate::model::{Wanted, printable};
 use console::style;
 use std::io::{ErrorKind, Write};
 
@@ -50,23 +50,41 @@ pub fn coloured(line: &str) -> String {
 }
 
 /// A decision with its reasons, for people.
-pub fn decision_lines(namespace: &str, decision: &Decision) -> Vec<String> {
+pub fn decision_lines(namespace: &str, decision: &Wanted) -> Vec<String> {
     let title = style(printable(namespace)).bold();
-    let mut lines = vec![match decision {
-        Decision::OutOfScope { reason } => format!("{title}: out of scope: {reason}"),
-        Decision::InScope { .. } => format!("{title}: in scope"),
+    let mut lines = vec![match &decision.out_of_scope {
+        Some(reason) => format!("{title}: out of scope: {reason}"),
+        None => format!("{title}: in scope"),
     }];
-    for account in decision.accounts() {
+    let heading = |kind: &str, name: &str, remark: &str, reason: &str| {
+        let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
+        format!("  {kind}{}{remark}{}", style(printable(name)).cyan(), style(reason).dim())
+    };
+    let fields = |create: Change| {
+        create
+            .edits
+            .into_iter()
+            .map(|edit| format!("    {}", edit.to_string().trim_start_matches("+ ")))
+    };
+    for account in &decision.accounts {
         let amended = if account.create { "" } else { ", if it exists" };
-        let reason = Some(&account.reason).filter(|reason| !reason.is_empty());
-        let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-        lines.push(format!("  {}{amended}{}", style(&account.name).cyan(), style(reason).dim()));
-        for edit in ServiceAccount::create(namespace, account).edits {
-            lines.push(format!("    {}", edit.to_string().trim_start_matches("+ ")));
-        }
+        lines.push(heading("", &account.name, amended, &account.reason));
+        lines.extend(fields(ServiceAccount::create(namespace, account)));
         lines.extend(account.roles.iter().map(|role| printable(&format!("    bound to {role}"))));
     }
-    let problems = decision.problems().iter();
+    for binding in &decision.bindings {
+        lines.push(heading("RoleBinding ", &binding.name, "", &binding.reason));
+        lines.extend(fields(Change::write(
+            None,
+            &RoleBinding::wanted(binding, namespace),
+            namespace,
+        )));
+    }
+    for copy in &decision.secrets {
+        let source = printable(&format!(", a copy of {}", copy.source));
+        lines.push(heading("Secret ", &copy.name, &source, &copy.reason));
+    }
+    let problems = decision.problems.iter();
     lines.extend(problems.map(|problem| format!("  {} {problem}", style("problem:").yellow())));
     lines
 }

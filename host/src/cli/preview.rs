@@ -106,7 +106,10 @@ impl Preview {
     pub fn released_by(&self, release: &Release) -> (usize, Vec<String>) {
         let held =
             self.changes.iter().filter(|it| it.held && release.covers(&it.namespace, it.kind));
-        (held.clone().count(), grouped(held.map(|it| (it.lines(), it.namespace.as_str()))))
+        (
+            held.clone().filter(|it| it.action != "create").count(),
+            grouped(held.map(|it| (it.lines(), it.namespace.as_str()))),
+        )
     }
 
     /// How to release what is held. `name` is the resource's, if the policy is one.
@@ -135,14 +138,19 @@ impl Preview {
             outcome.plan.notes.into_iter().filter(|note| note.reason != Reason::RemovalHeld);
         self.notes.extend(notes.map(|note| PlannedNote { namespace: namespace.into(), note }));
         let changes = outcome.plan.changes.into_iter().map(|change| (change, false));
-        for (change, held) in changes.chain(held.into_iter().map(|change| (change, true))) {
+        let changes = changes.chain(held.into_iter().map(|change| (change, true)));
+        let with_sequel = |(mut change, held): (Change, bool)| {
+            let then = change.then.take().map(|create| (*create, held));
+            std::iter::once((change, held)).chain(then)
+        };
+        for (change, held) in changes.flat_map(with_sequel) {
             let (action, namespace) = (change.verb(), namespace.to_owned());
-            *match action {
-                _ if held => &mut summary.held,
-                "create" => &mut summary.create,
-                "update" => &mut summary.update,
-                _ => &mut summary.delete,
-            } += 1;
+            match action {
+                _ if held => summary.held += usize::from(change.removes),
+                "create" => summary.create += 1,
+                "update" => summary.update += 1,
+                _ => summary.delete += 1,
+            }
             let Change { object: ObjectId { kind, name }, edits, .. } = change;
             self.changes.push(PlannedChange { namespace, action, kind, name, held, edits });
         }

@@ -1,8 +1,8 @@
 //! The test files of `sakeeper policy test`.
 
-use super::{ShownAccount, yaml};
+use super::{ShownAccount, ShownBinding, ShownSecret, yaml};
 use crate::model::names::check_namespace_name;
-use crate::model::{ExistingAccount, Meta, Namespace, StringMap};
+use crate::model::{Existing, Meta, Namespace, StringMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -22,7 +22,7 @@ pub struct Case {
     pub namespace: Option<CaseNamespace>,
     /// Accounts that others created in the namespace.
     #[serde(default)]
-    pub existing: Vec<ExistingAccount>,
+    pub existing: Vec<Existing>,
     /// Replaces the policy document's settings.
     pub settings: Option<Map<String, Value>>,
     /// `sakeeper policy test --update` records it.
@@ -32,7 +32,7 @@ pub struct Case {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CaseNamespace {
-    name: String,
+    pub name: String,
     #[serde(default)]
     labels: StringMap,
     #[serde(default)]
@@ -47,6 +47,12 @@ pub struct Expectation {
     /// The exact set, in any order, with exactly these fields.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accounts: Option<Vec<ShownAccount>>,
+    /// The exact set, in any order. An account's own `roleBindings` are not among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bindings: Option<Vec<ShownBinding>>,
+    /// The exact set, in any order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secrets: Option<Vec<ShownSecret>>,
     /// A part of the text of each problem. Absent: there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problems: Option<Vec<String>>,

@@ -10,7 +10,7 @@ pub mod yaml;
 
 pub use module_ref::{ModuleRef, OciRef, OciVersion};
 pub use policy::{API_VERSION, KIND, PolicyDocument, Spec};
-pub use shown::ShownAccount;
+pub use shown::{ShownAccount, ShownBinding, ShownSecret};
 
 use std::path::Path;
 

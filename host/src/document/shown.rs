@@ -1,4 +1,6 @@
-use crate::model::{Role, StringMap, WantedAccount};
+//! What a policy wants, as `eval` prints it and as a test case expects it.
+
+use crate::model::{Role, StringMap, Subject, WantedAccount, WantedBinding, WantedSecret};
 use serde::{Deserialize, Serialize};
 
 /// A wanted account, as `eval` prints it and as a test case expects it.
@@ -55,5 +57,84 @@ impl ShownAccount {
             role_bindings: account.roles.clone(),
             reason: reasons.then(|| account.reason.clone()),
         }
+    }
+}
+
+/// A wanted RoleBinding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ShownBinding {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_role: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
+    pub labels: StringMap,
+    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
+    pub annotations: StringMap,
+    /// The exact set, in any order.
+    pub subjects: Vec<ShownSubject>,
+    /// Why the binding is wanted. Compared only where a case gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(deny_unknown_fields)]
+pub struct ShownSubject {
+    pub kind: String,
+    pub name: String,
+    /// For a ServiceAccount. Absent: the binding's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+}
+
+/// A wanted copy of a Secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ShownSecret {
+    pub name: String,
+    /// NAMESPACE/NAME.
+    pub from: String,
+    /// Why the copy is wanted. Compared only where a case gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl ShownBinding {
+    pub fn new(binding: &WantedBinding, reasons: bool) -> Self {
+        let name_if = |kind| (binding.role.kind() == kind).then(|| binding.role.name().to_owned());
+        Self {
+            name: binding.name.clone(),
+            cluster_role: name_if("ClusterRole"),
+            role: name_if("Role"),
+            labels: binding.labels.clone(),
+            annotations: binding.annotations.clone(),
+            subjects: binding.subjects.iter().cloned().map(ShownSubject::from).collect(),
+            reason: reasons.then(|| binding.reason.clone()),
+        }
+    }
+
+    /// Makes bindings that mean the same compare equal.
+    pub fn normalize(&mut self, namespace: &str) {
+        for it in &mut self.subjects {
+            *it = Subject::new(&it.kind, it.name.clone(), it.namespace.take(), namespace).into();
+        }
+        self.subjects.sort();
+    }
+}
+
+impl From<Subject> for ShownSubject {
+    fn from(Subject { kind, name, namespace }: Subject) -> Self {
+        Self { kind, name, namespace: Some(namespace).filter(|it| !it.is_empty()) }
+    }
+}
+
+impl ShownSecret {
+    pub fn new(WantedSecret { name, source, reason }: &WantedSecret, reasons: bool) -> Self {
+        Self { name: name.clone(), from: source.clone(), reason: reasons.then(|| reason.clone()) }
     }
 }

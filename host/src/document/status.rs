@@ -27,6 +27,8 @@ pub struct Status {
     #[serde(skip_serializing_if = "is_default")]
     pub revoke_bindings: bool,
     #[serde(skip_serializing_if = "is_default")]
+    pub allowed_subjects: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub leftovers: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub leftover_namespaces: Vec<NamespaceNote>,

@@ -22,6 +22,8 @@ pub struct Change {
     pub in_steps: Option<Box<[Change; 2]>>,
     /// For the deletion of an account: takes back only our fields, in case the deletion must wait.
     pub meanwhile: Option<Box<Change>>,
+    /// For a deletion that makes room: the create that the next plan will have.
+    pub then: Option<Box<Change>>,
     /// An object that has to exist first.
     pub needs: Option<ObjectId>,
     /// See [`Managed::hand_back`].
@@ -75,14 +77,39 @@ impl Change {
         }
     }
 
+    /// The update from `before` to `withdrawn`, by way of `granted`, which only adds.
+    pub fn update<K: Managed + PartialEq>(
+        before: &K,
+        granted: &K,
+        withdrawn: &K,
+        namespace: &str,
+    ) -> Option<Self> {
+        let adding = (granted != before).then(|| Self::write(Some(before), granted, namespace));
+        if withdrawn == granted {
+            return adding;
+        }
+        let from =
+            |before| Self { removes: true, ..Self::write(Some(before), withdrawn, namespace) };
+        Some(Self {
+            in_steps: adding.map(|adding| Box::new([adding, from(granted)])),
+            ..from(before)
+        })
+    }
+
+    /// For a difference in a field that is immutable.
+    pub fn replace<K: Managed>(before: &K, after: &K, namespace: &str) -> Self {
+        Self { then: Some(Box::new(Self::write(None, after, namespace))), ..Self::delete(before) }
+    }
+
     pub fn delete<K: Managed>(before: &K) -> Self {
         let action = Action::Delete(before.meta().clone());
         Self { intent: 1, removes: true, ..Self::new(ObjectId::of(before), action) }
     }
 
     pub(super) fn new(object: ObjectId, action: Action) -> Self {
-        let (edits, intent, removes, in_steps, meanwhile, needs, hand_back) = Default::default();
-        Self { object, action, edits, intent, removes, in_steps, meanwhile, needs, hand_back }
+        let (edits, intent, removes, in_steps, meanwhile, then, needs, hand_back) =
+            Default::default();
+        Self { object, action, edits, intent, removes, in_steps, meanwhile, then, needs, hand_back }
     }
 
     /// Whether the next change may be sent before this one is answered. Under a quota, `default`

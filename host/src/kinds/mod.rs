@@ -9,10 +9,10 @@ mod snapshot;
 pub use account::ServiceAccount;
 pub use binding::RoleBinding;
 pub use change::{Action, Change, Edit, Edits, ObjectId};
-pub use planner::{Plan, Planner, Protected};
+pub use planner::{Plan, Planner};
 pub use snapshot::Snapshot;
 
-use crate::model::{Decision, Grants, Trimmed};
+use crate::model::{Grants, Trimmed, Wanted};
 use serde_json::Value;
 
 pub trait Managed: Trimmed {
@@ -22,7 +22,7 @@ pub trait Managed: Trimmed {
     /// Whether a policy may have any of this kind. If not, it is not watched and needs no rights.
     fn is_granted(grants: &Grants) -> bool;
     /// Takes out of the decision what may not be written, and adds a problem for each.
-    fn authorize(decision: &mut Decision, protected: &mut Protected, grants: &Grants);
+    fn authorize(decision: &mut Wanted, namespace: &str, grants: &Grants);
     /// Adds the changes that make the namespace's objects of this kind what the decision wants.
     fn plan(planner: &mut Planner);
     /// The JSON merge patch from `before`, or with none the body of a create. It is never printed.

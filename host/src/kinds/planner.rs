@@ -1,15 +1,5 @@
 use super::{Change, Managed, ObjectId, Snapshot};
-use crate::model::{Decision, Grants, Note, Reason, WantedAccount};
-use std::collections::BTreeMap;
-
-/// What stays although the decision does not list it.
-#[derive(Default)]
-pub struct Protected {
-    /// The policy failed or reported a problem, so what it left out may well be wanted.
-    pub everything: bool,
-    /// The accounts that the host refused to write. Only what they name stays.
-    pub accounts: BTreeMap<String, WantedAccount>,
-}
+use crate::model::{Grants, Note, Reason, Wanted};
 
 #[derive(Default)]
 pub struct Plan {
@@ -22,8 +12,7 @@ pub struct Plan {
 
 /// One namespace's plan, as the kinds add to it.
 pub struct Planner<'a> {
-    pub decision: &'a Decision,
-    pub protected: &'a Protected,
+    pub decision: &'a Wanted,
     pub grants: &'a Grants,
     pub snapshot: &'a Snapshot,
     pub prune: bool,
@@ -31,18 +20,20 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// Whether what is unwanted may go now. If not, the object's removal is deferred.
-    pub(super) fn may_remove_from(&mut self, object: &impl Managed) -> bool {
+    /// Whether the namespace is out of scope and keeps what it has. If so, that is reported.
+    pub(super) fn abandons(&mut self, object: &impl Managed) -> bool {
         let is_abandoned = !self.decision.in_scope() && !self.prune;
         if is_abandoned {
-            self.leftover(
-                object,
-                "the namespace is out of scope; prune: true takes back what is ours",
-            );
+            let why = "the namespace is out of scope; prune: true takes back what is ours";
+            self.leftover(object, why);
+            self.defer(object);
         }
-        let is_deferred = is_abandoned || self.protected.everything;
-        self.plan.deferred.extend(is_deferred.then(|| ObjectId::of(object)));
-        !is_deferred
+        is_abandoned
+    }
+
+    /// Notes that something unwanted stays on the object for now.
+    pub(super) fn defer(&mut self, object: &impl Managed) {
+        self.plan.deferred.push(ObjectId::of(object));
     }
 
     /// Reports something of ours that stays, with why and what would remove it.

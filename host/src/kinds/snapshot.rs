@@ -1,5 +1,5 @@
 use super::{Managed, ServiceAccount};
-use crate::model::{ExistingAccount, Fields, Namespace};
+use crate::model::{Existing, Fields, Namespace};
 use std::any::Any;
 use std::sync::Arc;
 
@@ -19,11 +19,17 @@ impl Snapshot {
     }
 
     /// With accounts that someone else created.
-    pub fn of_existing(namespace: Arc<Namespace>, existing: &[ExistingAccount]) -> Self {
-        let account = |ExistingAccount { name, labels }| {
-            Arc::new(ServiceAccount::named(&name, Fields { labels, ..Fields::default() }))
+    pub fn of_existing(
+        namespace: Arc<Namespace>,
+        existing: impl Iterator<Item = Existing>,
+    ) -> Self {
+        let account = |Existing { name, labels, annotations }| {
+            Arc::new(ServiceAccount::named(
+                &name,
+                Fields { labels, annotations, ..Fields::default() },
+            ))
         };
-        Self::new(namespace).with(existing.iter().cloned().map(account).collect())
+        Self::new(namespace).with(existing.map(account).collect())
     }
 
     /// With these as its objects of their kind.

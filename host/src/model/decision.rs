@@ -1,44 +1,29 @@
-use super::StringMap;
-use derive_more::Display;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use std::str::FromStr;
+use super::{Protected, Role, StringMap, Subject};
 
-/// A policy's answer for one namespace, after the host's checks.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Decision {
-    OutOfScope {
-        reason: String,
-    },
-    InScope {
-        /// Sorted by name, each name once.
-        accounts: Vec<WantedAccount>,
-        problems: Vec<String>,
-    },
+/// A policy's answer for one namespace. Once it is authorized, each list is sorted by name and
+/// has each name once.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wanted {
+    /// Why the namespace is none of the policy's business. The rest is then empty.
+    pub out_of_scope: Option<String>,
+    pub accounts: Vec<WantedAccount>,
+    pub bindings: Vec<WantedBinding>,
+    pub secrets: Vec<WantedSecret>,
+    pub problems: Vec<String>,
+    pub protected: Protected,
 }
 
-impl Decision {
+impl Wanted {
+    pub fn out_of_scope(reason: String) -> Self {
+        Self { out_of_scope: Some(reason), ..Self::default() }
+    }
+
     pub fn in_scope(&self) -> bool {
-        matches!(self, Self::InScope { .. })
-    }
-
-    pub fn accounts(&self) -> &[WantedAccount] {
-        match self {
-            Self::OutOfScope { .. } => &[],
-            Self::InScope { accounts, .. } => accounts,
-        }
-    }
-
-    pub fn problems(&self) -> &[String] {
-        match self {
-            Self::OutOfScope { .. } => &[],
-            Self::InScope { problems, .. } => problems,
-        }
+        self.out_of_scope.is_none()
     }
 
     pub fn account(&self, name: &str) -> Option<&WantedAccount> {
-        let accounts = self.accounts();
-        accounts.get(accounts.binary_search_by(|account| account.name.as_str().cmp(name)).ok()?)
+        WantedAccount::find(&self.accounts, name)
     }
 }
 
@@ -55,56 +40,26 @@ pub struct WantedAccount {
     pub reason: String,
 }
 
-/// An account that someone else created, as it would be without our changes.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ExistingAccount {
+impl WantedAccount {
+    pub(crate) fn find<'a>(sorted: &'a [Self], name: &str) -> Option<&'a Self> {
+        sorted.get(sorted.binary_search_by(|account| account.name.as_str().cmp(name)).ok()?)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WantedBinding {
     pub name: String,
-    #[serde(default)]
+    pub role: Role,
+    pub subjects: Vec<Subject>,
     pub labels: StringMap,
+    pub annotations: StringMap,
+    pub reason: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
-#[display("{}/{}", self.kind(), self.name())]
-#[serde(rename_all = "camelCase")]
-pub enum Role {
-    ClusterRole(String),
-    Role(String),
-}
-
-impl Role {
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::ClusterRole(_) => "ClusterRole",
-            Self::Role(_) => "Role",
-        }
-    }
-
-    pub fn name(&self) -> &str {
-        let (Self::ClusterRole(name) | Self::Role(name)) = self;
-        name
-    }
-
-    /// RBAC names may be anything that fits in a URL's path segment.
-    pub fn has_valid_name(&self) -> bool {
-        let name = self.name();
-        (1..=253).contains(&name.len())
-            && !matches!(name, "." | "..")
-            && !name.contains(|c: char| c == '/' || c == '%' || c.is_control())
-    }
-}
-
-impl FromStr for Role {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let role = text.split_once('/').and_then(|(kind, name)| {
-            match kind.to_ascii_lowercase().as_str() {
-                "clusterrole" => Some(Self::ClusterRole(name.to_owned())),
-                "role" => Some(Self::Role(name.to_owned())),
-                _ => None,
-            }
-        });
-        role.filter(Self::has_valid_name).ok_or("write ClusterRole/NAME or Role/NAME")
-    }
+#[derive(Clone, Debug, PartialEq)]
+pub struct WantedSecret {
+    pub name: String,
+    /// `NAMESPACE/NAME`.
+    pub source: String,
+    pub reason: String,
 }

@@ -2,23 +2,30 @@
 
 mod decision;
 mod grants;
+mod inputs;
 pub(crate) mod managers;
 pub mod names;
 mod note;
 mod objects;
 pub mod ownership;
+mod protected;
+mod rbac;
 mod string_map;
 pub mod text;
 pub mod wire;
 
-pub use crate::kinds::{account::Fields, binding::Subject};
-pub use crate::release_1::{Account, Binding, Observed};
-pub use decision::{Decision, ExistingAccount, Role, WantedAccount};
+pub use crate::kinds::account::Fields;
+pub use crate::release_1::{Account, Binding, Decision, ExistingAccount, Observed};
+pub use decision::WantedAccount;
+pub(crate) use decision::{Wanted, WantedBinding, WantedSecret};
 pub(crate) use grants::Grants;
+pub(crate) use inputs::{AccountInput, Existing, Inputs, Keys};
 pub(crate) use note::{Note, Reason};
 pub use objects::{Meta, Namespace};
+pub(crate) use protected::{Batch, KeptBinding, Protected};
+pub use rbac::{Role, Subject};
 pub use string_map::StringMap;
-pub(crate) use text::{counted, digest, hash, printable, short_hash, with_causes};
+pub(crate) use text::{counted, digest, hash, printable, quoted, short_hash, with_causes};
 pub(crate) use wire::{Metadata, Trimmed, Whole};
 
 /// The label in which Kubernetes repeats a namespace's name.

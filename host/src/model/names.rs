@@ -18,6 +18,22 @@ pub fn is_label_value(value: &str) -> bool {
     value.is_empty() || (value.len() <= 63 && is_word(value))
 }
 
+/// A role's or a binding's name may be anything that fits in a URL's path segment.
+pub(crate) fn is_rbac_name(name: &str) -> bool {
+    (1..=253).contains(&name.len())
+        && !matches!(name, "." | "..")
+        && !name.contains(|c: char| c == '/' || c == '%' || c.is_control())
+}
+
+/// In a pattern `*` is any run of characters, and `?` is any one.
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    pattern == name || (is_pattern(pattern) && wildmatch::WildMatch::new(pattern).matches(name))
+}
+
+pub(crate) fn is_pattern(name: &str) -> bool {
+    name.contains(['*', '?'])
+}
+
 fn is_word(text: &str) -> bool {
     let letter = |c: char| c.is_ascii_alphanumeric();
     text.starts_with(letter)

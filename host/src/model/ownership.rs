@@ -28,6 +28,9 @@ pub struct Ownership {
     pub image_pull_secrets: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub automount: Option<Claim<bool>>,
+    /// On a binding that a policy named: the subjects that we put there, sorted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) subjects: Vec<String>,
 }
 
 /// A value that we set, and the one it replaced.

@@ -56,3 +56,12 @@ pub fn short_hash(bytes: &[u8], length: usize) -> String {
 pub(crate) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
+
+/// A flag's value as it can be pasted into a shell, though a tenant may have chosen it.
+pub(crate) fn quoted(value: impl ToString) -> String {
+    let value = value.to_string();
+    match value.chars().all(|c| c.is_ascii_alphanumeric() || "/:@=._-".contains(c)) {
+        true => value,
+        false => format!("'{}'", value.replace('\'', r"'\''")),
+    }
+}

@@ -33,21 +33,16 @@ pub struct Instance {
 }
 
 impl Module {
+    /// `fuel` may lower the limit, and `output` bounds what the call returns.
     pub(super) fn call<T>(
         &self,
         phase: Phase,
-        fuel: u64,
+        fuel: Option<u64>,
+        output: Size,
         function: impl FnOnce(&mut Store<Instance>) -> Result<T>,
     ) -> (Result<T, PolicyError>, Usage) {
         let limits = &self.runtime.limits;
-        let output = match phase {
-            // Prepared settings may be somewhat larger than their JSON.
-            Phase::Configure => {
-                Size(limits.max_settings_size.0.saturating_mul(4)).max(limits.max_decision_size)
-            }
-            _ => limits.max_decision_size,
-        };
-        let fuel = fuel.min(limits.max_fuel);
+        let fuel = fuel.unwrap_or(u64::MAX).min(limits.max_fuel);
         let guest = Instance {
             called_for: phase,
             limits: limits.clone(),

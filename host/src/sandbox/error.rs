@@ -21,11 +21,11 @@ pub enum PolicyError {
     ForbiddenImport(String),
     #[error(
         "the module was built for sakeeper:policy@{0}, but this sakeeper runs \
-         @{INTERFACE_VERSION}; upgrade sakeeper or rebuild the module for that version"
+         @1.0.0 and @{INTERFACE_VERSION}; upgrade sakeeper or rebuild the module for one of those"
     )]
     UnsupportedVersion(String),
     #[error(
-        "the module does not implement sakeeper:policy@{INTERFACE_VERSION} ({0}); rebuild it from sakeeper's policy.wit"
+        "the module does not implement sakeeper:policy ({0}); rebuild it from sakeeper's policy.wit"
     )]
     NotAPolicy(String),
     #[error("the settings are larger than {0}; make them smaller or raise --max-settings-size")]

@@ -1,6 +1,7 @@
-use super::{Module, Phase, PolicyError, Usage};
+use super::abi::Request;
+use super::{Module, Phase, PolicyError, Size, Usage, batches};
 use crate::model::names::{is_key, is_label_value};
-use crate::model::{Decision, ExistingAccount, Namespace, printable};
+use crate::model::{AccountInput, Batch, Existing, Inputs, Namespace, Wanted, printable};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::Value;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 pub struct Guest {
     pub module: Arc<Module>,
     pub description: Description,
+    pub inputs: Inputs,
     prepared: Vec<u8>,
 }
 
@@ -23,43 +25,65 @@ pub struct Description {
 impl Module {
     /// Describes the module by itself, without settings.
     pub fn describe(&self) -> Result<Description, PolicyError> {
-        self.describe_with(None)
+        Ok(self.describe_with(None)?.0)
     }
 
     pub(crate) fn with_settings(self: &Arc<Self>, json: &Value) -> Result<Guest, PolicyError> {
-        let (json, limit) = (json.to_string(), self.runtime.limits.max_settings_size);
-        if json.len() > limit.0 {
-            return Err(PolicyError::SettingsTooLarge(limit));
+        let (json, limits) = (json.to_string(), &self.runtime.limits);
+        if json.len() > limits.max_settings_size.0 {
+            return Err(PolicyError::SettingsTooLarge(limits.max_settings_size));
         }
-        let (result, _) =
-            self.call(Phase::Configure, u64::MAX, |store| self.adapter.configure(store, &json));
+        let (result, _) = self.call(Phase::Configure, None, self.room_for_settings(), |store| {
+            self.adapter.configure(store, &json)
+        });
         let prepared = result?.map_err(|why| PolicyError::SettingsRefused(printable(&why)))?;
-        let description = self.describe_with(Some(&prepared))?;
-        Ok(Guest { module: self.clone(), description, prepared })
+        let (description, inputs) = self.describe_with(Some(&prepared))?;
+        Ok(Guest { module: self.clone(), description, inputs, prepared })
     }
 
-    fn describe_with(&self, prepared: Option<&[u8]>) -> Result<Description, PolicyError> {
-        let call = self.call(Phase::Describe, u64::MAX, |s| self.adapter.describe(s, prepared));
-        let description = call.0?;
-        let checked = description.scope.iter().flatten().try_for_each(check_selector);
-        checked.map(|()| description).map_err(|why| PolicyError::InvalidScope(printable(&why)))
+    /// Prepared settings may be somewhat larger than their JSON.
+    fn room_for_settings(&self) -> Size {
+        let limits = &self.runtime.limits;
+        Size(limits.max_settings_size.0.saturating_mul(4)).max(limits.max_decision_size)
+    }
+
+    fn describe_with(&self, prepared: Option<&[u8]>) -> Result<(Description, Inputs), PolicyError> {
+        let (result, _) = self.call(Phase::Describe, None, self.room_for_settings(), |store| {
+            self.adapter.describe(store, prepared)
+        });
+        let described = result?;
+        let checked = described.0.scope.iter().flatten().try_for_each(check_selector);
+        checked.map(|()| described).map_err(|why| PolicyError::InvalidScope(printable(&why)))
     }
 }
 
 impl Guest {
-    /// The decision as the guest gave it, on at most this much of its fuel.
+    /// The decision as the guest gave it. With `fuel`, it makes one call on at most so much.
     pub fn evaluate(
         &self,
-        fuel: u64,
+        fuel: Option<u64>,
         namespace: &Namespace,
-        existing: &[ExistingAccount],
-    ) -> (Result<Decision, PolicyError>, Usage) {
-        let (module, input) = (&self.module, (&self.prepared, namespace, existing));
-        let (result, usage) =
-            module.call(Phase::Evaluate, fuel, |store| module.adapter.evaluate(store, input));
-        let accounts = result.iter().flat_map(Decision::accounts);
-        let created = accounts.filter(|wanted| wanted.create).count();
-        let most = module.runtime.limits.max_accounts;
+        existing: &[Existing],
+    ) -> (Result<Wanted, PolicyError>, Usage) {
+        let (module, limits) = (&self.module, &*self.module.runtime.limits);
+        let call = |existing: &[Existing], batch: Option<&Batch>, output| {
+            let (prepared, inputs) = (&self.prepared, &self.inputs);
+            let request = Request { prepared, inputs, namespace, existing, batch, limits, output };
+            module.call(Phase::Evaluate, fuel, output, |store| {
+                module.adapter.evaluate(store, request)
+            })
+        };
+        let (result, usage) = match self.inputs.accounts == AccountInput::Batched
+            && batches::are_needed(existing)
+        {
+            false => call(existing, None, limits.max_decision_size),
+            true if fuel.is_some() => {
+                (Err(PolicyError::OutOfFuel(Phase::Evaluate, limits.max_fuel)), Usage::default())
+            }
+            true => batches::evaluate(existing, limits.max_decision_size, call),
+        };
+        let created = result.iter().flat_map(|it| &it.accounts).filter(|it| it.create).count();
+        let most = limits.max_accounts;
         (
             if created > most { Err(PolicyError::TooManyAccounts(created, most)) } else { result },
             usage,

@@ -3,6 +3,7 @@
 //! A [`Runtime`] compiles bytes into a [`Module`], which with settings becomes an [`Evaluator`].
 
 mod abi;
+mod batches;
 mod call;
 mod disk_cache;
 mod engine_config;

@@ -5,10 +5,12 @@ use crate::engine;
 use crate::kinds::{Change, Managed, RoleBinding, ServiceAccount};
 use crate::model::Grants;
 use crate::model::{
-    DEFAULT_ACCOUNT, Decision, Fields, Meta, Role, StringMap, Subject, WantedAccount,
+    DEFAULT_ACCOUNT, Fields, Meta, Protected, Role, StringMap, Subject, Wanted, WantedAccount,
+    WantedBinding,
 };
 use fastrand::Rng;
 use serde_json::json;
+use std::collections::BTreeSet;
 
 const NAMES: [&str; 4] = ["app", "ci", "default", "job"];
 const KEYS: [&str; 3] = ["a", "b", "c"];
@@ -46,27 +48,48 @@ fn foreign_objects(rng: &mut Rng) -> Objects {
         let binding = json!({"roleRef": {"kind": "Role", "name": "a"}, "subjects": subjects});
         objects.put(&key(BINDING, "ns", &name), &binding, "someone");
     }
+    if rng.bool() {
+        let binding = json!({"roleRef": {"kind": "Role", "name": "usual"}, "subjects": []});
+        objects.put(&key(BINDING, "ns", "c"), &binding, "someone");
+    }
     objects
 }
 
-fn decision(rng: &mut Rng) -> Decision {
+fn decision(rng: &mut Rng) -> Wanted {
     let accounts = subset(rng, &NAMES).into_iter().map(|name| {
         let Fields { labels, annotations, pull_secrets, automount, .. } = fields(rng);
         let roles = subset(rng, &KEYS).into_iter().map(Role::Role).collect();
         let (create, reason) = (rng.bool(), String::new());
         WantedAccount { name, create, labels, annotations, pull_secrets, automount, roles, reason }
     });
-    Decision::InScope { accounts: accounts.collect(), problems: Vec::new() }
+    let accounts = accounts.collect();
+    let bindings = subset(rng, &KEYS).into_iter().map(|name| {
+        let role = Role::Role(if rng.u8(..5) == 0 { "other" } else { "usual" }.into());
+        let mut groups = subset(rng, &["x", "y", "z", "x"]);
+        rng.shuffle(&mut groups);
+        let subjects =
+            groups.into_iter().map(|name| Subject::new("Group", name, None, "ns")).collect();
+        WantedBinding {
+            name,
+            role,
+            subjects,
+            labels: map(rng),
+            annotations: map(rng),
+            reason: String::new(),
+        }
+    });
+    Wanted { accounts, bindings: bindings.collect(), ..Wanted::default() }
 }
 
-fn plan(decision: &Decision, objects: &Objects, prune: bool) -> Vec<Change> {
+fn plan(decision: &Wanted, objects: &Objects, prune: bool) -> Vec<Change> {
     let (mut decision, grants) = (decision.clone(), Grants { lenient: true, ..Grants::default() });
-    let protected = engine::authorize(&mut decision, &grants);
-    engine::plan(&decision, &protected, &grants, &objects.snapshot("ns"), prune).changes
+    engine::authorize(&mut decision, "ns", &grants);
+    engine::plan(&decision, &grants, &objects.snapshot("ns"), prune).changes
 }
 
 fn apply(objects: &mut Objects, changes: &[Change]) {
-    assert!(changes.iter().all(|change| objects.apply("ns", change)));
+    let sequels = changes.iter().filter_map(|change| change.then.as_deref());
+    assert!(changes.iter().chain(sequels).all(|change| objects.apply("ns", change)));
 }
 
 fn shown(changes: &[Change]) -> Vec<String> {
@@ -85,9 +108,9 @@ fn content(objects: &Objects) -> (Vec<(String, Fields)>, Vec<RoleBinding>) {
 }
 
 /// Every account is exactly its foreign fields with the wanted ones laid over them.
-fn assert_overlay(original: &Objects, now: &Objects, decision: &Decision, seed: u64) {
+fn assert_overlay(original: &Objects, now: &Objects, decision: &Wanted, seed: u64) {
     let (original, now) = (original.snapshot("ns"), now.snapshot("ns"));
-    for wanted in decision.accounts() {
+    for wanted in &decision.accounts {
         let expected = wanted.create || original.get::<ServiceAccount>(&wanted.name).is_some();
         assert!(!expected || now.get::<ServiceAccount>(&wanted.name).is_some(), "seed {seed}");
     }
@@ -113,6 +136,24 @@ fn assert_overlay(original: &Objects, now: &Objects, decision: &Decision, seed: 
         found.sort();
         assert_eq!(found, expected, "seed {seed}");
     }
+    for name in KEYS.into_iter().filter(|name| original.get::<RoleBinding>(name).is_none()) {
+        let wanted = decision.bindings.iter().find(|it| it.name == name && !it.subjects.is_empty());
+        let shown =
+            |role: &Role, subjects: &[Subject], labels: &StringMap, annotations: &StringMap| {
+                format!("{role} {:?} {labels:?} {annotations:?}", BTreeSet::from_iter(subjects))
+            };
+        let found = now.get::<RoleBinding>(name).map(|it| (it, it.named.as_ref().unwrap()));
+        assert_eq!(
+            found.map(|(it, fields)| shown(
+                &it.role,
+                &it.subjects,
+                &fields.labels,
+                &fields.annotations
+            )),
+            wanted.map(|it| shown(&it.role, &it.subjects, &it.labels, &it.annotations)),
+            "seed {seed}"
+        );
+    }
     assert!(
         original.all::<RoleBinding>().iter().all(|binding| now.all().contains(binding)),
         "seed {seed}"
@@ -132,7 +173,7 @@ fn plans_converge_in_one_step_spare_foreign_data_and_withdraw_to_the_original() 
             assert_eq!(shown(&plan(&decision, &now, prune)), [""; 0], "seed {seed}");
             assert_overlay(&original, &now, &decision, seed);
         }
-        let out = Decision::OutOfScope { reason: String::new() };
+        let out = Wanted::out_of_scope(String::new());
         assert_eq!(shown(&plan(&out, &now, false)), [""; 0], "seed {seed}");
         let changes = plan(&out, &now, true);
         apply(&mut now, &changes);
@@ -163,9 +204,22 @@ fn holds_and_problems_stop_removals_and_nothing_else() {
         assert!(!going.iter().any(|change| change.removes), "seed {seed}");
         assert_eq!(held.len(), free.iter().filter(|change| change.removes).count(), "seed {seed}");
 
-        let problems = vec!["incomplete".to_owned()];
-        let incomplete = Decision::InScope { accounts: next.accounts().to_vec(), problems };
-        assert_eq!(shown(&plan(&incomplete, &now, true)), shown(&going), "seed {seed}");
+        // A binding that is wanted is made so, whatever else is kept.
+        let incomplete = Wanted { protected: Protected::all(), ..next.clone() };
+        let mut under_problem = plan(&incomplete, &now, true);
+        under_problem.retain(|change| change.then.is_none());
+        let under_problem = Vec::from_iter(under_problem.into_iter().filter_map(|change| {
+            let (adding, removing) = change.split();
+            let is_metadata = |edit: &crate::kinds::Edit| edit.field.contains('[');
+            let is_fine = |it: Change| {
+                it.object.kind == BINDING
+                    && it.verb() == "update"
+                    && it.edits.iter().all(is_metadata)
+            };
+            assert!(removing.is_none_or(is_fine), "seed {seed}");
+            adding
+        }));
+        assert_eq!(shown(&under_problem), shown(&going), "seed {seed}");
 
         let mut at_once = now.clone();
         apply(&mut at_once, &free);

@@ -1,14 +1,22 @@
-//! The built-in policy: a scope, `default`, and rules that name accounts.
+//! The built-in policy: a scope, `default`, and rules that name accounts, bindings and copies.
 
 #[cfg(target_arch = "wasm32")]
 #[allow(unsafe_code, reason = "an allocator cannot do without")]
 mod arena;
+mod decide;
 mod entry;
+mod expression;
+mod fuel;
+mod reader;
+mod size;
+mod work;
 
-use entry::{Entry, Target};
-use sakeeper_guest::prelude::*;
+use entry::{AccountEntry, BindingEntry, Entry, SecretEntry};
+use expression::{Expression, Object};
+use reader::{Fault, Mode, Reader};
+use sakeeper_guest::v2::*;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::cell::RefCell;
 
 /// The settings of sakeeper's built-in policy.
 #[derive(Serialize, Deserialize)]
@@ -34,73 +42,37 @@ fn yes() -> bool {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Rule {
-    /// Shown as the reason for the rule's accounts.
+    /// Shown as the reason for what the rule wants.
     #[serde(default)]
     name: Option<String>,
     /// Which namespaces in scope the rule applies to. Absent: all.
     #[serde(default, rename = "match")]
     filter: Filter,
-    accounts: Vec<Entry>,
+    /// The rule applies only where this is true.
+    #[serde(default)]
+    when: Option<Expression>,
+    #[serde(default)]
+    accounts: Option<Vec<AccountEntry>>,
+    #[serde(default)]
+    bindings: Option<Vec<BindingEntry>>,
+    #[serde(default)]
+    secrets: Option<Vec<SecretEntry>>,
 }
 
 impl Policy for Settings {
-    fn evaluate(&self, namespace: &Namespace, existing: &[ExistingAccount]) -> Decision {
-        if let Err(reason) = self.scope.check(namespace) {
-            return Decision::out_of_scope(reason);
+    fn evaluate(&self, request: &Request) -> Decision {
+        match self.scope.check(&request.namespace) {
+            Ok(()) => decide::decide(self, request),
+            Err(reason) => Decision::out_of_scope(reason),
         }
-        let mut problems = BTreeSet::new();
-        let mut skip = |rule: &str, entry: &Entry, why: String| {
-            problems.insert(format!("{rule} skipped account {}: {why}", entry.name));
-        };
-
-        // Patterns also amend what later rules create, so they wait until all names are known.
-        let mut wishes = Vec::new();
-        if self.ensure_default {
-            wishes.push(Wish::Named(Account::new("default").because("ensureDefault")));
-        }
-        for (rule, entry) in self.entries_for(namespace) {
-            let wish = entry.target(namespace).and_then(|target| match target {
-                Target::Pattern(glob) => Ok(Wish::Pattern(glob, entry, rule.clone())),
-                Target::Name(name) => {
-                    entry.fill(Account::new(name).because(&rule), namespace).map(Wish::Named)
-                }
-            });
-            match wish {
-                Ok(wish) => wishes.push(wish),
-                Err(why) => skip(&rule, entry, why),
-            }
-        }
-
-        let created: Vec<String> = wishes.iter().filter_map(Wish::name).collect();
-        let names: BTreeSet<&String> =
-            created.iter().chain(existing.iter().map(|account| &account.name)).collect();
-        let mut accounts = Vec::new();
-        for wish in wishes {
-            match wish {
-                Wish::Named(account) => accounts.push(account),
-                Wish::Pattern(glob, entry, rule) => {
-                    let reason = format!("{rule} (pattern {glob})");
-                    for &name in names.iter().filter(|name| glob.matches(name)) {
-                        match entry.fill(Account::amend(name).because(&reason), namespace) {
-                            Ok(account) => accounts.push(account),
-                            Err(why) => skip(&rule, entry, why),
-                        }
-                    }
-                }
-            }
-        }
-        Decision::want(accounts).with_problems(problems)
     }
 
     fn validate(&self) -> Result<(), String> {
-        for (r, rule) in self.rules.iter().enumerate() {
-            for (a, entry) in rule.accounts.iter().enumerate() {
-                entry
-                    .validate()
-                    .map_err(|why| format!("settings.rules[{r}].accounts[{a}].{why}"))?;
-            }
-        }
-        Ok(())
+        self.check().map(drop)
+    }
+
+    fn inputs(&self) -> Inputs {
+        self.check().unwrap_or_default()
     }
 
     fn selectors(&self) -> Option<Vec<Selector>> {
@@ -119,30 +91,66 @@ impl Policy for Settings {
 export_policy!(Settings);
 
 impl Settings {
-    /// The account entries of the rules that match, each with what to call its rule.
-    fn entries_for(&self, namespace: &Namespace) -> impl Iterator<Item = (String, &Entry)> {
-        let matching = self.rules.iter().enumerate().filter(|(_, r)| r.filter.matches(namespace));
-        matching.flat_map(|(index, rule)| {
-            let title = match &rule.name {
-                Some(name) => ["rule ", name].concat(),
-                None => format!("rules[{index}]"),
-            };
-            rule.accounts.iter().map(move |entry| (title.clone(), entry))
-        })
+    /// Refuses what would fail in every namespace, and returns what the settings read.
+    fn check(&self) -> Result<Inputs, String> {
+        let filters = self.rules.iter().flat_map(|rule| rule.filter.keys());
+        let mut inputs = Inputs::namespace_only();
+        inputs.namespace_labels =
+            Some(filters.chain(self.scope.keys()).map(str::to_owned).collect());
+        let none = Some(Default::default());
+        inputs.namespace_annotations.clone_from(&none);
+        (inputs.account_labels, inputs.account_annotations) = (none.clone(), none.clone());
+        let inputs = RefCell::new(inputs);
+        for (index, rule) in self.rules.iter().enumerate() {
+            rule.check(Reader::new(Object::named(""), Mode::Check(&inputs))).map_err(|fault| {
+                let place = [
+                    rule.name.as_ref().map(|_| rule.title(index)),
+                    fault.failure.at.map(|at| at.to_string()),
+                ];
+                let place = Vec::from_iter(place.into_iter().flatten()).join(", ");
+                let place = if place.is_empty() { place } else { format!(" ({place})") };
+                format!("settings.rules[{index}].{}: {}{place}", fault.field, fault.failure.why)
+            })?;
+        }
+        let mut inputs = inputs.into_inner();
+        if inputs.account_labels != none || inputs.account_annotations != none {
+            inputs.accounts = AccountInput::Batched;
+        }
+        Ok(inputs)
     }
 }
 
-enum Wish<'a> {
-    Named(Account),
-    Pattern(Glob, &'a Entry, String),
-}
+impl Rule {
+    fn title(&self, index: usize) -> String {
+        self.name
+            .as_ref()
+            .map_or_else(|| format!("rules[{index}]"), |name| ["rule ", name].concat())
+    }
 
-impl Wish<'_> {
-    fn name(&self) -> Option<String> {
-        match self {
-            Self::Named(account) => Some(account.name.clone()),
-            Self::Pattern(..) => None,
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let accounts = self.accounts.iter().flatten().map(Entry::Account);
+        let bindings = self.bindings.iter().flatten().map(Entry::Binding);
+        accounts.chain(bindings).chain(self.secrets.iter().flatten().map(Entry::Secret))
+    }
+
+    fn check<'a>(&'a self, reader: Reader<'_, 'a>) -> Result<(), Fault> {
+        if self.accounts.is_none() && self.bindings.is_none() && self.secrets.is_none() {
+            return Err(Fault::new(
+                "accounts",
+                "the rule wants nothing; add accounts, bindings or secrets",
+            ));
         }
+        reader.holds("when", self.when.as_ref())?;
+        let entries = Vec::from_iter(self.entries());
+        for of_one_kind in entries.chunk_by(|a, b| a.header().0 == b.header().0) {
+            for (index, entry) in of_one_kind.iter().enumerate() {
+                let field = |field| format!("{}s[{index}].{field}", entry.header().0);
+                entry
+                    .check(reader)
+                    .map_err(|fault| Fault { field: field(fault.field), ..fault })?;
+            }
+        }
+        Ok(())
     }
 }
 

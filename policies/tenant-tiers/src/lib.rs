@@ -3,7 +3,7 @@
 //! The tier label decides how many they get, so tenants must not be able to set it.
 
 use sakeeper_guest::names;
-use sakeeper_guest::prelude::*;
+use sakeeper_guest::v2::*;
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,12 +26,14 @@ struct Tier {
 }
 
 impl Policy for Settings {
-    fn evaluate(&self, namespace: &Namespace, _existing: &[ExistingAccount]) -> Decision {
+    fn evaluate(&self, Request { namespace, .. }: &Request) -> Decision {
         let Some(tier_name) = namespace.label(TIER) else {
             return Decision::out_of_scope(format!("it has no {TIER} label"));
         };
         let Some(tier) = self.tiers.get(tier_name) else {
-            let problem = format!("there is no tier {tier_name:?}");
+            // A mistyped tier should not stop running pods from pulling their images.
+            let problem = Problem::new(format!("there is no tier {tier_name:?}"))
+                .keeping(Account::amend("*").pull_secret("*"));
             return Decision::want([Account::new("default")]).with_problems([problem]);
         };
         let mut granted = vec!["default"];
@@ -55,7 +57,11 @@ impl Policy for Settings {
             let account = Account::new(name).because(format!("tier {tier_name}"));
             tier.image_pull_secrets.iter().fold(account, Account::pull_secret)
         });
-        Decision::want(accounts).with_problems(problems)
+        Decision::want(accounts).with_problems(problems.into_iter().map(Problem::new))
+    }
+
+    fn inputs(&self) -> Inputs {
+        Inputs::namespace_only()
     }
 
     fn selectors(&self) -> Option<Vec<Selector>> {

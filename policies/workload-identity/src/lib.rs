@@ -4,7 +4,7 @@
 //! label decides what they get, so tenants must not be able to set it.
 
 use sakeeper_guest::names;
-use sakeeper_guest::prelude::*;
+use sakeeper_guest::v2::*;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ const CLOUDS: [(Cloud, &str, &str); 3] = [
 ];
 
 impl Policy for Settings {
-    fn evaluate(&self, namespace: &Namespace, _existing: &[ExistingAccount]) -> Decision {
+    fn evaluate(&self, Request { namespace, .. }: &Request) -> Decision {
         if let Err(reason) = self.scope.check(namespace) {
             return Decision::out_of_scope(reason);
         }
@@ -53,8 +53,7 @@ impl Policy for Settings {
                 denied.push(request);
             }
         }
-        // Not a problem in sakeeper's sense: a problem stops removals, and an identity that has
-        // left the list must be taken away.
+        // A denial is an answer, not a problem, so it does not count the namespace as failing.
         if !denied.is_empty() {
             account = account
                 .annotation(DENIED, format!("not on the team's list: {}", denied.join(", ")));
@@ -67,6 +66,10 @@ impl Policy for Settings {
         names::check_object_name(&self.account)
             .map_err(|why| format!("settings.account: {why}"))?;
         names::check_label_key(&self.team_label).map_err(|why| format!("settings.teamLabel: {why}"))
+    }
+
+    fn inputs(&self) -> Inputs {
+        Inputs::namespace_only()
     }
 
     fn selectors(&self) -> Option<Vec<Selector>> {

@@ -24,7 +24,7 @@ pub fn run(rounds: usize, namespaces: usize) {
             }
         }
         cold_start(Who::PeerAtDefaults, namespaces / 10, &mut results);
-        results.add(Measure::Evaluation, Who::Sakeeper, evaluate::microseconds());
+        results.add(Measure::Evaluation, Who::Sakeeper, evaluate::microseconds()[0]);
     }
     results.print();
     let chart = sakeeper_tests::tools::build_dir().join("performance.svg");

@@ -23,7 +23,7 @@ fn main() {
         }
         "scale" => scale::run(),
         "soak" => soak::run(number(1, 10)),
-        "evaluate" => println!("{:.1} µs an evaluation", evaluate::microseconds()),
+        "evaluate" => evaluate::run(),
         other => panic!("there is no benchmark {other:?}; choose compare, scale or soak"),
     }
 }

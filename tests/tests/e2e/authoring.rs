@@ -39,8 +39,8 @@ fn the_examples_pass_their_cases() {
     let about = files.run("policy inspect tenant-tiers -o json").exits(0).json();
     let module = fs::read(files.path("tenant-tiers/policy.wasm")).unwrap();
     let expected = serde_json::json!({
-        "name": "tenant-tiers", "version": env!("CARGO_PKG_VERSION"), "interfaceVersion": "1.0.0",
-        "digest": sakeeper::model::text::digest(&module), "size": module.len(), "imports": ["sakeeper:policy/log@1.0.0"],
+        "name": "tenant-tiers", "version": env!("CARGO_PKG_VERSION"), "interfaceVersion": "2.0.0",
+        "digest": sakeeper::model::text::digest(&module), "size": module.len(), "imports": ["sakeeper:policy/log@2.0.0"],
     });
     assert_eq!(about, expected);
 }
@@ -54,12 +54,38 @@ fn the_frozen_guest_of_every_interface_version_still_runs() {
         .filter(|path| path.is_dir());
     Outcome::of(Workspace::new().command("policy test").args(versions), b"")
         .exits(0)
-        .says(&["1.0.0/tests"]);
-    let released = frozen.join(sakeeper::sandbox::INTERFACE_VERSION).join("policy.wit");
-    assert!(
-        fs::read(released).unwrap() == fs::read(repository().join("wit/policy.wit")).unwrap(),
-        "the WIT was edited"
-    );
+        .says(&["1.0.0/tests", "2.0.0/tests"]);
+    for (version, wit) in [("1.0.0", "wit"), (sakeeper::sandbox::INTERFACE_VERSION, "wit/2.0.0")] {
+        let [then, now] = [frozen.join(version), repository().join(wit)]
+            .map(|dir| fs::read(dir.join("policy.wit")).unwrap());
+        assert!(then == now, "the WIT of {version} was edited");
+    }
+}
+
+fn a_new_policy_builds_and_passes_its_cases(language: &str, compiler: &str) {
+    let files = Workspace::new();
+    files.run(&format!("policy new team-rules --language {language}")).exits(0);
+    files.run("policy build team-rules").refuses(&[&format!("cannot run {compiler}; run `")]);
+    let folder = std::path::PathBuf::from(tool(compiler).get_program()).with_file_name("");
+    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    Outcome::of(files.command("policy build team-rules").env("PATH", path), b"").exits(0);
+    files.run("policy test team-rules").exits(0).says(&["2 passed, 0 failed"]);
+    files
+        .run("policy inspect team-rules")
+        .says(&["name:      team-rules", "sakeeper:policy@2.0.0"]);
+    let slip = files.read("team-rules/policy.yaml").replace("pullSecret", "pullsecret");
+    files.write("team-rules/policy.yaml", slip);
+    files.run("policy test team-rules").exits(1).says(&["give exactly one key"]);
+}
+
+#[test]
+fn a_new_python_policy_builds_and_passes_its_cases() {
+    a_new_policy_builds_and_passes_its_cases("python", "componentize-py");
+}
+
+#[test]
+fn a_new_javascript_policy_builds_and_passes_its_cases() {
+    a_new_policy_builds_and_passes_its_cases("javascript", "jco");
 }
 
 #[test]
@@ -68,7 +94,9 @@ fn a_python_policy_passes_its_cases_and_is_swapped_in_live() {
     let files = &plane.files;
     copy_example(files, "previews");
     let mut build = tool("componentize-py");
-    build.args("-d wit -w policy componentize --stub-wasi -p policies/previews app -o".split(' '));
+    build.args(
+        "-d wit/2.0.0 -w policy componentize --stub-wasi -p policies/previews app -o".split(' '),
+    );
     Outcome::of(build.arg(files.path("previews/policy.wasm")).current_dir(repository()), b"")
         .exits(0);
     files.run("policy test previews --cache-dir cache").exits(0).says(&["3 passed"]);

@@ -2,6 +2,8 @@
 
 mod authoring;
 mod bad_input;
+mod bindings;
+mod expressions;
 mod faults;
 mod fields;
 mod holds;
@@ -13,6 +15,7 @@ mod other_writers;
 mod packaging;
 mod parity;
 mod preview;
+mod problems;
 mod registry;
 mod release_1;
 mod removal;

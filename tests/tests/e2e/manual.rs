@@ -1,11 +1,11 @@
 //! What the manual shows is what happens.
 
 use crate::WITH_EDIT;
-use sakeeper_tests::api::{bindings, pull_secrets};
+use sakeeper_tests::api::{RBAC, bindings, pull_secrets};
 use sakeeper_tests::guests::with_rust;
 use sakeeper_tests::policy_resource::POLICIES;
 use sakeeper_tests::tools::{repository, sakeeper_binary, tool};
-use sakeeper_tests::{Outcome, Plane, Workspace, wait_until};
+use sakeeper_tests::{Outcome, Plane, Workspace, wait_until, yaml};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -19,14 +19,17 @@ pub fn blocks(page: &str, language: &str) -> Vec<String> {
 }
 
 #[test]
-fn the_four_recipes_do_their_jobs() {
+fn the_recipes_do_their_jobs() {
     let plane = Plane::start();
-    plane.create_namespace("team-a", "ci: 'true'");
+    plane.create_namespace("team-a", "ci: 'true', team: web");
+    let edit = "{rules: [{apiGroups: [''], resources: [secrets], verbs: [create]}], aggregationRule: null}";
+    plane.patch(&format!("{RBAC}/clusterroles/edit"), yaml(edit));
     plane.create_account("team-a", "app", "");
-    let recipes: [String; 4] = blocks("docs/recipes.md", "yaml").try_into().unwrap();
+    let recipes: [String; 8] = blocks("docs/recipes.md", "yaml").try_into().unwrap();
     let follow = |index: usize, account: &str| {
         plane.files.write("policy.yaml", &recipes[index]);
-        plane.files.run(&format!("run --once {WITH_EDIT}")).exits(0);
+        let subjects = "--allow-subject Group/oidc:* --allow-subject ServiceAccount/argocd/argocd-application-controller";
+        plane.files.run(&format!("run --once {WITH_EDIT} {subjects}")).exits(0);
         plane.account("team-a", account).unwrap()
     };
     assert_eq!(pull_secrets(&follow(0, "app")), ["registry"]);
@@ -39,6 +42,25 @@ fn the_four_recipes_do_their_jobs() {
     );
     let annotations = &follow(3, "workload")["metadata"]["annotations"];
     assert_eq!(annotations["eks.amazonaws.com/role-arn"], "arn:aws:iam::111122223333:role/team-a");
+
+    let may_edit = |subject: &str| plane.may_on_secrets(subject, "create", "team-a");
+    follow(4, "default");
+    wait_until("the team may edit", || may_edit("Group/oidc:web") && !may_edit("Group/oidc:data"));
+    follow(5, "flux");
+    for account in ["team-a:flux", "argocd:argocd-application-controller"] {
+        wait_until("it may deploy", || may_edit(&format!("User/system:serviceaccount:{account}")));
+    }
+    plane.annotate("team-a", yaml("{example.com/apps: 'Shop, billing,'}"));
+    assert_eq!(follow(6, "shop")["metadata"]["labels"]["app"], "shop");
+    assert!(plane.account("team-a", "billing").is_some());
+    assert_eq!(pull_secrets(&follow(7, "app")), ["registry"]);
+    plane.patch_account("team-a", "app", "metadata: {annotations: {example.com/no-registry: ''}}");
+    assert_eq!(
+        (pull_secrets(&follow(7, "app")).len(), pull_secrets(&follow(7, "default")).len()),
+        (0, 1)
+    );
+    plane.annotate("team-a", yaml("{example.com/no-registry: ''}"));
+    assert!(pull_secrets(&follow(7, "default")).is_empty());
 }
 
 #[test]
@@ -97,8 +119,7 @@ fn install_upgrade_and_uninstall_with_clean_up_work_as_written() {
         blocks("docs/operations.md", "sh").try_into().unwrap();
     let run = |script: &str| run_script(&plane, script);
     plane.create_namespace("a", "ci: x");
-    let spec =
-        serde_json::json!({"spec": sakeeper_tests::yaml(&format!("{{{}}}", crate::fields::CI))});
+    let spec = serde_json::json!({"spec": yaml(&format!("{{{}}}", crate::fields::CI))});
     run(&install);
     run(&upgrade);
     let deployment =

@@ -231,7 +231,7 @@ fn a_dropped_grant_deletes_its_bindings_everywhere_and_a_refusal_protects_only_i
     assert_eq!(count_bindings(&plane), 0);
     let left = |namespace| plane.list(&bindings(namespace)).iter().map(name_of).collect::<Vec<_>>();
     assert_eq!(left("plain"), ["sakeeper:ci:clusterrole:view"]);
-    assert_eq!((left("puzzling").len(), left("out").len()), (2, 2));
+    assert_eq!((left("puzzling").len(), left("out").len()), (1, 2));
     assert!(pull_secrets(&plane.account("plain", "old").unwrap()).is_empty());
 
     let puppet = |accounts: &str| {

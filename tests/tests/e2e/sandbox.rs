@@ -190,7 +190,7 @@ fn a_module_of_the_wrong_sort_is_told_what_to_do() {
         PolicyError::ForbiddenImport("wasi:cli/environment@0.2.0".into()),
         "without WASI",
     );
-    for version in ["0.9.0", "1.1.0", "2.0.0"] {
+    for version in ["0.9.0", "1.1.0", "3.0.0"] {
         let result = run(Wat { version: Some(version), ..Wat::default() });
         assert_refused(result, PolicyError::UnsupportedVersion(version.into()), "upgrade sakeeper");
     }

@@ -153,6 +153,10 @@ spec:
                   description: The controller's --allow-role.
                   type: array
                   items: {type: string}
+                allowedSubjects:
+                  description: The controller's --allow-subject.
+                  type: array
+                  items: {type: string}
                 namespaces:
                   description: The controller's --namespaces.
                   type: array

@@ -46,6 +46,9 @@ spec:
             {{- range .Values.allowedRoles }}
             - {{ print "--allow-role=" . | quote }}
             {{- end }}
+            {{- range .Values.allowedSubjects }}
+            - {{ print "--allow-subject=" . | quote }}
+            {{- end }}
             {{- if .Values.revokeBindings }}
             - --revoke-bindings
             {{- end }}

@@ -39,7 +39,7 @@ pub mod values;
 pub use policy::{ModuleFlags, OfflineFlags, PolicyFlags};
 
 use crate::cluster::ClusterOptions;
-use crate::model::{Grants, Role};
+use crate::model::{Grants, Role, Subject};
 use crate::modules::ModuleOptions;
 use crate::modules::registry::RegistryOptions;
 use crate::sandbox::{Limits, Size, TABLE_SLOT};
@@ -55,6 +55,9 @@ flags_for!(Grants {
     /// Let the policy bind this role, such as ClusterRole/edit or Role/releaser (repeatable)
     #[arg(long = "allow-role", value_name = "KIND/NAME")]
     roles: Vec<Role>,
+    /// Let it bind to Group/NAME, User/NAME or ServiceAccount/NAMESPACE/NAME; * is a wildcard (repeatable)
+    #[arg(long = "allow-subject", value_name = "KIND/NAME")]
+    subjects: Vec<Subject>,
     /// With no --allow-role, still delete the RoleBindings that sakeeper created
     #[arg(long)]
     revoke_bindings: bool,

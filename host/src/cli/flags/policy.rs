@@ -4,7 +4,7 @@ use super::values::{namespace_name, object_name};
 use crate::cluster::{Cluster, ClusterOptions};
 use crate::document::{self, Spec};
 use crate::engine::Engine;
-use crate::model::{Grants, Role};
+use crate::model::{Grants, Role, Subject};
 use crate::modules::{ModuleOptions, Modules};
 use crate::rollout::Source;
 use crate::sandbox::PolicyError;
@@ -73,12 +73,16 @@ pub struct OfflineFlags {
     /// Refuse other roles, as a controller with this flag would (repeatable) [default: allow all]
     #[arg(long, value_name = "KIND/NAME")]
     allow_role: Vec<Role>,
+    /// Refuse other subjects, likewise (repeatable) [default: allow all]
+    #[arg(long, value_name = "KIND/NAME")]
+    allow_subject: Vec<Subject>,
     #[command(flatten)]
     pub modules: ModuleFlags,
 }
 
 impl OfflineFlags {
     pub fn grants(&self) -> Grants {
-        Grants { roles: self.allow_role.clone(), lenient: true, ..Grants::default() }
+        let (roles, subjects) = (self.allow_role.clone(), self.allow_subject.clone());
+        Grants { roles, subjects, lenient: true, ..Grants::default() }
     }
 }

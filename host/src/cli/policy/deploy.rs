@@ -51,13 +51,9 @@ impl Deploy<'_> {
         let mut grants =
             Grants { lenient: status.observed_generation == 0, ..self.options.grants.clone() };
         grants.revoke_bindings |= status.revoke_bindings;
-        if grants.namespaces.is_empty() {
-            grants.namespaces = status.namespaces;
-        }
-        if grants.roles.is_empty() {
-            grants.roles =
-                status.allowed_roles.iter().filter_map(|role| role.parse().ok()).collect();
-        }
+        fill(&mut grants.namespaces, &status.namespaces);
+        fill(&mut grants.roles, &status.allowed_roles);
+        fill(&mut grants.subjects, &status.allowed_subjects);
         grants
     }
 
@@ -127,6 +123,12 @@ impl Deploy<'_> {
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
+    }
+}
+
+fn fill<T: std::str::FromStr>(given: &mut Vec<T>, stored: &[String]) {
+    if given.is_empty() {
+        given.extend(stored.iter().filter_map(|text| text.parse().ok()));
     }
 }
 

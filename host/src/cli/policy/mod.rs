@@ -2,6 +2,7 @@ mod build;
 mod deploy;
 mod files;
 mod inspect;
+mod language;
 mod new;
 mod push;
 mod release;
@@ -12,9 +13,9 @@ use super::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Start a policy: a crate, a policy.yaml and a passing test
+    /// Start a policy: its code, a policy.yaml and a passing test
     New(new::Options),
-    /// Build a Rust policy into a component, with cargo alone
+    /// Build a policy in Rust, Python or JavaScript into a component
     Build(build::Options),
     /// Run a policy's test cases in the real runtime
     Test(test::Options),

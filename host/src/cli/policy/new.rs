@@ -1,3 +1,4 @@
+use super::language::Language;
 use crate::cli::Exit;
 use crate::cli::output::print;
 use crate::model::names::is_namespace_name;
@@ -13,9 +14,12 @@ static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 pub struct Options {
     /// The folder to make; its name becomes the policy's
     dir: PathBuf,
-    /// Only settings and tests for the built-in module, with no Rust
-    #[arg(long)]
+    /// Only settings and tests for the built-in module, with no code
+    #[arg(long, conflicts_with = "language")]
     builtin: bool,
+    /// What to write it in
+    #[arg(long, value_enum, default_value = "rust")]
+    language: Language,
 }
 
 pub fn run(options: &Options) -> anyhow::Result<Exit> {
@@ -25,8 +29,9 @@ pub fn run(options: &Options) -> anyhow::Result<Exit> {
     ensure!(is_free, "{shown} is not empty; choose a new folder");
     let name =
         policy_name(&std::path::absolute(dir)?.file_name().unwrap_or_default().to_string_lossy());
-    let template = if options.builtin { "builtin" } else { "rust" };
-    for root in ["common", template].into_iter().filter_map(|name| TEMPLATES.get_dir(name)) {
+    let own: &[&str] =
+        if options.builtin { &["builtin"] } else { &["module", options.language.name()] };
+    for root in ["common"].iter().chain(own).filter_map(|name| TEMPLATES.get_dir(name)) {
         let mut folders = vec![root];
         while let Some(folder) = folders.pop() {
             folders.extend(folder.dirs());
@@ -39,6 +44,7 @@ pub fn run(options: &Options) -> anyhow::Result<Exit> {
                     text =
                         text.replace("NAME", &name).replace("VERSION", env!("CARGO_PKG_VERSION"));
                 }
+                text = text.replace("\"my-policy\"", &format!("{name:?}"));
                 let written = fs::create_dir_all(path.parent().unwrap_or(dir));
                 written
                     .and(fs::write(&path, text))
@@ -47,6 +53,7 @@ pub fn run(options: &Options) -> anyhow::Result<Exit> {
         }
     }
     let mut steps = vec![format!("Made policy {name}. Next:"), format!("  cd {shown}")];
+    steps.extend(options.language.set_up().map(|command| format!("  {command}")));
     steps.extend((!options.builtin).then(|| "  sakeeper policy build".to_owned()));
     steps.push("  sakeeper policy test".to_owned());
     print(&steps)?;

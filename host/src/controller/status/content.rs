@@ -76,6 +76,7 @@ pub fn finish(status: &mut Status, verdict: Verdict, rollout: &Rollout, resource
     if verdict.serving.is_some() || !rollout.grants.roles.is_empty() {
         status.allowed_roles = rollout.grants.roles.iter().map(Role::to_string).collect();
     }
+    status.allowed_subjects = rollout.grants.subjects.iter().map(ToString::to_string).collect();
     status.namespaces.clone_from(&rollout.grants.namespaces);
     status.revoke_bindings = rollout.grants.revoke_bindings;
     let Some((revision, _)) = verdict.serving else { return };

@@ -9,11 +9,16 @@ use crate::model::{LAST_APPLIED, WantedAccount};
 const ACCOUNT_BYTES: usize = 256 << 10;
 const PULL_SECRETS: usize = 1000;
 
+fn require(valid: bool, text: &str, fault: &str) -> Result<(), String> {
+    if valid { Ok(()) } else { Err(format!("{text:?} is {fault}")) }
+}
+
 pub fn validate(account: &WantedAccount) -> Result<(), String> {
-    let require = |valid: bool, text: &str, fault: &str| {
-        if valid { Ok(()) } else { Err(format!("{text:?} is {fault}")) }
-    };
     require(is_object_name(&account.name), &account.name, "not a valid name")?;
+    validate_fields(account)
+}
+
+pub fn validate_fields(account: &WantedAccount) -> Result<(), String> {
     for (key, value) in account.labels.pairs() {
         require(is_key(key), key, "not a valid label key")?;
         require(is_label_value(value), value, "not a valid label value")?;

@@ -1,7 +1,9 @@
 //! Setting and withdrawing fields on an account that others write to as well.
 
-use crate::model::ownership::{Claim, Ownership};
-use crate::model::{ExistingAccount, StringMap, WantedAccount};
+use crate::model::names::matches;
+use crate::model::ownership::{ANNOTATION, Claim, Ownership};
+use crate::model::{Existing, Inputs, Keys, StringMap, WantedAccount, hash};
+use serde_json::{Map, Value, json};
 use std::collections::{BTreeMap, HashSet};
 
 /// The parts of a ServiceAccount that sakeeper may write.
@@ -21,14 +23,89 @@ impl Fields {
         self.ownership.as_ref().is_some_and(|ownership| ownership.created)
     }
 
-    /// The account as a policy sees it. Hiding our own writes keeps it from chasing them.
-    pub(crate) fn as_existing(&self, name: &str) -> Option<ExistingAccount> {
-        let mut labels = (!self.created_by_us()).then(|| self.labels.clone())?;
-        for (key, claim) in self.ownership.iter().flat_map(|ownership| &ownership.labels) {
-            labels.set(key, claim.was.clone());
-        }
-        Some(ExistingAccount { name: name.to_owned(), labels })
+    /// A hash of the values that we set.
+    pub(crate) fn intent(&self) -> u64 {
+        let Some(record) = &self.ownership else { return 0 };
+        let keys = record.labels.iter().chain(&record.annotations);
+        let values: Vec<(&String, &String)> = keys.map(|(key, claim)| (key, &claim.set)).collect();
+        hash((values, &record.image_pull_secrets, record.automount.as_ref().map(|claim| claim.set)))
     }
+
+    /// The account as a policy sees it. Hiding our own writes keeps it from chasing them.
+    pub(crate) fn as_existing(&self, name: &str, inputs: &Inputs) -> Option<Existing> {
+        let theirs = |map: &StringMap, claims: Option<&Claims>, keys: &Keys| {
+            let mut map = StringMap::from(keys.pick(map));
+            for (key, claim) in claims.into_iter().flatten().filter(|(key, _)| keys.has(key)) {
+                map.set(key, claim.was.clone());
+            }
+            map
+        };
+        let record = self.ownership.as_deref();
+        (!self.created_by_us()).then(|| Existing {
+            name: name.to_owned(),
+            labels: theirs(&self.labels, record.map(|it| &it.labels), &inputs.account_labels),
+            annotations: theirs(
+                &self.annotations,
+                record.map(|it| &it.annotations),
+                &inputs.account_annotations,
+            ),
+        })
+    }
+}
+
+/// The JSON merge patch. With `restates` it has the record even if that is unchanged.
+pub fn patch(before: &Fields, after: &Fields, restates: bool) -> Value {
+    let mut annotations = changed_keys(&before.annotations, &after.annotations);
+    if restates || before.ownership != after.ownership {
+        let record = after.ownership.as_ref().map(|record| record.to_annotation());
+        annotations.insert(ANNOTATION.to_owned(), json!(record));
+    }
+    let labels = changed_keys(&before.labels, &after.labels);
+    let mut patch = json!({});
+    for (field, keys) in [("labels", labels), ("annotations", annotations)] {
+        if !keys.is_empty() {
+            patch["metadata"][field] = keys.into();
+        }
+    }
+    if before.pull_secrets != after.pull_secrets {
+        let entries = after.pull_secrets.iter().map(|name| json!({"name": name}));
+        patch["imagePullSecrets"] = entries.collect();
+    }
+    if before.automount != after.automount {
+        patch["automountServiceAccountToken"] = json!(after.automount);
+    }
+    patch
+}
+
+fn changed_keys(before: &StringMap, after: &StringMap) -> Map<String, Value> {
+    let keys = before.pairs().iter().chain(after.pairs()).map(|(key, _)| key);
+    let changed = keys.filter(|key| before.get(key) != after.get(key));
+    changed.map(|key| (key.clone(), json!(after.get(key)))).collect()
+}
+
+/// What is wanted, and those of our claims that match a pattern in `kept`.
+pub fn wanted_or_kept(
+    current: &Fields,
+    wanted: &WantedAccount,
+    kept: &[&WantedAccount],
+) -> WantedAccount {
+    let (mut all, Some(record)) = (wanted.clone(), &current.ownership) else {
+        return wanted.clone();
+    };
+    let keep = |map: &mut StringMap, claims: &Claims, of: fn(&WantedAccount) -> &StringMap| {
+        let patterns = || kept.iter().flat_map(|kept| of(kept).pairs());
+        for key in claims.keys().filter(|key| patterns().any(|(pattern, _)| matches(pattern, key)))
+        {
+            map.set(key, Some(String::new()));
+        }
+    };
+    keep(&mut all.labels, &record.labels, |kept| &kept.labels);
+    keep(&mut all.annotations, &record.annotations, |kept| &kept.annotations);
+    let patterns = || kept.iter().flat_map(|kept| &kept.pull_secrets);
+    let ours = record.image_pull_secrets.iter();
+    all.pull_secrets.extend(ours.filter(|name| patterns().any(|it| matches(it, name))).cloned());
+    all.automount = all.automount.or(kept.iter().find_map(|kept| kept.automount));
+    all
 }
 
 /// Claims those wanted fields whose present value another object's record says we set. Saved as

@@ -1,19 +1,19 @@
 //! ServiceAccounts, which sakeeper shares field by field with their other writers.
 
-mod checks;
+pub(super) mod checks;
 pub mod fields;
 mod plan;
 
 pub use fields::Fields;
 
-use super::{Edits, Managed, Planner, Protected, Reference, distinct};
+use super::{Edits, Managed, Planner, Reference, distinct};
+use crate::model::WantedAccount;
 use crate::model::managers::Appliers;
 use crate::model::ownership::{ANNOTATION, Ownership, Provenance};
 use crate::model::{
-    DEFAULT_ACCOUNT, Decision, Grants, LAST_APPLIED, Meta, Metadata, StringMap, Trimmed,
+    DEFAULT_ACCOUNT, Grants, LAST_APPLIED, Meta, Metadata, StringMap, Trimmed, Wanted,
 };
-use crate::model::{WantedAccount, hash};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 /// The marks of Helm, Argo CD and Flux on what they will delete themselves.
 const OWNER_ANNOTATIONS: [&str; 2] =
@@ -80,8 +80,7 @@ impl Managed for ServiceAccount {
         true
     }
 
-    fn authorize(decision: &mut Decision, protected: &mut Protected, _: &Grants) {
-        let Decision::InScope { accounts, problems } = decision else { return };
+    fn authorize(Wanted { accounts, problems, protected, .. }: &mut Wanted, _: &str, _: &Grants) {
         accounts.sort_by(|a, b| a.name.cmp(&b.name));
         for mut account in std::mem::take(accounts) {
             let repeated = accounts.last().is_some_and(|last| last.name == account.name);
@@ -94,8 +93,7 @@ impl Managed for ServiceAccount {
                 Ok(()) => accounts.push(account),
                 Err(why) => {
                     problems.push(format!("account {:?} is refused: {why}", account.name));
-                    let named = protected.accounts.entry(account.name.clone()).or_default();
-                    plan::join(named, &account);
+                    protected.fields.entry(account.name.clone()).or_default().push(account.clone());
                     // Pods need it, whatever else was wanted of it.
                     if account.name == DEFAULT_ACCOUNT && account.create && !repeated {
                         let WantedAccount { name, create, reason, .. } = account;
@@ -108,7 +106,7 @@ impl Managed for ServiceAccount {
 
     fn plan(planner: &mut Planner) {
         let (decision, snapshot) = (planner.decision, planner.snapshot);
-        let others = decision.accounts().iter().filter(|wanted| wanted.name != DEFAULT_ACCOUNT);
+        let others = decision.accounts.iter().filter(|wanted| wanted.name != DEFAULT_ACCOUNT);
         for wanted in decision.account(DEFAULT_ACCOUNT).into_iter().chain(others) {
             if wanted.create && snapshot.get::<Self>(&wanted.name).is_none() {
                 planner.plan.changes.push(Self::create(snapshot.name(), wanted));
@@ -122,27 +120,7 @@ impl Managed for ServiceAccount {
     fn patch(before: Option<&Self>, after: &Self, _: &str) -> Value {
         let blank = Fields::default();
         let restates = before.is_some_and(|before| before.provenance != after.provenance);
-        let (before, after) = (before.map_or(&blank, |before| &before.fields), &after.fields);
-        let mut annotations = changed_keys(&before.annotations, &after.annotations);
-        if restates || before.ownership != after.ownership {
-            let record = after.ownership.as_ref().map(|record| record.to_annotation());
-            annotations.insert(ANNOTATION.to_owned(), json!(record));
-        }
-        let labels = changed_keys(&before.labels, &after.labels);
-        let mut patch = json!({});
-        for (field, keys) in [("labels", labels), ("annotations", annotations)] {
-            if !keys.is_empty() {
-                patch["metadata"][field] = keys.into();
-            }
-        }
-        if before.pull_secrets != after.pull_secrets {
-            let entries = after.pull_secrets.iter().map(|name| json!({"name": name}));
-            patch["imagePullSecrets"] = entries.collect();
-        }
-        if before.automount != after.automount {
-            patch["automountServiceAccountToken"] = json!(after.automount);
-        }
-        patch
+        fields::patch(before.map_or(&blank, |before| &before.fields), &after.fields, restates)
     }
 
     fn describe(before: Option<&Self>, after: &Self, _: &str, edits: &mut Edits) {
@@ -171,10 +149,7 @@ impl Managed for ServiceAccount {
     }
 
     fn intent(&self) -> u64 {
-        let Some(record) = &self.fields.ownership else { return 0 };
-        let keys = record.labels.iter().chain(&record.annotations);
-        let values: Vec<(&String, &String)> = keys.map(|(key, claim)| (key, &claim.set)).collect();
-        hash((values, &record.image_pull_secrets, record.automount.as_ref().map(|claim| claim.set)))
+        self.fields.intent()
     }
 }
 
@@ -186,12 +161,6 @@ impl ServiceAccount {
             || self.last_applied > 0
             || has_an_owner(labels, annotations, &Ownership::default())
     }
-}
-
-fn changed_keys(before: &StringMap, after: &StringMap) -> Map<String, Value> {
-    let keys = before.pairs().iter().chain(after.pairs()).map(|(key, _)| key);
-    let changed = keys.filter(|key| before.get(key) != after.get(key));
-    changed.map(|key| (key.clone(), json!(after.get(key)))).collect()
 }
 
 /// Whether a deployment tool has taken the account, by a mark that is not the policy's own.

@@ -62,30 +62,28 @@ impl ServiceAccount {
             }
             return;
         }
-        let adding = (granted != *self).then(|| Change::write(Some(self), &granted, namespace));
-        if is_in_excess && !planner.may_remove_from(self) {
-            return planner.plan.changes.extend(adding);
+        if is_in_excess && planner.abandons(self) {
+            return planner
+                .plan
+                .changes
+                .extend(Change::update(self, &granted, &granted, namespace));
         }
-        if let Some(why) = granted.beyond_reach(wanted).filter(|_| !planner.protected.everything) {
+        let protected = &planner.decision.protected;
+        let kept = protected.fields_on(name);
+        if let Some(why) = granted.beyond_reach(wanted).filter(|_| kept.is_empty()) {
             planner.leftover(self, &why);
         }
-        let refused = planner.protected.accounts.get(name).filter(|_| is_in_excess);
-        if let Some(refused) = refused {
-            let mut kept = refused.clone();
-            join(&mut kept, wanted);
-            withdrawn = granted.with(fields::withdraw(&granted.fields, &kept));
-            planner.plan.deferred.push(ObjectId::of(self));
-        }
-        let from =
-            |before| Change { removes: true, ..Change::write(before, &withdrawn, namespace) };
-        let update = match adding {
-            adding if withdrawn == granted => adding,
-            adding => {
-                let in_steps = adding.map(|adding| Box::new([adding, from(Some(&granted))]));
-                Some(Change { in_steps, ..from(Some(self)) })
+        let stays = protected.accounts || !kept.is_empty();
+        if is_in_excess && stays {
+            let kept = fields::wanted_or_kept(&granted.fields, wanted, &kept);
+            let less = granted.with(fields::withdraw(&granted.fields, &kept));
+            if is_spare || less != withdrawn {
+                planner.defer(self);
             }
-        };
-        if is_spare && refused.is_none() {
+            withdrawn = less;
+        }
+        let update = Change::update(self, &granted, &withdrawn, namespace);
+        if is_spare && !stays {
             if planner.prune {
                 let meanwhile = update.map(Box::new);
                 return planner.plan.changes.push(Change { meanwhile, ..Change::delete(self) });
@@ -139,13 +137,4 @@ impl ServiceAccount {
             _ => None,
         }
     }
-}
-
-/// Adds the keys and entries of one to those of the other. The values do not matter.
-pub fn join(all: &mut WantedAccount, more: &WantedAccount) {
-    all.labels = [all.labels.pairs(), more.labels.pairs()].concat().into();
-    all.annotations = [all.annotations.pairs(), more.annotations.pairs()].concat().into();
-    all.pull_secrets.extend_from_slice(&more.pull_secrets);
-    all.roles.extend_from_slice(&more.roles);
-    all.automount = all.automount.or(more.automount);
 }

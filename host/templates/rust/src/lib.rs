@@ -1,4 +1,4 @@
-use sakeeper_guest::prelude::*;
+use sakeeper_guest::v2::*;
 
 /// The `spec.settings` of policy.yaml.
 #[derive(serde::Deserialize)]
@@ -8,11 +8,15 @@ struct Settings {
 }
 
 impl Policy for Settings {
-    fn evaluate(&self, namespace: &Namespace, _existing: &[ExistingAccount]) -> Decision {
+    fn evaluate(&self, Request { namespace, .. }: &Request) -> Decision {
         if namespace.label("team").is_none() {
             return Decision::out_of_scope("it has no team label");
         }
         Decision::want([Account::new("default").pull_secret(&self.pull_secret)])
+    }
+
+    fn inputs(&self) -> Inputs {
+        Inputs::namespace_only()
     }
 }
 
@@ -21,5 +25,5 @@ export_policy!(Settings);
 #[test]
 fn a_namespace_without_a_team_gets_nothing() {
     let policy: Settings = sakeeper_guest::configure(r#"{"pullSecret": "registry"}"#).unwrap();
-    assert_eq!(policy.evaluate(&Namespace::new("sandbox"), &[]).accounts(), []);
+    assert_eq!(policy.evaluate(&Request::new(Namespace::new("sandbox"))).accounts, []);
 }

@@ -2,10 +2,10 @@
 
 use super::Subject;
 use crate::document::cases::{Case, Expectation};
-use crate::document::{ShownAccount, Spec};
+use crate::document::{ShownAccount, ShownBinding, ShownSecret, Spec};
 use crate::engine::Engine;
 use crate::kinds::Snapshot;
-use crate::model::{Decision, Grants, printable};
+use crate::model::{Grants, Wanted, printable};
 use crate::rollout::configure;
 use crate::sandbox::{LogLine, PolicyError};
 
@@ -18,7 +18,8 @@ pub struct Verdict {
 
 pub async fn judge(subject: &Subject, case: &Case, grants: Grants) -> Verdict {
     let failed = |why: &str| Verdict { complaint: vec![why.to_owned()], recording: None };
-    let expected = sorted(case.expect.clone().unwrap_or_default());
+    let home = case.namespace.as_ref().map_or("", |namespace| &namespace.name);
+    let expected = sorted(case.expect.clone().unwrap_or_default(), home);
     let settings = case.settings.as_ref().unwrap_or(&subject.spec.settings).clone();
     let spec = Spec { settings, ..subject.spec.clone() };
     let (actual, log) = match configure(subject.module.clone(), spec).await {
@@ -34,11 +35,15 @@ pub async fn judge(subject: &Subject, case: &Case, grants: Grants) -> Verdict {
             }
             None => return failed("the case has no `namespace`; add one, such as {name: a}"),
             Some(namespace) => {
-                let snapshot =
-                    Snapshot::of_existing(namespace.to_namespace().into(), &case.existing);
+                let snapshot = Snapshot::of_existing(
+                    namespace.to_namespace().into(),
+                    case.existing.iter().cloned(),
+                );
                 let outcome = Engine { policy, grants: grants.into() }.run(&snapshot);
                 match outcome.decision {
-                    Ok(decision) => (observed(&decision, &expected), outcome.usage.log),
+                    Ok(decision) => {
+                        (sorted(observed(&decision, &expected), home), outcome.usage.log)
+                    }
                     Err(error) => {
                         let complaint = with_log(vec![error.to_string()], &outcome.usage.log);
                         return Verdict { complaint, recording: None };
@@ -64,24 +69,37 @@ fn expects_nothing(expected: &Expectation) -> bool {
     *expected == Expectation::default() || parts.any(|part| part.trim().is_empty())
 }
 
-fn sorted(mut expected: Expectation) -> Expectation {
+fn sorted(mut expected: Expectation, namespace: &str) -> Expectation {
+    expected.bindings.iter_mut().flatten().for_each(|binding| binding.normalize(namespace));
+    expected.bindings.iter_mut().for_each(|all| all.sort_by(|a, b| a.name.cmp(&b.name)));
+    expected.secrets.iter_mut().for_each(|all| all.sort_by(|a, b| a.name.cmp(&b.name)));
     expected.accounts.iter_mut().for_each(|accounts| accounts.sort_by(|a, b| a.name.cmp(&b.name)));
     expected
 }
 
 /// The whole decision, with `create` and `reason` only where the case gives them.
-fn observed(decision: &Decision, expected: &Expectation) -> Expectation {
-    let accounts = decision.accounts().iter().map(|account| {
+fn observed(decision: &Wanted, expected: &Expectation) -> Expectation {
+    let accounts = decision.accounts.iter().map(|account| {
         let mut shown = ShownAccount::new(account, true);
         let asked = expected.accounts.iter().flatten().find(|asked| asked.name == account.name);
         shown.create.take_if(|_| asked.is_none_or(|asked| asked.create.is_none()));
         shown.reason.take_if(|_| asked.is_none_or(|asked| asked.reason.is_none()));
         shown
     });
+    let bindings = decision.bindings.iter().map(|binding| {
+        let mut asked = expected.bindings.iter().flatten();
+        ShownBinding::new(binding, asked.any(|it| it.name == binding.name && it.reason.is_some()))
+    });
+    let secrets = decision.secrets.iter().map(|copy| {
+        let mut asked = expected.secrets.iter().flatten();
+        ShownSecret::new(copy, asked.any(|it| it.name == copy.name && it.reason.is_some()))
+    });
     Expectation {
+        bindings: (bindings.len() > 0 || expected.bindings.is_some()).then(|| bindings.collect()),
+        secrets: (secrets.len() > 0 || expected.secrets.is_some()).then(|| secrets.collect()),
         in_scope: Some(decision.in_scope()),
         accounts: (decision.in_scope() || expected.accounts.is_some()).then(|| accounts.collect()),
-        problems: Some(decision.problems().to_vec()).filter(|problems| !problems.is_empty()),
+        problems: Some(decision.problems.clone()).filter(|problems| !problems.is_empty()),
         settings_error: None,
     }
 }
@@ -91,6 +109,8 @@ fn in_terms_of(expected: &Expectation, mut actual: Expectation) -> Expectation {
     if expected.settings_error.is_none() {
         actual.in_scope.take_if(|_| expected.in_scope.is_none());
         actual.accounts.take_if(|_| expected.accounts.is_none());
+        actual.bindings.take_if(|_| expected.bindings.is_none());
+        actual.secrets.take_if(|_| expected.secrets.is_none());
     }
     if let (Some(part), Some(message)) = (&expected.settings_error, &mut actual.settings_error)
         && message.contains(part)

@@ -1,0 +1,16 @@
+//! Everything that a policy on interface 2.0.0 needs: `use sakeeper_guest::v2::*`.
+
+mod binding;
+mod decision;
+mod policy;
+mod problem;
+mod request;
+mod secret;
+
+pub use crate::{Account, Filter, Glob, Namespace, Role, Scope, Selector, Template, export_policy};
+pub use binding::{Binding, Subject};
+pub use decision::Decision;
+pub use policy::Policy;
+pub use problem::{Kept, Problem};
+pub use request::{AccountInput, Batch, ExistingAccount, Inputs, Keys, Limits, Request};
+pub use secret::SecretCopy;

@@ -1,0 +1,61 @@
+//! What a policy is shown.
+
+use super::StringMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// An account that someone else created, as it would be without our changes.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "ExistingAccount")]
+pub struct Existing {
+    pub name: String,
+    #[serde(default)]
+    pub labels: StringMap,
+    #[serde(default)]
+    pub annotations: StringMap,
+}
+
+/// What a policy says that it reads. The default is everything.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    pub namespace_labels: Keys,
+    pub namespace_annotations: Keys,
+    pub accounts: AccountInput,
+    pub account_labels: Keys,
+    pub account_annotations: Keys,
+}
+
+impl Inputs {
+    /// All that interface 1.0.0 carries.
+    pub fn without_account_annotations() -> Self {
+        Self { account_annotations: Keys::new(Some(Vec::new())), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum AccountInput {
+    Unread,
+    #[default]
+    Together,
+    Batched,
+}
+
+/// Sorted. `None`: all.
+#[derive(Clone, Debug, Default)]
+pub struct Keys(Option<Vec<String>>);
+
+impl Keys {
+    pub fn new(mut keys: Option<Vec<String>>) -> Self {
+        keys.iter_mut().for_each(|keys| keys.sort());
+        Self(keys)
+    }
+
+    pub fn has(&self, key: &String) -> bool {
+        self.0.as_ref().is_none_or(|keys| keys.binary_search(key).is_ok())
+    }
+
+    pub fn pick(&self, from: &StringMap) -> Vec<(String, String)> {
+        from.pairs().iter().filter(|(key, _)| self.has(key)).cloned().collect()
+    }
+}

@@ -1,0 +1,33 @@
+// vendor/wit/policy.wit documents every type, and `npm run types` gives them to your editor.
+
+/** @type {typeof import("sakeeper:policy/decide@2.0.0")} */
+export const decide = {
+  configure(settings) {
+    const { pullSecret, ...others } = JSON.parse(settings);
+    if (typeof pullSecret !== "string" || Object.keys(others).length > 0) {
+      throw "settings: give exactly one key, `pullSecret`, with a name";
+    }
+    return new TextEncoder().encode(pullSecret);
+  },
+
+  describe() {
+    return { name: "my-policy", version: "0.1.0", inputs: { accounts: "unread" } };
+  },
+
+  evaluate(settings, { namespace }) {
+    if (!new Map(namespace.labels).has("team")) {
+      return { tag: "out-of-scope", val: "it has no team label" };
+    }
+    const account = {
+      name: "default",
+      create: true,
+      labels: [],
+      annotations: [],
+      imagePullSecrets: [new TextDecoder().decode(settings)],
+      roles: [],
+      reason: "it is a team's namespace",
+    };
+    const rest = { bindings: [], secrets: [], others: [], problems: [] };
+    return { tag: "in-scope", val: { accounts: [account], ...rest } };
+  },
+};

@@ -1,0 +1,115 @@
+//! A problem keeps what it names, and nothing else.
+
+use crate::WITH_EDIT;
+use crate::bindings::{plane_with_roles, wait_for_access};
+use crate::fields::CI_BINDING;
+use crate::revocation::once;
+use sakeeper_tests::api::{bindings, in_parallel, name_of, pull_secrets};
+use sakeeper_tests::tools::repository;
+use sakeeper_tests::{Plane, wait_until};
+use serde_json::json;
+
+const APP: &str = r#"{name: app, annotations: {owner: "${namespace.labels['owner']}"}}"#;
+const CI: &str = "{name: ci, labels: {ci: x}, roleBindings: [{clusterRole: edit}]}";
+const EVERY: &str = "{name: '*', imagePullSecrets: [registry]}";
+
+fn with_accounts(entries: &str) -> String {
+    format!("prune: true, settings: {{scope: {{names: [a]}}, rules: [{{accounts: [{entries}]}}]}}")
+}
+
+fn binding_names(plane: &Plane) -> Vec<String> {
+    plane.list(&bindings("a")).iter().map(name_of).collect()
+}
+
+#[test]
+fn a_missing_label_keeps_its_own_entry_and_stops_no_other_revocation() {
+    let plane = Plane::start();
+    plane.create_namespace("a", "owner: ada");
+    let app_with_more = APP.replace("name: app", "name: app, roleBindings: [{clusterRole: edit}]");
+    once(&plane, &with_accounts(&format!("{app_with_more}, {CI}, {EVERY}"))).exits(0);
+    let before = plane.account("a", "app");
+    plane.label("a", "owner: null");
+    once(&plane, &with_accounts(&format!("{app_with_more}, {EVERY}"))).exits(1);
+    assert_eq!(binding_names(&plane), ["sakeeper:app:clusterrole:edit"]);
+    assert_eq!(plane.account("a", "app"), before);
+    let ci = plane.account("a", "ci").expect("no account is deleted while there is a problem");
+    assert!(ci["metadata"]["labels"].is_null());
+
+    // What the failing entry itself no longer names goes too, and so does what a pattern gave.
+    once(&plane, &with_accounts(APP)).exits(1);
+    let app = plane.account("a", "app").unwrap();
+    assert_eq!((binding_names(&plane).len(), pull_secrets(&app).len()), (0, 0));
+    assert_eq!(app["metadata"]["annotations"]["owner"], "ada");
+    plane.label("a", "owner: bob");
+    once(&plane, &with_accounts(APP)).exits(0);
+    assert_eq!(plane.account_names("a"), ["app", "default"]);
+}
+
+#[test]
+fn a_problem_of_a_module_on_the_first_interface_keeps_everything() {
+    let plane = Plane::start();
+    plane.create_namespace("a", "owner: ada");
+    let module = repository().join("tests/frozen/1.0.0/policy.wasm");
+    let spec = |entries: &str| format!("module: {}, {}", module.display(), with_accounts(entries));
+    once(&plane, &spec(&format!("{APP}, {CI}"))).exits(0);
+    plane.label("a", "owner: null");
+    once(&plane, &spec(APP)).exits(1);
+    assert_eq!(binding_names(&plane), [CI_BINDING]);
+    assert_eq!(plane.account("a", "ci").unwrap()["metadata"]["labels"]["ci"], "x");
+}
+
+#[test]
+fn a_failing_binding_keeps_only_the_role_and_subjects_that_its_entry_still_names() {
+    let plane = plane_with_roles();
+    let follow = |role: &str, more: &str| {
+        plane.files.policy(&format!(
+            "settings: {{scope: {{names: [a]}}, rules: [{{when: \"namespace.labels.team != 'none'\", bindings: [
+             {{name: '${{namespace.labels.team}}-access', clusterRole: {role},
+               subjects: [{{kind: Group, name: 'oidc:${{namespace.labels.team}}'}}, {more}]}}]}}]}}"
+        ));
+        let grants = "--allow-role ClusterRole/writer --allow-role ClusterRole/reader --allow-subject Group/* --allow-subject User/*";
+        plane.files.run(&format!("run --once --policy . {grants}"))
+    };
+    follow("writer", "{kind: User, name: ada}").exits(0);
+    plane.label("a", "team: null");
+    follow("writer", "{kind: User, name: ada}")
+        .exits(1)
+        .says(&["rules[0] was skipped", "(in when, line 1, column 1)"]);
+    wait_for_access(&plane, "create", &["Group/oidc:web", "User/ada"], &[]);
+    follow("writer", "").exits(1);
+    wait_for_access(&plane, "create", &["Group/oidc:web"], &["User/ada"]);
+    follow("reader", "").exits(1);
+    wait_for_access(&plane, "create", &[], &["Group/oidc:web"]);
+}
+
+#[test]
+fn a_huge_annotation_and_many_accounts_stop_no_revocation_and_refuse_no_rollout() {
+    let plane = Plane::start();
+    plane.install_crd();
+    plane.create_namespace("a", "");
+    plane.annotate("a", json!({"note": "small"}));
+    in_parallel(300, |n| drop(plane.create_account("a", &format!("theirs-{n}"), "")));
+    let copies = |count| {
+        let copy = |n| {
+            format!("{{name: copy-{n}, annotations: {{note: '${{namespace.annotations.note}}'}}}}")
+        };
+        (0..count).map(copy).collect::<Vec<_>>().join(", ")
+    };
+    plane.set_policy(&with_accounts(&format!("{}, {CI}, {EVERY}", copies(16))));
+    let controller =
+        plane.files.start(&WITH_EDIT.replace("--policy policy.yaml", "--policy-name test"));
+    plane.wait_for_pull_secrets("a", "theirs-99", &["registry"]);
+    controller.settle(&plane);
+    plane.annotate("a", json!({"note": "x".repeat(250 << 10)}));
+    plane.wait_for_status(|status| status["failing"] == 1);
+
+    plane.set_policy(&with_accounts(&format!("{}, {EVERY}", copies(40))));
+    plane.wait_for_verdict("Accepted");
+    wait_until("the binding is gone", || binding_names(&plane).is_empty());
+    let kept = plane.account("a", "copy-0").unwrap();
+    assert_eq!(
+        (&kept["metadata"]["annotations"]["note"], pull_secrets(&kept)),
+        (&json!("small"), vec!["registry"])
+    );
+    assert_eq!(controller.metric(&["sakeeper_evaluation_failures_total"]), 0.0);
+}
