@@ -8,7 +8,7 @@ SAKEEPER := "$(TARGET)/debug/sakeeper"
 WASM := wasm32-unknown-unknown
 POLICY_CRATES := builtin puppet tenant-tiers workload-identity
 OLDEST_KUBERNETES := 1.30.3
-CORE_SUITE := parity scope selectors fields other_writers removal revocation swap_resource tokens webhook
+CORE_SUITE := parity scope selectors fields other_writers removal revocation bindings secrets swap_resource tokens webhook
 NODE := nodejs=22.22.3
 NODE_PACKAGES := @bytecodealliance/jco@1.42.0 @biomejs/biome@2.6.11 typescript@7.0.2
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)

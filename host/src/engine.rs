@@ -2,7 +2,7 @@
 //! clock or metrics, and every command, the trial and the webhook go through it.
 
 use crate::document::Spec;
-use crate::kinds::{Managed, Plan, Planner, RoleBinding, ServiceAccount, Snapshot};
+use crate::kinds::{Managed, Plan, Planner, RoleBinding, SecretCopy, ServiceAccount, Snapshot};
 use crate::model::{
     AccountInput, Existing, Grants, Namespace, Note, Protected, Reason, Wanted, printable,
 };
@@ -102,10 +102,8 @@ impl Outcome {
 pub fn authorize(decision: &mut Wanted, namespace: &str, grants: &Grants) {
     ServiceAccount::authorize(decision, namespace, grants);
     RoleBinding::authorize(decision, namespace, grants);
-    let Wanted { secrets, problems, .. } = decision;
-    for copy in secrets.extract_if(.., |_| !grants.lenient) {
-        problems.push(format!("Secret {} is refused: this sakeeper copies none", copy.name));
-    }
+    SecretCopy::authorize(decision, namespace, grants);
+    let problems = &mut decision.problems;
     let more = problems.len().saturating_sub(MOST_PROBLEMS);
     *problems = problems.iter().take(MOST_PROBLEMS).map(|text| printable(text)).collect();
     problems.extend((more > 0).then(|| format!("and {more} more problems")));
@@ -115,9 +113,11 @@ pub fn plan(decision: &Wanted, grants: &Grants, snapshot: &Snapshot, prune: bool
     let notes = decision.problems.iter().map(|text| Note::new(Reason::PolicyProblem, text));
     let plan = Plan { notes: notes.collect(), ..Plan::default() };
     let mut planner = Planner { decision, grants, snapshot, prune, plan };
-    // Accounts first: they are what pods wait for.
+    // Accounts are what pods wait for, so only the Secrets that they name go before them.
     ServiceAccount::plan(&mut planner);
     RoleBinding::plan(&mut planner);
+    SecretCopy::plan(&mut planner);
+    planner.plan.changes.sort_by_key(|change| !change.creates_copy());
     planner.plan.notes.sort_by_key(|note| note.reason);
     planner.plan
 }

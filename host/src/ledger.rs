@@ -13,6 +13,8 @@ pub struct Report {
     pub in_scope: bool,
     /// As many as there is room for.
     pub notes: Vec<Note>,
+    /// The sources that it wants and cannot have, which are told once for all namespaces.
+    missing: Vec<String>,
     /// Of all the notes.
     counts: Counts,
 }
@@ -20,6 +22,8 @@ pub struct Report {
 impl Report {
     /// A tenant can cause long notes by the hundred, so only the first few of each reason are kept.
     pub fn new(in_scope: bool, mut notes: Vec<Note>) -> Self {
+        let missing = notes.extract_if(.., |note| note.reason == Reason::SourceMissing);
+        let missing = missing.map(|note| note.message).collect();
         let count = |reason| notes.iter().filter(|note| note.reason == reason).count();
         let counts = Counts {
             in_scope: 0,
@@ -38,7 +42,7 @@ impl Report {
             notes.push(Note::new(reason, format!("and {more} more, which `sakeeper plan` lists")));
         }
         notes.shrink_to_fit();
-        Self { in_scope, notes, counts }
+        Self { in_scope, notes, missing, counts }
     }
 }
 
@@ -62,6 +66,8 @@ struct State {
     reports: BTreeMap<String, Report>,
     counts: Counts,
     unwatched: usize,
+    /// What is wrong with each source, and how many namespaces want it.
+    missing: BTreeMap<String, usize>,
     /// Namespaces of the first sweep that have no report yet. `None` before it starts.
     unswept: Option<HashSet<Box<str>>>,
 }
@@ -94,6 +100,18 @@ impl Ledger {
             leftovers: all.leftovers + new.leftovers - old.leftovers,
         };
         self.publish(state.counts);
+        for message in &report.missing {
+            let wanting = state.missing.entry(message.clone()).or_default();
+            *wanting += 1;
+            if *wanting == 1 {
+                tracing::warn!(reason = ?Reason::SourceMissing, "{message}");
+            }
+        }
+        for message in &before.missing {
+            state.missing.entry(message.clone()).and_modify(|wanting| *wanting -= 1);
+        }
+        state.missing.retain(|_, wanting| *wanting > 0);
+        self.metrics.missing_sources.set(state.missing.len() as i64);
 
         let known: HashSet<&Note> = before.notes.iter().collect();
         let mut any_new = false;
@@ -108,7 +126,7 @@ impl Ledger {
                 _ => tracing::warn!(%namespace, ?reason, "{message}"),
             }
         }
-        if !report.notes.is_empty() {
+        if !report.notes.is_empty() || !report.missing.is_empty() {
             state.reports.insert(namespace.to_owned(), report);
         }
         any_new
@@ -122,6 +140,10 @@ impl Ledger {
 
     pub fn counts(&self) -> Counts {
         self.state.lock().counts
+    }
+
+    pub fn missing_sources(&self) -> Vec<String> {
+        self.state.lock().missing.keys().cloned().collect()
     }
 
     /// Counts the leftovers of a kind that is not watched, in place of the number given before.
@@ -155,6 +177,7 @@ impl Ledger {
     pub fn clear(&self) {
         *self.state.lock() = State::default();
         self.publish(Counts::default());
+        self.metrics.missing_sources.set(0);
     }
 
     fn publish(&self, counts: Counts) {

@@ -45,11 +45,12 @@ metrics! {
     swaps: By<1, Counter>, "sakeeper_policy_swaps", "Candidates for replacing the policy";
     policy: ByText<3, Gauge>, "sakeeper_policy_info", "The active module";
     policy_refused: Gauge, "sakeeper_policy_refused", "1 while the latest candidate stands refused";
-    changes: By<2, Counter>, "sakeeper_changes", "Writes to accounts and bindings";
+    changes: By<2, Counter>, "sakeeper_changes", "Writes to accounts, bindings and copies";
     in_scope: Gauge, "sakeeper_namespaces_in_scope", "Namespaces that the policy serves";
     failing: Gauge, "sakeeper_namespaces_failing", "Namespaces that lack something they should have";
     held_removals: Gauge, "sakeeper_held_removals", "Objects whose removals maxRemovals holds";
     leftovers: Gauge, "sakeeper_leftovers", "Objects that keep something of ours that is not wanted";
+    missing_sources: Gauge, "sakeeper_missing_secret_sources", "Secrets that are to be copied and cannot be";
     fights: By<1, Counter>, "sakeeper_fights", "Writes that were slowed because something keeps undoing them";
     admissions: By<2, Counter>, "sakeeper_admission_requests", "Webhook calls";
 }

@@ -10,6 +10,7 @@ spec:
       selector: "!frozen"
     rules:
       - name: registry
+        secrets: [{from: infra/registry}]
         accounts:
           - name: "*"
             imagePullSecrets: [registry]

@@ -22,6 +22,10 @@ pub fn bindings(namespace: &str) -> String {
     format!("{RBAC}/namespaces/{namespace}/rolebindings")
 }
 
+pub fn secrets(namespace: &str) -> String {
+    format!("{NAMESPACES}/{namespace}/secrets")
+}
+
 pub fn name_of(object: &Value) -> String {
     object["metadata"]["name"].as_str().unwrap().to_owned()
 }
@@ -157,6 +161,22 @@ impl Api {
         wait_for(&format!("{namespace}/{name} has {secrets:?}"), || {
             self.account(namespace, name).filter(|account| pull_secrets(account) == secrets)
         })
+    }
+
+    pub fn secret(&self, namespace: &str, name: &str) -> Option<Value> {
+        self.get(&format!("{}/{name}", secrets(namespace)))
+    }
+
+    /// Creates the namespace `infra`, with the pull Secret `registry`.
+    pub fn create_registry_secret(&self) {
+        self.create_namespace("infra", "");
+        let config = r#"{"auths": {"registry.example.com": {"auth": "ZGVtbzpkZW1v"}}}"#;
+        let secret = json!({
+            "metadata": {"name": "registry"},
+            "type": "kubernetes.io/dockerconfigjson",
+            "stringData": {".dockerconfigjson": config},
+        });
+        self.create(&secrets("infra"), secret);
     }
 
     pub fn create_pod(&self, namespace: &str, account: &str) -> (u16, Value) {

@@ -165,7 +165,7 @@ impl Plane {
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    /// Attempts to write accounts and bindings outside Kubernetes' own namespaces, in order, as
+    /// Attempts to write accounts, bindings and Secrets outside Kubernetes' own namespaces, in order, as
     /// in `create serviceaccounts a/default 201`.
     pub fn writes(&self) -> Vec<String> {
         let describe = |call: &Value| {
@@ -174,7 +174,7 @@ impl Plane {
                 [&call["verb"], &object["resource"], &object["namespace"], &object["name"]]
                     .map(|field| field.as_str().unwrap_or_default());
             let counts = !["get", "list", "watch"].contains(&verb)
-                && ["serviceaccounts", "rolebindings"].contains(&resource)
+                && ["serviceaccounts", "rolebindings", "secrets"].contains(&resource)
                 && !is_system(namespace);
             counts.then(|| {
                 format!("{verb} {resource} {namespace}/{name} {}", call["responseStatus"]["code"])

@@ -29,6 +29,16 @@ allowedSubjects: []
 # drops the last role, until sakeeper has deleted the bindings that it created.
 revokeBindings: false
 
+# The Secrets that a policy may copy, as NAMESPACE/NAME or NAMESPACE/NAME=COPY. sakeeper gets rights
+# on Secrets of these names only. The source's namespace must exist if you rename it or set `namespaces`.
+allowedSecrets: []
+# Names of copies that are no longer allowed. List each in the upgrade that drops it, until sakeeper
+# has deleted those that it created.
+revokeSecrets: []
+# Add a ValidatingAdmissionPolicy under which sakeeper's account can write no token Secret, and change
+# or delete only the copies that it created. Recommended with allowedSecrets.
+confineSecrets: false
+
 registry:
   # A Secret of type kubernetes.io/dockerconfigjson, for pulling modules.
   credentialsSecret: ""

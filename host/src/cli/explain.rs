@@ -21,7 +21,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let engine = options.policy.engine(&modules, options.grants.clone()).await?;
     let (decision, mut notes) = if engine.grants.covers(name) {
         let watches = Watches::new(modules.cluster.client().await?.clone(), None);
-        let only = Grants { namespaces: vec![name.clone()], ..Grants::default() };
+        let only = Grants { namespaces: vec![name.clone()], ..Grants::clone(&engine.grants) };
         let snapshot = Caches::fill(&watches, &only, true).await?.snapshot(name);
         let missing = format!("namespace {name} does not exist or is being deleted");
         let outcome = engine.run(&snapshot.context(missing)?);

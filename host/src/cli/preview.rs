@@ -9,7 +9,7 @@ use crate::modules::Modules;
 use crate::rollout::{Budget, Hold, Survey, load, survey};
 use console::style;
 use serde::Serialize;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 const NAMES_SHOWN: usize = 5;
 
@@ -24,6 +24,9 @@ pub struct Preview {
     release_hold: Option<String>,
     #[serde(skip)]
     hold: Option<Hold>,
+    /// Each is told once, for the first namespace that wants it.
+    #[serde(skip)]
+    missing_sources: HashSet<Note>,
 }
 
 #[derive(Serialize)]
@@ -134,9 +137,11 @@ impl Preview {
             usize::from(outcome.plan.notes.iter().any(|note| note.reason.is_failure()));
         summary.leftovers +=
             outcome.plan.notes.iter().filter(|it| it.reason == Reason::Leftover).count();
-        let notes =
-            outcome.plan.notes.into_iter().filter(|note| note.reason != Reason::RemovalHeld);
-        self.notes.extend(notes.map(|note| PlannedNote { namespace: namespace.into(), note }));
+        for note in outcome.plan.notes.into_iter().filter(|it| it.reason != Reason::RemovalHeld) {
+            if note.reason != Reason::SourceMissing || self.missing_sources.insert(note.clone()) {
+                self.notes.push(PlannedNote { namespace: namespace.into(), note });
+            }
+        }
         let changes = outcome.plan.changes.into_iter().map(|change| (change, false));
         let changes = changes.chain(held.into_iter().map(|change| (change, true)));
         let with_sequel = |(mut change, held): (Change, bool)| {

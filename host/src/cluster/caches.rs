@@ -1,3 +1,4 @@
+use super::secrets::{self, Secrets};
 use super::{ApiError, Client, Failure, Kind, Part, Store, Watches, Write};
 use crate::kinds::{Action, Change, Managed, RoleBinding, ServiceAccount, Snapshot};
 use crate::listeners::{OnNamespace, Subscription};
@@ -11,6 +12,7 @@ pub struct Caches {
     pub namespaces: Arc<Store<Namespace>>,
     /// The token controller needs these too.
     pub accounts: Arc<Store<ServiceAccount>>,
+    pub secrets: Arc<Secrets>,
     /// Every managed kind that is watched.
     pub managed: Vec<Arc<dyn Cache>>,
 }
@@ -21,12 +23,14 @@ impl Caches {
         let by_name = grants.namespaces.iter().map(|name| Kind::NAMESPACE.all().named(name));
         let all = grants.namespaces.is_empty().then(|| Kind::NAMESPACE.all());
         let namespaces = watches.start(by_name.chain(all).map(Part::from).collect()).await?;
-        let (accounts, bindings) = tokio::try_join!(
+        let (accounts, bindings, secrets) = tokio::try_join!(
             watches.start(Part::covering(Kind::ACCOUNT, grants, &namespaces)),
             watch::<RoleBinding>(watches, grants, peek, &namespaces),
+            Secrets::fill(watches, grants, &namespaces),
         )?;
-        let managed = [Some(accounts.clone() as _), bindings].into_iter().flatten().collect();
-        Ok(Self { namespaces, accounts, managed })
+        let secrets = Arc::new(secrets);
+        let managed = [Some(accounts.clone() as _), bindings, Some(secrets.clone() as _)];
+        Ok(Self { namespaces, accounts, secrets, managed: managed.into_iter().flatten().collect() })
     }
 
     /// `None` for a namespace that is unknown, being deleted, or not listed yet.
@@ -74,7 +78,7 @@ pub trait Cache: Send + Sync {
     fn write<'a>(&'a self, client: &'a Client, namespace: &'a str, change: &'a Change) -> Sent<'a>;
 }
 
-type Sent<'a> = BoxFuture<'a, Result<bool, ApiError>>;
+pub(super) type Sent<'a> = BoxFuture<'a, Result<bool, ApiError>>;
 
 impl<K: Managed> Cache for Store<K> {
     fn kind(&self) -> &'static str {
@@ -101,6 +105,7 @@ impl<K: Managed> Cache for Store<K> {
                 Action::Update(meta, body) => (Some(meta), Write::MergePatch(meta, body)),
                 Action::Delete(meta) => (Some(meta), Write::Delete(meta)),
             };
+            let write = secrets::write_for(change).unwrap_or(write);
             let is_delete = matches!(write, Write::Delete(_));
             // A deleted object is still there only if a finalizer holds it.
             let is_there = |wire: &K::Wire| !is_delete || K::metadata(wire).is_terminating();

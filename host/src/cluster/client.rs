@@ -53,6 +53,8 @@ pub enum Write<'a> {
     /// A merge patch of single keys, whatever else has changed.
     MergeKeys(&'a Value),
     JsonPatch(&'a Value),
+    /// A patch of this media type, as text.
+    Text(&'static str, String),
     /// Only if it is the same object and still as it was read, because it may have changed hands.
     Delete(&'a Meta),
 }
@@ -109,7 +111,8 @@ impl Client {
         &self,
         target: &Target,
     ) -> Result<Option<T>, ApiError> {
-        ApiError::unless_gone(self.read(target, Request::get(target.path()), String::new()).await)
+        let read = self.read(target, Request::get(target.path()), String::new()).await;
+        ApiError::unless_gone(read.map(|(object, _)| object))
     }
 
     /// Returns the object as the server stored it. A create may name its target, for messages.
@@ -131,6 +134,7 @@ impl Client {
             Write::JsonPatch(body) => {
                 (Method::PATCH, "application/json-patch+json", body.to_string())
             }
+            Write::Text(media_type, body) => (Method::PATCH, media_type, body),
             Write::Delete(meta) => {
                 let same = json!({"uid": meta.uid, "resourceVersion": meta.version.to_string()});
                 (Method::DELETE, JSON, json!({"preconditions": same}).to_string())
@@ -142,28 +146,29 @@ impl Client {
             _ => format!("{}?fieldManager={FIELD_MANAGER}", target.path()),
         };
         let request = Request::builder().method(method).uri(uri).header(CONTENT_TYPE, media_type);
-        self.read(target, request, body).await
+        Ok(self.read(target, request, body).await?.0)
     }
 
+    /// Also returns the size of the answer.
     pub(super) async fn read<T: DeserializeOwned + Send + 'static>(
         &self,
         target: &Target,
         head: Builder,
         body: String,
-    ) -> Result<T, ApiError> {
+    ) -> Result<(T, usize), ApiError> {
         let unreadable =
             |why: String| ApiError::new("read", target, Failure::Unreadable(printable(&why)));
         let request = head.body(body.into_bytes().into()).map_err(|e| unreadable(e.to_string()))?;
         let answer = self.read_body(target, request).await?;
-        let is_large = answer.len() > LARGE_ANSWER;
+        let size = answer.len();
         let parse = move || serde_json::from_slice(&answer).map_err(|error| error.to_string());
-        let parsed = match is_large {
+        let parsed = match size > LARGE_ANSWER {
             true => {
                 tokio::task::spawn_blocking(parse).await.unwrap_or_else(|it| Err(it.to_string()))
             }
             false => parse(),
         };
-        parsed.map_err(unreadable)
+        Ok((parsed.map_err(unreadable)?, size))
     }
 
     pub(super) async fn read_body(

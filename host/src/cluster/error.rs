@@ -72,6 +72,28 @@ impl ApiError {
         result.or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
     }
 
+    /// For a call that sent a Secret. An admission check or a proxy may quote what it was sent,
+    /// so only what the server itself says of rights and quotas is kept.
+    pub(super) fn without_quotes(mut self) -> Self {
+        const WITHHELD: &str = "(its message is left out, because it may quote the Secret)";
+        if let Failure::Forbidden(message)
+        | Failure::NotFound(message)
+        | Failure::Unreadable(message)
+        | Failure::Status { message, .. } = &mut self.failure
+        {
+            match message.split_once(" denied ") {
+                Some((who, _))
+                    if ["admission webhook ", "secrets "].iter().any(|it| who.starts_with(it)) =>
+                {
+                    *message = format!("{who} denied it {WITHHELD}")
+                }
+                None if message.starts_with("secrets ") && !advice(message).is_empty() => {}
+                _ => WITHHELD.clone_into(message),
+            }
+        }
+        self
+    }
+
     /// Whether someone else wrote the object first.
     pub fn is_lost_race(&self) -> bool {
         matches!(self.failure, Failure::AlreadyExists | Failure::Conflict)

@@ -8,6 +8,7 @@ mod error;
 mod kind;
 mod kubeconfig;
 mod proxy;
+mod secrets;
 mod store;
 mod typed;
 mod watch;

@@ -21,15 +21,20 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 const PAGE_SIZE: usize = 500;
+/// Pages of large objects are made shorter, because each is in memory whole.
+const PAGE_BYTES: usize = 2 << 20;
+const FIRST_PAGE_OF_SECRETS: usize = 4;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5);
 
 /// What one watch covers.
 pub struct Part {
     pub target: Target,
-    pub field_selector: Option<&'static str>,
+    pub field_selector: Option<String>,
     /// Watch only while the target's namespace is in this store: rights in it come and go with it.
     pub while_in: Option<Arc<Store<Namespace>>>,
+    /// Losing the right to watch it is no fault.
+    pub is_optional: bool,
 }
 
 impl Part {
@@ -44,7 +49,7 @@ impl Part {
 
 impl From<Target> for Part {
     fn from(target: Target) -> Self {
-        Self { target, field_selector: None, while_in: None }
+        Self { target, field_selector: None, while_in: None, is_optional: false }
     }
 }
 
@@ -154,6 +159,9 @@ impl<T: Trimmed> Feed<T> {
             };
             match ended {
                 Err(ApiError { failure: Failure::Expired, .. }) => self.position = None,
+                Err(ApiError { failure: Failure::Forbidden(_), .. }) if self.part.is_optional => {
+                    return std::future::pending().await;
+                }
                 Err(error) if self.is_watchable() => {
                     // Resuming would only meet the same event again.
                     self.position.take_if(|_| matches!(error.failure, Failure::Unreadable(_)));
@@ -210,15 +218,19 @@ impl<T: Trimmed> Feed<T> {
 
     async fn list(&self) -> Result<u64, ApiError> {
         let mut listing = Listing::new();
-        let mut query = format!("limit={PAGE_SIZE}");
+        let is_secret = self.part.target.kind == Kind::SECRET;
+        let mut query =
+            format!("limit={}", if is_secret { FIRST_PAGE_OF_SECRETS } else { PAGE_SIZE });
         loop {
             let request = http::Request::get(self.uri(&query));
-            let page: Page<T::Wire> =
+            let (page, bytes): (Page<T::Wire>, _) =
                 self.client.read(&self.part.target, request, String::new()).await?;
+            let count = page.items.as_ref().map_or(0, Vec::len).max(1);
+            let limit = (PAGE_BYTES * count / bytes.max(1)).clamp(1, PAGE_SIZE);
             page.items.into_iter().flatten().for_each(|wire| listing.add(wire, &self.store));
             let position = page.metadata.resource_version;
             match page.metadata.r#continue.filter(|token| !token.is_empty()) {
-                Some(token) => query = format!("limit={PAGE_SIZE}&continue={}", escape(&token)),
+                Some(token) => query = format!("limit={limit}&continue={}", escape(&token)),
                 None => {
                     self.store.replace(self.part.target.bucket(), listing, Some(position));
                     return Ok(position);
@@ -288,13 +300,14 @@ impl<T: Trimmed> Feed<T> {
 
     fn uri(&self, query: &str) -> String {
         let by_name = self.part.target.name.as_ref().map(|name| format!("metadata.name={name}"));
-        let selector = by_name.as_deref().or(self.part.field_selector);
+        let selector = by_name.as_deref().or(self.part.field_selector.as_deref());
         let selector = selector.map(|text| format!("&fieldSelector={}", escape(text)));
         format!("{}?{query}{}", self.part.target.collection_path(), selector.unwrap_or_default())
     }
 
     fn set_health(&self, error: Option<&ApiError>) {
-        let watch = self.part.target.to_string();
+        let selector = self.part.field_selector.as_ref().map(|it| format!(" with {it}"));
+        let watch = format!("{}{}", self.part.target, selector.unwrap_or_default());
         let mut stale = self.stale.lock();
         match error.map(ApiError::to_string) {
             Some(error) if stale.get(&watch) == Some(&error) => {}

@@ -29,6 +29,13 @@ pub struct Status {
     #[serde(skip_serializing_if = "is_default")]
     pub allowed_subjects: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
+    pub allowed_secrets: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub revoke_secrets: Vec<String>,
+    /// How many copies of ours there were of each name, when they could last be seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub secrets: BTreeMap<String, usize>,
+    #[serde(skip_serializing_if = "is_default")]
     pub leftovers: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub leftover_namespaces: Vec<NamespaceNote>,

@@ -1,4 +1,4 @@
-use super::Managed;
+use super::{Managed, Source};
 use crate::model::{DEFAULT_ACCOUNT, Meta, StringMap, printable};
 use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::ServiceAccount as Account;
@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 /// One write to one object. It is not `Debug`, because only its `edits` may be printed.
 #[derive(Clone)]
@@ -28,6 +29,8 @@ pub struct Change {
     pub needs: Option<ObjectId>,
     /// See [`Managed::hand_back`].
     pub hand_back: Option<Value>,
+    /// See [`Managed::original`].
+    pub original: Option<Arc<Source>>,
 }
 
 /// An API call, with the object as it was read and the body to send.
@@ -72,6 +75,7 @@ impl Change {
         Self {
             edits: edits.0,
             intent: after.intent(),
+            original: after.original(),
             hand_back,
             ..Self::new(ObjectId::of(after), action)
         }
@@ -98,7 +102,8 @@ impl Change {
 
     /// For a difference in a field that is immutable.
     pub fn replace<K: Managed>(before: &K, after: &K, namespace: &str) -> Self {
-        Self { then: Some(Box::new(Self::write(None, after, namespace))), ..Self::delete(before) }
+        let create = Self::write(None, after, namespace);
+        Self { intent: create.intent, then: Some(Box::new(create)), ..Self::delete(before) }
     }
 
     pub fn delete<K: Managed>(before: &K) -> Self {
@@ -107,9 +112,21 @@ impl Change {
     }
 
     pub(super) fn new(object: ObjectId, action: Action) -> Self {
-        let (edits, intent, removes, in_steps, meanwhile, then, needs, hand_back) =
+        let (edits, intent, removes, in_steps, meanwhile, then, needs, hand_back, original) =
             Default::default();
-        Self { object, action, edits, intent, removes, in_steps, meanwhile, then, needs, hand_back }
+        Self {
+            object,
+            action,
+            edits,
+            intent,
+            removes,
+            in_steps,
+            meanwhile,
+            then,
+            needs,
+            hand_back,
+            original,
+        }
     }
 
     /// Whether the next change may be sent before this one is answered. Under a quota, `default`
@@ -127,6 +144,11 @@ impl Change {
             None if self.removes => (None, Some(self)),
             None => (Some(self), None),
         }
+    }
+
+    /// An account may name it as a pull secret, so it goes first.
+    pub fn creates_copy(&self) -> bool {
+        matches!(self.action, Action::Create(_)) && self.original.is_some()
     }
 
     /// The account's tokens never work again, so this is the one change that cannot be undone.

@@ -4,16 +4,19 @@ pub mod account;
 pub mod binding;
 mod change;
 mod planner;
+pub mod secret;
 mod snapshot;
 
 pub use account::ServiceAccount;
 pub use binding::RoleBinding;
 pub use change::{Action, Change, Edit, Edits, ObjectId};
 pub use planner::{Plan, Planner};
+pub use secret::{SecretCopy, Source};
 pub use snapshot::Snapshot;
 
 use crate::model::{Grants, Trimmed, Wanted};
 use serde_json::Value;
+use std::sync::Arc;
 
 pub trait Managed: Trimmed {
     /// The whole object, for its kind's name and place in the API.
@@ -31,6 +34,10 @@ pub trait Managed: Trimmed {
     fn describe(before: Option<&Self>, after: &Self, namespace: &str, edits: &mut Edits);
     /// A second patch, which gives the fields of the first back to their other managers.
     fn hand_back(_before: &Self, _after: &Self) -> Option<Value> {
+        None
+    }
+    /// The Secret whose values go into the patch as it is sent.
+    fn original(&self) -> Option<Arc<Source>> {
         None
     }
     /// Whether it carries anything of ours.

@@ -42,6 +42,13 @@ impl Planner<'_> {
         self.plan.notes.push(Note::new(Reason::Leftover, text));
     }
 
+    pub(super) fn lost_record(&mut self, object: &impl Managed) {
+        self.leftover(
+            object,
+            "its record is gone, unreadable or another object's; delete it by hand",
+        );
+    }
+
     /// Reports an object of ours that is deleted, yet still there and in force.
     pub(super) fn held_by_finalizer(&mut self, object: &impl Managed) {
         self.leftover(object, "it is deleted, but a finalizer holds it; remove the finalizer");

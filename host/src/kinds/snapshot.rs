@@ -1,4 +1,4 @@
-use super::{Managed, ServiceAccount};
+use super::{Managed, ServiceAccount, Source};
 use crate::model::{Existing, Fields, Namespace};
 use std::any::Any;
 use std::sync::Arc;
@@ -9,13 +9,15 @@ pub struct Snapshot {
     pub namespace: Arc<Namespace>,
     /// For each kind that is known, a `Vec<Arc<K>>` sorted by name.
     lists: Vec<Arc<dyn Any + Send + Sync>>,
+    /// The Secrets that may be copied, by `NAMESPACE/NAME`. `None`: it does not exist.
+    pub sources: Vec<(String, Option<Arc<Source>>)>,
     /// Whether there is anything here that a policy could remove.
     pub has_anything_of_ours: bool,
 }
 
 impl Snapshot {
     pub fn new(namespace: Arc<Namespace>) -> Self {
-        Self { namespace, lists: Vec::new(), has_anything_of_ours: false }
+        Self { namespace, lists: Vec::new(), sources: Vec::new(), has_anything_of_ours: false }
     }
 
     /// With accounts that someone else created.

@@ -40,7 +40,7 @@ impl Replica {
         background: &mut JoinSet<()>,
     ) -> anyhow::Result<Self> {
         options.leader.validate()?;
-        let (cluster, grants) = (&modules.cluster, Arc::new(options.grants.clone()));
+        let (cluster, mut grants) = (&modules.cluster, options.grants.clone());
         let (client, metrics) = (cluster.client_for("watches").await?, cluster.metrics.clone());
         let issuer = options.tokens.issuer(client.config().root_cert.as_deref().unwrap_or(&[]))?;
         // One pass needs no watches, unless it may have to wait for its turn.
@@ -60,6 +60,8 @@ impl Replica {
             }
             _ => (None, None),
         };
+        source.recall(&mut grants, &modules).await;
+        let grants = Arc::new(grants);
         // A resource may come later or be broken. Any other policy has to be good from the start.
         let policy = OptionFuture::from(resource.is_none().then(|| source.load(&modules)));
         let caches = async { Ok(Arc::new(Caches::fill(watches, &grants, false).await?)) };

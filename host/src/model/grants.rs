@@ -1,4 +1,7 @@
+use super::names::{is_namespace_name, is_object_name};
 use super::{Role, Subject};
+use std::fmt;
+use std::str::FromStr;
 
 /// What the flags let a policy reach.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +13,11 @@ pub struct Grants {
     pub subjects: Vec<Subject>,
     /// Whether to watch RoleBindings even with no role to bind, so as to delete ours.
     pub revoke_bindings: bool,
+    pub secrets: Vec<SecretGrant>,
+    /// The names of copies that are watched only so as to delete ours.
+    pub revoke_secrets: Vec<String>,
+    /// Those that a status remembers from earlier grants. There may be no rights on them any more.
+    pub earlier_secrets: Vec<String>,
     /// Whether an empty list allows everything, as it does for commands that write nothing.
     pub lenient: bool,
 }
@@ -23,9 +31,58 @@ impl Grants {
         self.roles.contains(role) || (self.lenient && self.roles.is_empty())
     }
 
+    pub fn allows_secret(&self, source: &str, copy: &str) -> bool {
+        self.secrets.iter().any(|grant| grant.source == source && grant.copy == copy)
+            || (self.lenient && self.secrets.is_empty())
+    }
+
+    pub fn is_source(&self, namespace: &str, name: &str) -> bool {
+        self.secrets.iter().any(|grant| grant.place() == (namespace, name))
+    }
+
     pub fn allows_subject(&self, subject: &Subject, namespace: &str) -> bool {
         subject.is_account_of(namespace)
             || self.subjects.iter().any(|grant| grant.permits(subject))
             || (self.lenient && self.subjects.is_empty())
+    }
+}
+
+/// A Secret that may be copied under one name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SecretGrant {
+    /// `NAMESPACE/NAME`.
+    pub source: String,
+    pub copy: String,
+}
+
+impl SecretGrant {
+    /// The source's namespace and name.
+    pub fn place(&self) -> (&str, &str) {
+        self.source.split_once('/').unwrap_or_default()
+    }
+
+    pub fn is_valid(&self) -> bool {
+        let (namespace, name) = self.place();
+        is_namespace_name(namespace) && is_object_name(name) && is_object_name(&self.copy)
+    }
+}
+
+impl FromStr for SecretGrant {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let own_name = text.rsplit('/').next().unwrap_or_default();
+        let (source, copy) = text.split_once('=').unwrap_or((text, own_name));
+        let grant = Some(Self { source: source.into(), copy: copy.into() }).filter(Self::is_valid);
+        grant.ok_or("write NAMESPACE/NAME, or NAMESPACE/NAME=COPY, with no wildcards")
+    }
+}
+
+impl fmt::Display for SecretGrant {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.place().1 == self.copy {
+            true => f.write_str(&self.source),
+            false => write!(f, "{}={}", self.source, self.copy),
+        }
     }
 }

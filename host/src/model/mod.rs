@@ -18,7 +18,7 @@ pub use crate::kinds::account::Fields;
 pub use crate::release_1::{Account, Binding, Decision, ExistingAccount, Observed};
 pub use decision::WantedAccount;
 pub(crate) use decision::{Wanted, WantedBinding, WantedSecret};
-pub(crate) use grants::Grants;
+pub(crate) use grants::{Grants, SecretGrant};
 pub(crate) use inputs::{AccountInput, Existing, Inputs, Keys};
 pub(crate) use note::{Note, Reason};
 pub use objects::{Meta, Namespace};

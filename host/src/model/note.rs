@@ -6,18 +6,24 @@ pub enum Reason {
     PolicyFailed,
     PolicyProblem,
     BindingConflict,
+    SecretConflict,
     WriteFailed,
     Fight,
     RemovalHeld,
     AccountKept,
     /// Something of ours stays, though it is not wanted.
     Leftover,
+    /// A Secret cannot be copied. That is no namespace's fault, so it is told once for all.
+    SourceMissing,
 }
 
 impl Reason {
     /// Whether the namespace lacks something that it should have.
     pub fn is_failure(self) -> bool {
-        !matches!(self, Self::RemovalHeld | Self::AccountKept | Self::Leftover)
+        !matches!(
+            self,
+            Self::RemovalHeld | Self::AccountKept | Self::Leftover | Self::SourceMissing
+        )
     }
 }
 

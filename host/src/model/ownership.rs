@@ -31,6 +31,9 @@ pub struct Ownership {
     /// On a binding that a policy named: the subjects that we put there, sorted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) subjects: Vec<String>,
+    /// On a copy of a Secret: `NAMESPACE/NAME` of the original.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) source: String,
 }
 
 /// A value that we set, and the one it replaced.

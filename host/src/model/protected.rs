@@ -84,6 +84,11 @@ impl Protected {
         self.fields.get(account).into_iter().flatten().chain(by_pattern).collect()
     }
 
+    pub fn keeps_secret(&self, name: &str, source: &str) -> bool {
+        self.everything
+            || self.secrets.iter().any(|it| matches(&it.0, name) && matches(&it.1, source))
+    }
+
     pub fn keeps_subject(&self, binding: &str, role: &Role, subject: &Subject) -> bool {
         let keeps = |kept: &KeptBinding| {
             matches(&kept.name, binding)

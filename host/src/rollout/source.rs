@@ -1,8 +1,10 @@
 //! Where a policy comes from, and how it is made ready.
 
 use crate::cluster::{Client, Kind};
+use crate::document::status::Status;
 use crate::document::{PolicyDocument, Spec};
 use crate::engine::Policy;
+use crate::model::Grants;
 use crate::modules::{Modules, Refusal};
 use crate::sandbox::{Module, PolicyError};
 use anyhow::{Context, anyhow};
@@ -16,6 +18,16 @@ pub enum Source {
 }
 
 impl Source {
+    /// Adds the names of copies that were granted before, which only a resource remembers.
+    pub async fn recall(&self, grants: &mut Grants, modules: &Modules) {
+        if let Some(name) = self.resource_name()
+            && let Ok(client) = modules.cluster.client().await
+            && let Ok(resource) = get_resource(client, name).await
+        {
+            grants.earlier_secrets = Status::of_resource(&resource).secrets.into_keys().collect();
+        }
+    }
+
     pub fn resource_name(&self) -> Option<&str> {
         if let Self::Resource(name) = self { Some(name) } else { None }
     }

@@ -98,7 +98,12 @@ impl Process {
         let (accounts, bindings) =
             (Store::<ServiceAccount>::listed(), Store::<RoleBinding>::listed());
         let managed = vec![accounts.clone() as _, bindings.clone() as _];
-        let caches = Arc::new(Caches { namespaces: Store::listed(), accounts, managed });
+        let caches = Arc::new(Caches {
+            namespaces: Store::listed(),
+            accounts,
+            secrets: Arc::default(),
+            managed,
+        });
         let rule: Rule = Box::new(|_, _, _| Fate::Delivered);
         let (objects, rule) = (objects.clone(), Arc::new(Mutex::new(rule)));
         let writer =

@@ -1,5 +1,7 @@
 //! What is measured, and what it costs.
 
+use bytes::Bytes;
+use reqwest::Method;
 use sakeeper_tests::api::accounts;
 use sakeeper_tests::process::Process;
 use sakeeper_tests::{Controller, Plane, Workspace};
@@ -30,6 +32,18 @@ pub fn peer(plane: &Plane, flags: &[&str]) -> Process {
 
 /// The API server's ceiling: a client that lists nothing, watches nothing and decides nothing.
 pub fn bare_client(plane: &Plane, namespaces: usize) {
+    let body = r#"{"metadata": {"name": "default"}}"#.into();
+    bare_writes(plane, namespaces, (Method::POST, "application/json"), accounts, body);
+}
+
+/// Sends the same body to a path in each namespace.
+pub fn bare_writes(
+    plane: &Plane,
+    namespaces: usize,
+    (method, media_type): (Method, &str),
+    path: fn(&str) -> String,
+    body: Bytes,
+) {
     let http = reqwest::Client::builder()
         .no_proxy()
         .tls_danger_accept_invalid_certs(true)
@@ -40,14 +54,9 @@ pub fn bare_client(plane: &Plane, namespaces: usize) {
         while let Some(index) =
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < namespaces)
         {
-            let post = http
-                .post(format!("{}{}", plane.server, accounts(&format!("n-{index}"))))
-                .bearer_auth("admin");
-            let response = post
-                .json(&serde_json::json!({"metadata": {"name": "default"}}))
-                .send()
-                .await
-                .unwrap();
+            let url = format!("{}{}", plane.server, path(&format!("n-{index}")));
+            let request = http.request(method.clone(), url).header("content-type", media_type);
+            let response = request.bearer_auth("admin").body(body.clone()).send().await.unwrap();
             response.error_for_status().unwrap().bytes().await.unwrap();
         }
     };

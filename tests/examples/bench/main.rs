@@ -1,11 +1,12 @@
 //! `make bench`: sakeeper beside kube-controller-manager. docs/performance.md gives the method.
 //!
-//! Usage: bench compare [ROUNDS [NAMESPACES]] | scale | soak [MINUTES]
+//! Usage: bench compare [ROUNDS [NAMESPACES]] | copies [ROUNDS] | evaluate | scale | soak [MINUTES]
 //!
-//! For profiling, `cold [NAMESPACES]` and `evaluate` run one part with sakeeper alone.
+//! For profiling, `cold [NAMESPACES]` runs one part with sakeeper alone.
 
 mod compare;
 mod contender;
+mod copies;
 mod evaluate;
 mod observer;
 mod report;
@@ -21,9 +22,12 @@ fn main() {
         "cold" => {
             compare::cold_start(report::Who::Sakeeper, number(1, 10_000), &mut Default::default())
         }
+        "copies" => copies::run(number(1, 3)),
         "scale" => scale::run(),
         "soak" => soak::run(number(1, 10)),
         "evaluate" => evaluate::run(),
-        other => panic!("there is no benchmark {other:?}; choose compare, scale or soak"),
+        other => panic!(
+            "there is no benchmark {other:?}; choose compare, copies, evaluate, scale or soak"
+        ),
     }
 }

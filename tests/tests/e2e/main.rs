@@ -22,6 +22,7 @@ mod removal;
 mod revocation;
 mod sandbox;
 mod scope;
+mod secrets;
 mod selectors;
 mod swap_file;
 mod swap_resource;

@@ -5,7 +5,7 @@ use sakeeper_tests::api::{RBAC, bindings, pull_secrets};
 use sakeeper_tests::guests::with_rust;
 use sakeeper_tests::policy_resource::POLICIES;
 use sakeeper_tests::tools::{repository, sakeeper_binary, tool};
-use sakeeper_tests::{Outcome, Plane, Workspace, wait_until, yaml};
+use sakeeper_tests::{Outcome, Plane, Workspace, wait_for, wait_until, yaml};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -25,14 +25,19 @@ fn the_recipes_do_their_jobs() {
     let edit = "{rules: [{apiGroups: [''], resources: [secrets], verbs: [create]}], aggregationRule: null}";
     plane.patch(&format!("{RBAC}/clusterroles/edit"), yaml(edit));
     plane.create_account("team-a", "app", "");
+    plane.create_registry_secret();
     let recipes: [String; 8] = blocks("docs/recipes.md", "yaml").try_into().unwrap();
     let follow = |index: usize, account: &str| {
         plane.files.write("policy.yaml", &recipes[index]);
         let subjects = "--allow-subject Group/oidc:* --allow-subject ServiceAccount/argocd/argocd-application-controller";
-        plane.files.run(&format!("run --once {WITH_EDIT} {subjects}")).exits(0);
+        plane
+            .files
+            .run(&format!("run --once {WITH_EDIT} {subjects} --allow-secret infra/registry"))
+            .exits(0);
         plane.account("team-a", account).unwrap()
     };
     assert_eq!(pull_secrets(&follow(0, "app")), ["registry"]);
+    assert!(plane.secret("team-a", "registry").is_some());
     assert_eq!(follow(1, "default")["automountServiceAccountToken"], false);
     follow(2, "deployer");
     let binding = &plane.list(&bindings("team-a"))[0];
@@ -141,8 +146,18 @@ fn the_readmes_policy_has_the_effect_that_it_shows() {
     let plane = Plane::start();
     plane.create_namespace("shop", "ci: 'true'");
     plane.create_namespace("web", "");
+    plane.create_registry_secret();
     plane.files.write("policy.yaml", &blocks("README.md", "yaml")[0]);
     let session = &blocks("README.md", "console")[0];
     let (command, shown) = session.strip_prefix("$ sakeeper ").unwrap().split_once('\n').unwrap();
     assert_eq!(plane.files.run(command).exits(1).stdout, shown);
+
+    let _controller = plane.files.start(command.strip_prefix("plan ").unwrap());
+    plane.create_namespace("new", "");
+    plane.wait_for_account("new", "default");
+    let pod = wait_for("a pod is admitted", || {
+        Some(plane.create_pod("new", "default")).filter(|it| it.0 == 201)
+    })
+    .1;
+    assert!(plane.secret("new", pull_secrets(&pod["spec"])[0]).is_some());
 }

@@ -21,7 +21,7 @@ pub fn helm(plane: &Plane, verb: &str, values: &str) -> Outcome {
     Outcome::of(&mut command, b"")
 }
 
-fn token(plane: &Plane) -> String {
+pub fn token(plane: &Plane) -> String {
     let request = plane.create(
         &format!("{NAMESPACES}/{HOME}/serviceaccounts/sakeeper/token"),
         json!({"spec": {}}),

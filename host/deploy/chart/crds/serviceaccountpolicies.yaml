@@ -157,6 +157,18 @@ spec:
                   description: The controller's --allow-subject.
                   type: array
                   items: {type: string}
+                allowedSecrets:
+                  description: The controller's --allow-secret.
+                  type: array
+                  items: {type: string}
+                revokeSecrets:
+                  description: The controller's --revoke-secret.
+                  type: array
+                  items: {type: string}
+                secrets:
+                  description: How many copies of each name sakeeper had made, when it could last see them.
+                  type: object
+                  additionalProperties: {type: integer}
                 namespaces:
                   description: The controller's --namespaces.
                   type: array

@@ -45,3 +45,12 @@ rules: {{- $.rules | trim | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* The names that copies may have, as a JSON list. */}}
+{{- define "sakeeper.copies" -}}
+{{- $names := list }}
+{{- range .Values.allowedSecrets }}
+{{- $names = append $names (regexFind "[^/=]+$" .) }}
+{{- end }}
+{{- uniq $names | toJson }}
+{{- end }}

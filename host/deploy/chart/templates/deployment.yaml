@@ -52,6 +52,12 @@ spec:
             {{- if .Values.revokeBindings }}
             - --revoke-bindings
             {{- end }}
+            {{- range .Values.allowedSecrets }}
+            - --allow-secret={{ . }}
+            {{- end }}
+            {{- range .Values.revokeSecrets }}
+            - --revoke-secret={{ . }}
+            {{- end }}
             {{- if .Values.registry.credentialsSecret }}
             - --registry-config=/etc/sakeeper/registry/.dockerconfigjson
             {{- end }}

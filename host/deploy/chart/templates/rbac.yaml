@@ -21,6 +21,18 @@
   resourceNames: [{{ base . | quote }}]
   verbs: [bind]
 {{- end }}
+{{- if .Values.allowedSecrets }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: {{ include "sakeeper.copies" . }}
+  verbs: [get, list, watch, create, patch, delete]
+{{- end }}
+{{- with .Values.revokeSecrets }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: {{ toJson . }}
+  verbs: [get, list, watch, delete]
+{{- end }}
 {{- if .Values.tokenController.keySecret }}
 - apiGroups: [""]
   resources: [secrets]
@@ -87,4 +99,18 @@ kind: ServiceAccount
 {{- include "sakeeper.grant" (dict "root" . "name" (print $name "-own") "namespace" .Release.Namespace "rules" (include "sakeeper.rules.own" .)) }}
 {{- range .Values.namespaces }}
 {{- include "sakeeper.grant" (dict "root" $ "name" $name "namespace" . "rules" (include "sakeeper.rules.served" $)) }}
+{{- end }}
+
+{{- /* The sources that the rights on copies do not cover, by namespace. */}}
+{{- $copies := include "sakeeper.copies" . | fromJsonArray }}
+{{- $sources := dict }}
+{{- range .Values.allowedSecrets }}
+{{- $source := splitList "=" . | first }}
+{{- if or $.Values.namespaces (not (has (base $source) $copies)) }}
+{{- $_ := set $sources (dir $source) (append (get $sources (dir $source) | default list) (base $source)) }}
+{{- end }}
+{{- end }}
+{{- range $namespace, $names := $sources }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (uniq $names) "verbs" (list "list" "watch") }}
+{{- include "sakeeper.grant" (dict "root" $ "name" (print $name "-sources") "namespace" $namespace "rules" (list $rule | toYaml)) }}
 {{- end }}

@@ -39,13 +39,13 @@ pub mod values;
 pub use policy::{ModuleFlags, OfflineFlags, PolicyFlags};
 
 use crate::cluster::ClusterOptions;
-use crate::model::{Grants, Role, Subject};
+use crate::model::{Grants, Role, SecretGrant, Subject};
 use crate::modules::ModuleOptions;
 use crate::modules::registry::RegistryOptions;
 use crate::sandbox::{Limits, Size, TABLE_SLOT};
 use std::path::PathBuf;
 use std::time::Duration;
-use values::{duration, namespace_name, rate};
+use values::{duration, namespace_name, object_name, rate};
 
 flags_for!(Grants {
     heading: "Grants",
@@ -61,6 +61,14 @@ flags_for!(Grants {
     /// With no --allow-role, still delete the RoleBindings that sakeeper created
     #[arg(long)]
     revoke_bindings: bool,
+    /// Let it copy this Secret, under its own name or as COPY (repeatable)
+    #[arg(long = "allow-secret", value_name = "NAMESPACE/NAME[=COPY]")]
+    secrets: Vec<SecretGrant>,
+    /// Delete the copies of this name that sakeeper created and may no longer make (repeatable)
+    #[arg(long = "revoke-secret", value_name = "COPY", value_parser = object_name)]
+    revoke_secrets: Vec<String>,
+    #[arg(skip)]
+    earlier_secrets: Vec<String>,
     #[arg(skip)]
     lenient: bool,
 });

@@ -4,7 +4,7 @@ use super::values::{namespace_name, object_name};
 use crate::cluster::{Cluster, ClusterOptions};
 use crate::document::{self, Spec};
 use crate::engine::Engine;
-use crate::model::{Grants, Role, Subject};
+use crate::model::{Grants, Role, SecretGrant, Subject};
 use crate::modules::{ModuleOptions, Modules};
 use crate::rollout::Source;
 use crate::sandbox::PolicyError;
@@ -48,7 +48,8 @@ impl PolicyFlags {
         Source::Flags(Spec { settings, ..Spec::default() })
     }
 
-    pub async fn engine(&self, modules: &Modules, grants: Grants) -> anyhow::Result<Engine> {
+    pub async fn engine(&self, modules: &Modules, mut grants: Grants) -> anyhow::Result<Engine> {
+        self.source().recall(&mut grants, modules).await;
         Ok(Engine { policy: self.source().load(modules).await?, grants: Arc::new(grants) })
     }
 }
@@ -76,6 +77,9 @@ pub struct OfflineFlags {
     /// Refuse other subjects, likewise (repeatable) [default: allow all]
     #[arg(long, value_name = "KIND/NAME")]
     allow_subject: Vec<Subject>,
+    /// Refuse other copies, likewise (repeatable) [default: allow all]
+    #[arg(long, value_name = "NAMESPACE/NAME[=COPY]")]
+    allow_secret: Vec<SecretGrant>,
     #[command(flatten)]
     pub modules: ModuleFlags,
 }
@@ -83,6 +87,12 @@ pub struct OfflineFlags {
 impl OfflineFlags {
     pub fn grants(&self) -> Grants {
         let (roles, subjects) = (self.allow_role.clone(), self.allow_subject.clone());
-        Grants { roles, subjects, lenient: true, ..Grants::default() }
+        Grants {
+            roles,
+            subjects,
+            secrets: self.allow_secret.clone(),
+            lenient: true,
+            ..Grants::default()
+        }
     }
 }

@@ -54,6 +54,9 @@ impl Deploy<'_> {
         fill(&mut grants.namespaces, &status.namespaces);
         fill(&mut grants.roles, &status.allowed_roles);
         fill(&mut grants.subjects, &status.allowed_subjects);
+        fill(&mut grants.secrets, &status.allowed_secrets);
+        fill(&mut grants.revoke_secrets, &status.revoke_secrets);
+        grants.earlier_secrets = status.secrets.into_keys().collect();
         grants
     }
 

@@ -17,7 +17,7 @@ pub struct Options {
     /// The ServiceAccountPolicy
     #[arg(value_parser = values::object_name)]
     name: String,
-    /// Release only removals from this kind: ServiceAccount or RoleBinding
+    /// Release only removals from this kind: ServiceAccount, RoleBinding or Secret
     #[arg(long, value_parser = kind)]
     kind: Option<String>,
     /// Release only removals in this namespace
@@ -32,7 +32,8 @@ fn kind(text: &str) -> Result<String, &'static str> {
     match text.to_ascii_lowercase().trim_end_matches('s') {
         "serviceaccount" | "sa" => Ok("ServiceAccount".to_owned()),
         "rolebinding" => Ok("RoleBinding".to_owned()),
-        _ => Err("the kinds are ServiceAccount and RoleBinding"),
+        "secret" => Ok("Secret".to_owned()),
+        _ => Err("the kinds are ServiceAccount, RoleBinding and Secret"),
     }
 }
 

@@ -92,7 +92,7 @@ impl AccountController {
             let (held, left) = (counted(counts.held_removals, "removal"), counts.leftovers);
             tracing::info!("{served} in scope, {failing} failing, {held} held, {left} left over");
         }
-        let undone = counts.failing + counts.held_removals;
+        let undone = counts.failing + counts.held_removals + ledger.missing_sources().len();
         Ok(if undone > 0 { Completion::Unfinished } else { completion })
     }
 }

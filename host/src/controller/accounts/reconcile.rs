@@ -14,6 +14,7 @@ use futures::{StreamExt, stream};
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::timeout;
 
 /// Two rounds are usual: one writes, one confirms. Each lost race takes another.
 const ROUNDS: usize = 8;
@@ -22,6 +23,8 @@ const WRITES_AT_ONCE: usize = 4;
 /// events in a large one share a few turns.
 const REST_PER_ACCOUNT: Duration = Duration::from_micros(200);
 const LARGE_NAMESPACE: u32 = 100;
+/// How long accounts wait for the copies that they may name.
+const WAIT_FOR_COPIES: Duration = Duration::from_secs(2);
 
 pub struct Reconciler<W> {
     writer: W,
@@ -33,7 +36,7 @@ pub struct Reconciler<W> {
     pub announcements: Option<Arc<Queue>>,
     fights: Fights,
     leadership: Leadership,
-    _subscriptions: [Subscription; 2],
+    _subscriptions: [Subscription; 3],
 }
 
 /// What one turn at a namespace has run into so far.
@@ -46,6 +49,8 @@ struct Turn {
     /// Whether the namespace is in scope, and the notes, by the latest plan.
     planned: Option<(bool, Vec<Note>)>,
     notes: Vec<Note>,
+    /// The copies took too long, so they now go last.
+    has_slow_copies: bool,
     end: TurnEnd,
 }
 
@@ -90,7 +95,11 @@ impl<W: Apply> Reconciler<W> {
         let (live, swept) = (queue.clone(), queue.clone());
         let accounts = caches.accounts.clone();
         let lane = move |name: &str| if accounts.has_any(name) { Lane::Live } else { Lane::New };
+        let (all, rotated) = (caches.namespaces.clone(), queue.clone());
         let _subscriptions = [
+            caches.secrets.on_source_change(move || {
+                all.buckets().iter().for_each(|name| rotated.add(name, Lane::Background));
+            }),
             caches.subscribe(Arc::new(move |name| live.add(name, lane(name)))),
             active.on_change.add(Arc::new(move |name| swept.add(name, Lane::Background))),
         ];
@@ -179,6 +188,28 @@ impl<W: Apply> Reconciler<W> {
         if all.iter().any(Change::deletes_account) {
             self.active.until_saved().await;
         }
+        let (copies, rest) = all.split_at(all.partition_point(Change::creates_copy));
+        if !copies.is_empty() && !rest.is_empty() && !turn.has_slow_copies {
+            match timeout(WAIT_FOR_COPIES, self.write_in_stages(snapshot, copies, turn)).await {
+                Ok(made) => progress = made,
+                Err(_) => turn.has_slow_copies = true,
+            }
+        }
+        progress = progress.max(self.write_in_stages(snapshot, rest, turn).await);
+        match progress {
+            // Those that have failed in this turn are not sent again.
+            Progress::None => self.write_in_stages(snapshot, copies, turn).await,
+            progress => progress,
+        }
+    }
+
+    async fn write_in_stages(
+        &self,
+        snapshot: &Snapshot,
+        all: &[Change],
+        turn: &mut Turn,
+    ) -> Progress {
+        let mut progress = Progress::None;
         let fighter =
             |change: &Change| (snapshot.namespace.meta.uid.as_str(), change.object.clone());
         for stage in all.chunk_by(Change::may_go_beside) {

@@ -2,10 +2,12 @@
 
 use crate::document::status::{Condition, NamespaceNote, Status};
 use crate::kinds::binding::UNWATCHED;
+use crate::kinds::secret::how_to_revoke;
 use crate::model::{Reason, Role, Whole, counted};
 use crate::rollout::{Rollout, Verdict};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
+use std::collections::BTreeMap;
 
 const NAMESPACES_LISTED: usize = 20;
 /// etcd takes 1.5 MiB, and the object holds the spec itself as well.
@@ -25,7 +27,9 @@ pub fn removals(status: &mut Status, name: &str, rollout: &Rollout, unwatched: O
     status.bindings = watched.or(unwatched).or(status.bindings);
     let bindings_remain = watched.is_none() && may_have_bindings(status);
     // Of an unknown number there may be one, which is enough for an alert.
-    ledger.set_unwatched(if bindings_remain { status.bindings.unwrap_or(1) } else { 0 });
+    let bindings = if bindings_remain { status.bindings.unwrap_or(1) } else { 0 };
+    let copies = unwatched_copies(status, rollout);
+    ledger.set_unwatched(bindings + copies.values().sum::<usize>());
 
     status.removals = active.budget.lock().save();
     status.held_removals = status.removals.held.values().sum();
@@ -45,11 +49,21 @@ pub fn removals(status: &mut Status, name: &str, rollout: &Rollout, unwatched: O
         (status.in_scope, status.failing) = (counts.in_scope, counts.failing);
         (status.failures, status.leftovers) = (listed(Reason::is_failure), counts.leftovers);
         status.leftover_namespaces = listed(|reason| reason == Reason::Leftover);
+        let missing = Some(ledger.missing_sources().join("; ")).filter(|text| !text.is_empty());
+        warn(status, "SourceMissing", missing.map(|text| ("SourceMissing", text)));
     }
+    let copies = copies.iter().map(|(name, count)| {
+        let some = counted(*count, "Secret");
+        format!("{some} named {name} that sakeeper created will stay: {}", how_to_revoke(name))
+    });
+    let copies = Vec::from_iter(copies);
     let warning = if bindings_remain {
         let some = status.bindings.map(|count| counted(count, "RoleBinding"));
         let some = some.unwrap_or("any RoleBindings".to_owned());
-        Some((BINDINGS_REMAIN, format!("{some} that sakeeper created will stay: {UNWATCHED}")))
+        let text = format!("{some} that sakeeper created will stay: {UNWATCHED}");
+        Some((BINDINGS_REMAIN, [vec![text], copies].concat().join(". ")))
+    } else if !copies.is_empty() {
+        Some(("SecretsRemain", copies.join(". ")))
     } else {
         let objects = counted(status.leftovers, "object");
         let text =
@@ -57,6 +71,24 @@ pub fn removals(status: &mut Status, name: &str, rollout: &Rollout, unwatched: O
         (status.leftovers > 0).then_some(("Leftover", text))
     };
     warn(status, "Leftovers", warning);
+}
+
+/// Counts the copies that are watched, and returns those that no longer are but were there.
+fn unwatched_copies(
+    status: &mut Status,
+    Rollout { caches, grants, .. }: &Rollout,
+) -> BTreeMap<String, usize> {
+    let mut unwatched = std::mem::take(&mut status.secrets);
+    for (name, count) in caches.secrets.counts() {
+        unwatched.remove(name);
+        // A name that is granted is kept even at 0, for a standby that starts without the grant.
+        if count > 0 || grants.secrets.iter().any(|grant| grant.copy == *name) {
+            status.secrets.insert(name.clone(), count);
+        }
+    }
+    unwatched.retain(|_, count| *count > 0);
+    status.secrets.extend(unwatched.clone());
+    unwatched
 }
 
 /// The verdict and the flags, within the room that the resource has.
@@ -77,6 +109,8 @@ pub fn finish(status: &mut Status, verdict: Verdict, rollout: &Rollout, resource
         status.allowed_roles = rollout.grants.roles.iter().map(Role::to_string).collect();
     }
     status.allowed_subjects = rollout.grants.subjects.iter().map(ToString::to_string).collect();
+    status.allowed_secrets = rollout.grants.secrets.iter().map(ToString::to_string).collect();
+    status.revoke_secrets.clone_from(&rollout.grants.revoke_secrets);
     status.namespaces.clone_from(&rollout.grants.namespaces);
     status.revoke_bindings = rollout.grants.revoke_bindings;
     let Some((revision, _)) = verdict.serving else { return };

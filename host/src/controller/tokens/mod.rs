@@ -35,9 +35,9 @@ impl TokenController {
         grants: &Grants,
         issuer: Issuer,
     ) -> Result<Self, ApiError> {
-        let field_selector = Some("type=kubernetes.io/service-account-token");
+        let selector = "type=kubernetes.io/service-account-token";
         let parts = Part::covering(Kind::SECRET, grants, &caches.namespaces).into_iter();
-        let parts = parts.map(|part| Part { field_selector, ..part });
+        let parts = parts.map(|part| Part { field_selector: Some(selector.into()), ..part });
         Ok(Self { client, secrets: watches.start(parts.collect()).await?, caches, issuer })
     }
 

@@ -103,10 +103,7 @@ impl RoleBinding {
     fn plan_unwanted(&self, planner: &mut Planner) {
         let namespace = planner.snapshot.name();
         if self.has_lost_its_record {
-            planner.leftover(
-                self,
-                "its record is gone, unreadable or another object's; delete it by hand",
-            );
+            planner.lost_record(self);
         } else if !self.created_by_us {
             // Someone else's.
         } else if self.meta.terminating {
