@@ -7,9 +7,27 @@ use crate::listeners::{OnNamespace, Subscription};
 use crate::model::{Grants, Namespace};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+/// More large writes at once would only queue in the server, ahead of new namespaces.
+const KIB_IN_FLIGHT: u32 = 1024;
+/// A write that takes longer gives up its room, so that a namespace which hangs delays no other.
+const LONGEST_IN_ROOM: Duration = Duration::from_secs(1);
+
+struct Room(Semaphore);
+
+impl Default for Room {
+    fn default() -> Self {
+        Self(Semaphore::new(KIB_IN_FLIGHT as usize))
+    }
+}
 
 #[derive(Default)]
 pub struct Secrets {
+    /// One for creates and one for updates, so that no new namespace waits for a rotation.
+    rooms: [Room; 2],
     /// By name, each with whether it is only remembered from an earlier grant.
     copies: BTreeMap<String, (Arc<Store<SecretCopy>>, bool)>,
     /// By `NAMESPACE/NAME`.
@@ -94,7 +112,14 @@ impl Cache for Secrets {
     fn write<'a>(&'a self, client: &'a Client, namespace: &'a str, change: &'a Change) -> Sent<'a> {
         Box::pin(async move {
             let Some((store, _)) = self.copies.get(&change.object.name) else { return Ok(false) };
-            store.write(client, namespace, change).await.map_err(ApiError::without_quotes)
+            let kib = change.original.as_ref().map_or(0, |source| source.size() >> 10);
+            let Room(room) = &self.rooms[usize::from(change.creates_copy())];
+            let permit = room.acquire_many(kib.min(KIB_IN_FLIGHT as usize) as u32).await;
+            let mut sent = store.write(client, namespace, change);
+            let in_time = timeout(LONGEST_IN_ROOM, &mut sent).await;
+            drop(permit);
+            if let Ok(result) = in_time { result } else { sent.await }
+                .map_err(ApiError::without_quotes)
         })
     }
 }

@@ -79,8 +79,7 @@ fn find_work<'a>(
     fuel: u64,
     problems: &mut Vec<Problem>,
 ) -> Vec<Work<'a>> {
-    let rules = settings.rules.iter().enumerate();
-    let rules = Vec::from_iter(rules.filter(|(_, rule)| rule.filter.matches(&request.namespace)));
+    let rules = settings.rules(|filter| filter.matches(&request.namespace));
     let mut shares =
         Shares::new(fuel, rules.iter().map(|(_, rule)| 1 + rule.entries().count()).sum());
     let mut works = Vec::new();

@@ -32,6 +32,9 @@ struct Settings {
     /// Applied in order: lists are joined and the later scalar wins.
     #[serde(default)]
     rules: Vec<Rule>,
+    /// The rules once they are restored. Most match few namespaces, so each is decoded if it does.
+    #[serde(skip)]
+    packed: Vec<(Filter, &'static [u8])>,
 }
 
 fn yes() -> bool {
@@ -80,20 +83,40 @@ impl Policy for Settings {
     }
 
     fn prepare(&self, _json: String) -> Result<Vec<u8>, String> {
-        postcard::to_allocvec(self).map_err(|error| error.to_string())
+        let pack = |rule: &Rule| Ok((rule.filter.clone(), postcard::to_allocvec(rule)?));
+        let rules = self.rules.iter().map(pack).collect::<postcard::Result<Vec<_>>>();
+        let all = rules
+            .and_then(|rules| postcard::to_allocvec(&(self.ensure_default, &self.scope, rules)));
+        all.map_err(|error| error.to_string())
     }
 
     fn restore(prepared: &[u8]) -> Result<Self, String> {
-        postcard::from_bytes(prepared).map_err(|error| error.to_string())
+        let restored = postcard::from_bytes(prepared.to_vec().leak());
+        let (ensure_default, scope, packed) = restored.map_err(|error| error.to_string())?;
+        Ok(Self { ensure_default, scope, rules: Vec::new(), packed })
     }
 }
 
 export_policy!(Settings);
 
 impl Settings {
+    /// The rules whose filters are chosen, each with its place.
+    fn rules(&self, is_chosen: impl Fn(&Filter) -> bool) -> Vec<(usize, &Rule)> {
+        let whole = self.rules.iter().enumerate().filter(|(_, rule)| is_chosen(&rule.filter));
+        let packed = self.packed.iter().enumerate().filter(|(_, (filter, _))| is_chosen(filter));
+        let unpack =
+            |(index, (_, bytes)): (usize, &(Filter, &[u8]))| match postcard::from_bytes(bytes) {
+                Ok(rule) => (index, &*Box::leak(Box::new(rule))),
+                // Leaving it out would revoke what it wants.
+                Err(_) => std::process::abort(),
+            };
+        whole.chain(packed.map(unpack)).collect()
+    }
+
     /// Refuses what would fail in every namespace, and returns what the settings read.
     fn check(&self) -> Result<Inputs, String> {
-        let filters = self.rules.iter().flat_map(|rule| rule.filter.keys());
+        let rules = self.rules(|_| true);
+        let filters = rules.iter().flat_map(|(_, rule)| rule.filter.keys());
         let mut inputs = Inputs::namespace_only();
         inputs.namespace_labels =
             Some(filters.chain(self.scope.keys()).map(str::to_owned).collect());
@@ -101,7 +124,7 @@ impl Settings {
         inputs.namespace_annotations.clone_from(&none);
         (inputs.account_labels, inputs.account_annotations) = (none.clone(), none.clone());
         let inputs = RefCell::new(inputs);
-        for (index, rule) in self.rules.iter().enumerate() {
+        for (index, rule) in rules {
             rule.check(Reader::new(Object::named(""), Mode::Check(&inputs))).map_err(|fault| {
                 let place = [
                     rule.name.as_ref().map(|_| rule.title(index)),

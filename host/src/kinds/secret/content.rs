@@ -90,6 +90,11 @@ impl Trimmed for Source {
 }
 
 impl Source {
+    /// In bytes, as it is sent.
+    pub fn size(&self) -> usize {
+        self.data.iter().map(|(key, value)| key.len() + value.len() + 6).sum()
+    }
+
     pub fn is_token(&self) -> bool {
         self.outline.r#type == TOKEN
     }
@@ -107,8 +112,7 @@ impl Source {
         let keys = body["data"].as_object().into_iter().flatten();
         let data = keys.map(|(key, _)| (key, self.data.get(key))).collect();
         let filled = Filled { rest: rest.collect(), data };
-        let values = filled.data.values().flatten().map(|value| value.len() + 300);
-        let mut text = Vec::with_capacity(values.sum::<usize>() + 2000);
+        let mut text = Vec::with_capacity(self.size() + 2000);
         // Writing strings to memory cannot fail.
         let _ = serde_json::to_writer(&mut text, &filled);
         String::from_utf8(text).unwrap_or_default()
