@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test test-oldest lint check-builtin generate tools js-tools package release dist image bench
+.PHONY: build demo test test-oldest lint check-builtin generate tools test-tools package release dist image bench
 
 TOOLS := $(CURDIR)/.tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
@@ -9,7 +9,7 @@ WASM := wasm32-unknown-unknown
 POLICY_CRATES := builtin puppet tenant-tiers workload-identity
 OLDEST_KUBERNETES := 1.30.3
 CORE_SUITE := parity scope selectors fields other_writers removal revocation bindings secrets swap_resource tokens webhook
-NODE := nodejs=22.22.3
+TEST_TOOLS := nodejs=22.22.3 lua=5.5.0 selene=0.29.0
 NODE_PACKAGES := @bytecodealliance/jco@1.42.0 @biomejs/biome@2.6.11 typescript@7.0.2
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 ARCHIVE := sakeeper-$(VERSION)-$(shell uname -s -m | tr 'A-Z ' 'a-z-')
@@ -21,7 +21,7 @@ export RUST_TEST_THREADS ?= 3
 WASM_LIBRARY := $(shell test -d "$$(rustc --print target-libdir --target $(WASM) 2>/dev/null)" && echo yes)
 ifeq ($(and $(KUBEBUILDER_ASSETS),$(WASM_LIBRARY)),)
 PINNED := yes
-export PATH := $(TOOLS)/env/bin:$(TOOLS)/js/bin:$(PATH)
+export PATH := $(TOOLS)/env/bin:$(TOOLS)/test/bin:$(PATH)
 endif
 
 build: tools
@@ -30,12 +30,12 @@ build: tools
 tools:
 	@$(if $(PINNED),.ci/install-tools "$(TOOLS)/env" --file environment.yml,true)
 
-# Apart from the rest, because only the JavaScript template needs them.
-js-tools:
+# Apart from the rest, because only the JavaScript template and the Argo CD health check need them.
+test-tools:
 ifdef PINNED
-	@.ci/install-tools "$(TOOLS)/js" $(NODE)
-	@npm ls --global --prefix "$(TOOLS)/js" --silent $(NODE_PACKAGES) --parseable | wc -l | grep -qx $(words $(NODE_PACKAGES)) \
-		|| npm install --global --prefix "$(TOOLS)/js" --silent $(NODE_PACKAGES)
+	@.ci/install-tools "$(TOOLS)/test" $(TEST_TOOLS)
+	@npm ls --global --prefix "$(TOOLS)/test" --silent $(NODE_PACKAGES) --parseable | wc -l | grep -qx $(words $(NODE_PACKAGES)) \
+		|| npm install --global --prefix "$(TOOLS)/test" --silent $(NODE_PACKAGES)
 endif
 
 demo: tools
@@ -55,11 +55,12 @@ test-oldest: build
 	KUBEBUILDER_ASSETS="$(TOOLS)/oldest/bin" EXPECT_KUBERNETES=v$(OLDEST_KUBERNETES) \
 		cargo test --locked --workspace --test e2e -- $(CORE_SUITE:%=%::)
 
-lint: tools js-tools
+lint: tools test-tools
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --target $(WASM) $(POLICY_CRATES:%=--package %) --package sakeeper-guest -- --deny warnings
-	shellcheck .ci/* host/deploy/stage-image
+	shellcheck .ci/run .ci/install-tools .ci/check-dist host/deploy/stage-image
+	selene --config .ci/selene.toml host/deploy/argocd-health.lua
 	helm lint --strict --quiet host/deploy/chart
 	ruff format --check policies host/templates/python
 	ruff check policies host/templates/python

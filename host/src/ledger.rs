@@ -1,48 +1,63 @@
 //! How each namespace stands. Logs, metrics, Events, status and exit codes all come from here.
 
 use crate::metrics::Metrics;
-use crate::model::{Note, Reason};
+use crate::model::{Note, PolicyName, Reason};
 use parking_lot::Mutex;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 const NOTE_BYTES: usize = 6 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
-    pub in_scope: bool,
+    /// The policies that serve it.
+    pub in_scope: Vec<PolicyName>,
     /// As many as there is room for.
     pub notes: Vec<Note>,
     /// The sources that it wants and cannot have, which are told once for all namespaces.
     missing: Vec<String>,
     /// Of all the notes.
     counts: Counts,
+    /// The same for each policy that a note names, and under `None` for any other.
+    by_policy: Vec<(Option<PolicyName>, Counts)>,
 }
 
 impl Report {
     /// A tenant can cause long notes by the hundred, so only the first few of each reason are kept.
-    pub fn new(in_scope: bool, mut notes: Vec<Note>) -> Self {
+    pub fn new(in_scope: Vec<PolicyName>, mut notes: Vec<Note>) -> Self {
         let missing = notes.extract_if(.., |note| note.reason == Reason::SourceMissing);
         let missing = missing.map(|note| note.message).collect();
-        let count = |reason| notes.iter().filter(|note| note.reason == reason).count();
-        let counts = Counts {
-            in_scope: 0,
-            failing: notes.iter().any(|note| note.reason.is_failure()).into(),
-            held_removals: count(Reason::RemovalHeld),
-            leftovers: count(Reason::Leftover),
-        };
+        let counts = Counts::of(notes.iter());
+        let named = BTreeSet::from_iter(notes.iter().flat_map(|note| &note.policies));
+        let others = (!named.is_empty()).then_some(None);
+        let by_policy = named.into_iter().cloned().map(Some).chain(others).map(|name| {
+            let counts = Counts::of(
+                notes.iter().filter(|it| it.concerns(name.as_deref().unwrap_or_default())),
+            );
+            (name, counts)
+        });
+        let by_policy = by_policy.collect();
         let (all, mut bytes, mut reasons) = (notes.len(), 0, HashSet::new());
         notes.retain_mut(|note| {
             note.message.shrink_to_fit();
             bytes += note.message.len() + size_of::<Note>();
-            reasons.insert(note.reason) || bytes <= NOTE_BYTES
+            reasons.insert((note.reason, note.policies.first().cloned())) || bytes <= NOTE_BYTES
         });
-        if let Some(reason) = notes.last().map(|last| last.reason).filter(|_| notes.len() < all) {
+        if let Some(last) = notes.last().filter(|_| notes.len() < all) {
             let more = all - notes.len();
-            notes.push(Note::new(reason, format!("and {more} more, which `sakeeper plan` lists")));
+            notes.push(
+                Note::new(last.reason, format!("and {more} more, which `sakeeper plan` lists"))
+                    .of(&last.policies),
+            );
         }
         notes.shrink_to_fit();
-        Self { in_scope, notes, missing, counts }
+        Self { in_scope, notes, missing, counts, by_policy }
+    }
+
+    fn counts_of(&self, policy: &str) -> Counts {
+        let found =
+            self.by_policy.iter().find(|(name, _)| name.as_deref().is_none_or(|it| it == policy));
+        found.map_or(self.counts, |(_, counts)| *counts)
     }
 }
 
@@ -54,6 +69,18 @@ pub struct Counts {
     pub leftovers: usize,
 }
 
+impl Counts {
+    fn of<'a>(notes: impl Iterator<Item = &'a Note> + Clone) -> Self {
+        let count = |reason| notes.clone().filter(|note| note.reason == reason).count();
+        Self {
+            in_scope: 0,
+            failing: notes.clone().any(|note| note.reason.is_failure()).into(),
+            held_removals: count(Reason::RemovalHeld),
+            leftovers: count(Reason::Leftover),
+        }
+    }
+}
+
 pub struct Ledger {
     state: Mutex<State>,
     metrics: Arc<Metrics>,
@@ -61,7 +88,10 @@ pub struct Ledger {
 
 #[derive(Default)]
 struct State {
-    in_scope: HashSet<Box<str>>,
+    /// By namespace. Namespaces with the same policies share one list.
+    in_scope: HashMap<Box<str>, Arc<[PolicyName]>>,
+    /// How many have each list.
+    scopes: HashMap<Arc<[PolicyName]>, usize>,
     /// Those that have notes.
     reports: BTreeMap<String, Report>,
     counts: Counts,
@@ -70,6 +100,26 @@ struct State {
     missing: BTreeMap<String, usize>,
     /// Namespaces of the first sweep that have no report yet. `None` before it starts.
     unswept: Option<HashSet<Box<str>>>,
+}
+
+impl State {
+    fn set_scope(&mut self, namespace: &str, policies: &[PolicyName]) {
+        if self.in_scope.get(namespace).map_or(&[][..], |list| list) == policies {
+            return;
+        }
+        if let Some(before) = self.in_scope.remove(namespace) {
+            self.scopes.entry(before).and_modify(|count| *count -= 1);
+            self.scopes.retain(|_, count| *count > 0);
+        }
+        if !policies.is_empty() {
+            let list = self
+                .scopes
+                .get_key_value(policies)
+                .map_or_else(|| policies.into(), |it| it.0.clone());
+            *self.scopes.entry(list.clone()).or_default() += 1;
+            self.in_scope.insert(namespace.into(), list);
+        }
+    }
 }
 
 impl Ledger {
@@ -86,11 +136,7 @@ impl Ledger {
         {
             unswept.shrink_to_fit();
         }
-        if !report.in_scope {
-            state.in_scope.remove(namespace);
-        } else if !state.in_scope.contains(namespace) {
-            state.in_scope.insert(namespace.into());
-        }
+        state.set_scope(namespace, &report.in_scope);
         let before = state.reports.remove(namespace).unwrap_or_default();
         let (all, old, new) = (state.counts, before.counts, report.counts);
         state.counts = Counts {
@@ -115,7 +161,8 @@ impl Ledger {
 
         let known: HashSet<&Note> = before.notes.iter().collect();
         let mut any_new = false;
-        for Note { reason, message } in report.notes.iter().filter(|note| !known.contains(note)) {
+        for Note { reason, message, .. } in report.notes.iter().filter(|note| !known.contains(note))
+        {
             any_new = true;
             match reason {
                 // Their total is logged; there may be thousands.
@@ -134,12 +181,27 @@ impl Ledger {
 
     pub fn report(&self, namespace: &str) -> Report {
         let state = self.state.lock();
-        let in_scope = state.in_scope.contains(namespace);
+        let in_scope = state.in_scope.get(namespace).map(|list| list.to_vec()).unwrap_or_default();
         Report { in_scope, ..state.reports.get(namespace).cloned().unwrap_or_default() }
     }
 
     pub fn counts(&self) -> Counts {
         self.state.lock().counts
+    }
+
+    /// Without the leftovers of kinds that are not watched.
+    pub fn counts_of(&self, policy: &str) -> Counts {
+        let state = self.state.lock();
+        let serving =
+            state.scopes.iter().filter(|(list, _)| list.iter().any(|name| **name == *policy));
+        let mut sum =
+            Counts { in_scope: serving.map(|(_, count)| count).sum(), ..Counts::default() };
+        for counts in state.reports.values().map(|report| report.counts_of(policy)) {
+            sum.failing += counts.failing;
+            sum.held_removals += counts.held_removals;
+            sum.leftovers += counts.leftovers;
+        }
+        sum
     }
 
     pub fn missing_sources(&self) -> Vec<String> {
@@ -155,10 +217,10 @@ impl Ledger {
     }
 
     /// The first chosen note in each of the first `most` namespaces that have one.
-    pub fn first(&self, most: usize, chosen: fn(Reason) -> bool) -> Vec<(String, Note)> {
+    pub fn first(&self, most: usize, chosen: impl Fn(&Note) -> bool) -> Vec<(String, Note)> {
         let state = self.state.lock();
         let first = state.reports.iter().filter_map(|(namespace, Report { notes, .. })| {
-            Some((namespace.clone(), notes.iter().find(|note| chosen(note.reason))?.clone()))
+            Some((namespace.clone(), notes.iter().find(|note| chosen(note))?.clone()))
         });
         first.take(most).collect()
     }
@@ -198,7 +260,10 @@ mod tests {
         let reasons = [PolicyProblem, BindingConflict, WriteFailed, Fight, RemovalHeld, Leftover];
         let notes = |reason| (0..100).map(move |n| Note::new(reason, n.to_string().repeat(3000)));
         let ledger = Ledger::new(Metrics::new());
-        ledger.record("a", Report::new(true, reasons.into_iter().flat_map(notes).collect()));
+        ledger.record(
+            "a",
+            Report::new(vec!["".into()], reasons.into_iter().flat_map(notes).collect()),
+        );
         let kept = &ledger.state.lock().reports["a"]
             .notes
             .iter()

@@ -1,6 +1,7 @@
 //! Every metric. No label takes its values from a namespace or from an error's text.
 
-use crate::engine::Outcome;
+use crate::engine::Answer;
+use crate::model::names::is_object_name;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry;
@@ -43,8 +44,13 @@ metrics! {
     evaluation_failures: By<1, Counter>, "sakeeper_evaluation_failures", "Evaluations with no answer";
     compilations: Counter, "sakeeper_module_compilations", "Modules compiled, or loaded already compiled";
     swaps: By<1, Counter>, "sakeeper_policy_swaps", "Candidates for replacing the policy";
-    policy: ByText<3, Gauge>, "sakeeper_policy_info", "The active module";
-    policy_refused: Gauge, "sakeeper_policy_refused", "1 while the latest candidate stands refused";
+    policy: ByText<4, Gauge>, "sakeeper_policy_info", "The active module of each policy";
+    policy_ready: ByText<1, Gauge>, "sakeeper_policy_ready", "1 while a policy's latest version is serving";
+    policy_in_scope: ByText<1, Gauge>, "sakeeper_policy_in_scope", "Namespaces that a policy serves";
+    policy_failing: ByText<1, Gauge>, "sakeeper_policy_failing", "Namespaces that lack something of a policy's";
+    policy_held: ByText<1, Gauge>, "sakeeper_policy_held", "Objects whose removals a policy's maxRemovals holds";
+    policy_evaluations: Family<[(&'static str, Arc<str>); 1], Counter>, "sakeeper_policy_evaluations", "Evaluations of a policy in turns and surveys";
+    policy_refused: Gauge, "sakeeper_policy_refused", "1 while any policy's latest candidate stands refused";
     changes: By<2, Counter>, "sakeeper_changes", "Writes to accounts, bindings and copies";
     in_scope: Gauge, "sakeeper_namespaces_in_scope", "Namespaces that the policy serves";
     failing: Gauge, "sakeeper_namespaces_failing", "Namespaces that lack something they should have";
@@ -72,12 +78,18 @@ impl Metrics {
         Arc::new(metrics)
     }
 
-    pub fn evaluated(&self, took: Duration, outcome: &Outcome) {
+    pub fn evaluated(&self, took: Duration, answer: &Answer) {
         self.evaluation_time.observe(took.as_secs_f64());
-        if let Err(error) = &outcome.decision {
+        if let Err(error) = &answer.decision {
             let fault = if error.is_guest_fault() { "guest" } else { "host" };
             self.evaluation_failures.get_or_create(&[("fault", fault)]).inc();
         }
+    }
+
+    pub fn asked(&self, policy: &Arc<str>) {
+        // Only a name that the API server would take is sure to need no escaping.
+        let name = if is_object_name(policy) { policy.clone() } else { "".into() };
+        self.policy_evaluations.get_or_create(&[("policy", name)]).inc();
     }
 
     /// In the OpenMetrics text format.

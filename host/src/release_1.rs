@@ -1,6 +1,6 @@
 //! The public types of release 1 that the host no longer uses, as adapters over those it does.
 
-use crate::engine::{Engine, Outcome, Policy};
+use crate::engine::{Engine, Member, Outcome, Policy};
 use crate::kinds::{RoleBinding, ServiceAccount, Snapshot};
 use crate::model::ownership::Provenance;
 use crate::model::wire::{AccountWire, BindingWire, Metadata, Trimmed};
@@ -50,8 +50,9 @@ impl Decision {
     }
 }
 
-impl From<Wanted> for Decision {
-    fn from(Wanted { out_of_scope, accounts, problems, .. }: Wanted) -> Self {
+impl Decision {
+    fn of(wanted: Arc<Wanted>) -> Self {
+        let Wanted { out_of_scope, accounts, problems, .. } = Arc::unwrap_or_clone(wanted);
         out_of_scope
             .map_or(Self::InScope { accounts, problems }, |reason| Self::OutOfScope { reason })
     }
@@ -211,7 +212,11 @@ impl Module {
         });
         let guest = Arc::new(self.with_settings(settings)?);
         let description = guest.description.clone();
-        let engine = Engine { policy: Policy { spec: Arc::default(), guest }, grants };
+        let engine = Engine::new(
+            vec![Member::serving(&"".into(), Policy { spec: Arc::default(), guest })],
+            false,
+            grants,
+        );
         Ok(Evaluator { module: self.clone(), description, engine })
     }
 }
@@ -219,9 +224,10 @@ impl Module {
 impl Evaluator {
     /// Evaluates on this thread, which a guest may keep for as long as its fuel lasts.
     pub fn evaluate(&self, namespace: &Namespace, existing: &[ExistingAccount]) -> Evaluation {
-        let Outcome { decision, usage, .. } =
+        let Outcome { decision, answers, .. } =
             self.engine.run(&snapshot(Arc::new(namespace.clone()), existing));
-        Evaluation { result: decision.map(Decision::from), usage }
+        let usage = answers.into_iter().flatten().next().map(|answer| answer.usage.clone());
+        Evaluation { result: decision.map(Decision::of), usage: usage.unwrap_or_default() }
     }
 
     /// Evaluates without stalling other tasks.
@@ -231,6 +237,6 @@ impl Evaluator {
         existing: &[ExistingAccount],
     ) -> Result<Decision, PolicyError> {
         let snapshot = snapshot(namespace.clone(), existing);
-        self.engine.run_async(&snapshot, None, Urgency::Routine).await.decision.map(Decision::from)
+        self.engine.run_async(&snapshot, Urgency::Routine).await.decision.map(Decision::of)
     }
 }

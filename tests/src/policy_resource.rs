@@ -1,4 +1,4 @@
-//! The ServiceAccountPolicy named `test`, handled as a user would.
+//! ServiceAccountPolicies, by default the one named `test`, handled as a user would.
 
 use crate::sakeeper::document;
 use crate::{Outcome, Plane, wait_for, wait_until};
@@ -18,13 +18,22 @@ impl Plane {
     }
 
     pub fn policy(&self) -> Value {
-        self.get(&format!("{POLICIES}/test")).unwrap()
+        self.named_policy("test").unwrap()
+    }
+
+    pub fn named_policy(&self, name: &str) -> Option<Value> {
+        self.get(&format!("{POLICIES}/{name}"))
     }
 
     /// Creates the resource or replaces its spec.
     pub fn set_policy(&self, spec: &str) {
-        let body = crate::yaml(&document(spec));
-        let path = format!("{POLICIES}/test");
+        self.set_named_policy("test", spec);
+    }
+
+    pub fn set_named_policy(&self, name: &str, spec: &str) {
+        let mut body = crate::yaml(&document(spec));
+        body["metadata"]["name"] = name.into();
+        let path = format!("{POLICIES}/{name}");
         if self.get(&path).is_none() {
             self.create(POLICIES, body);
             return;
@@ -39,8 +48,13 @@ impl Plane {
     /// Waits for a status that is about the latest spec and meets the condition.
     #[track_caller]
     pub fn wait_for_status(&self, condition: impl Fn(&Value) -> bool) -> Value {
-        wait_for("the status is as expected", || {
-            let policy = self.policy();
+        self.wait_for_status_of("test", condition)
+    }
+
+    #[track_caller]
+    pub fn wait_for_status_of(&self, name: &str, condition: impl Fn(&Value) -> bool) -> Value {
+        wait_for(&format!("the status of {name} is as expected"), || {
+            let policy = self.named_policy(name).unwrap();
             let status = &policy["status"];
             (status["observedGeneration"] == policy["metadata"]["generation"] && condition(status))
                 .then(|| status.clone())

@@ -28,10 +28,10 @@ pub fn tool(name: &str) -> Command {
     let mut dirs: Vec<PathBuf> =
         env::var_os("KUBEBUILDER_ASSETS").into_iter().map(Into::into).collect();
     dirs.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
-    dirs.extend([".tools/env/bin", ".tools/js/bin"].map(|dir| repository().join(dir)));
+    dirs.extend([".tools/env/bin", ".tools/test/bin"].map(|dir| repository().join(dir)));
     let found = dirs.iter().map(|dir| dir.join(name)).find(|path| path.is_file());
     let mut command = Command::new(found.unwrap_or_else(|| {
-        panic!("{name} is not installed; run `make tools js-tools`, or put it on PATH")
+        panic!("{name} is not installed; run `make tools test-tools`, or put it on PATH")
     }));
     command.env("KUBECONFIG", "/dev/null");
     command

@@ -16,6 +16,14 @@ policy:
   # Empty: `default` in every namespace.
   spec: {}
 
+# More policies beside that one, each a name and a spec. With any, allPolicies is on.
+policies: {}
+# Follow every ServiceAccountPolicy in the cluster, whoever creates it.
+allPolicies: false
+
+# Bring the ServiceAccountPolicy CRD up to date in an upgrade. sakeeper gets the right to patch it.
+upgradeCRD: true
+
 # Watch only these namespaces, with rights only in them. They must exist. Empty: the whole cluster.
 namespaces: []
 

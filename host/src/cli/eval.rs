@@ -6,8 +6,8 @@ use crate::document::{self, ShownAccount, ShownBinding, ShownSecret};
 use crate::engine::Outcome;
 use crate::files;
 use crate::kinds::Snapshot;
-use crate::model::{Wanted, printable};
-use crate::sandbox::{Limits, Size};
+use crate::model::{Reason, Wanted, printable};
+use crate::sandbox::{Limits, Size, Usage};
 use console::style;
 use serde::Serialize;
 use std::io::IsTerminal;
@@ -69,7 +69,7 @@ impl Entry {
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let Options { policy, offline, .. } = &options;
-    let engine = policy.engine(&offline.modules.open()?, offline.grants()).await?;
+    let engine = policy.load(&offline.modules.open()?, offline.grants()).await?.engine;
     let (limits, namespaces) = (&offline.modules.options.limits, read_inputs(&options.files)?);
     let results: Vec<_> = namespaces.iter().map(|it| (it.name(), engine.run(it))).collect();
     let entry = |(name, outcome): &(&str, _)| entry(name, outcome, &options, limits);
@@ -78,7 +78,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         let stats = options.stats.then_some(limits);
         results.iter().flat_map(|(name, outcome)| lines(name, outcome, stats)).collect()
     })?;
-    Ok(Exit::findings_if(results.iter().any(|(_, outcome)| outcome.decision.is_err())))
+    Ok(Exit::findings_if(results.iter().any(|(_, outcome)| outcome.failures().next().is_some())))
 }
 
 fn read_inputs(files: &[PathBuf]) -> anyhow::Result<Vec<Snapshot>> {
@@ -107,8 +107,16 @@ fn read_inputs(files: &[PathBuf]) -> anyhow::Result<Vec<Snapshot>> {
     Ok(namespaces)
 }
 
+/// The decision, or the first policy's failure, and what that or the costliest policy used.
+fn worst(outcome: &Outcome) -> (Result<&Wanted, &str>, Usage) {
+    let failure = outcome.plan.notes.iter().find(|note| note.reason == Reason::PolicyFailed);
+    let decision = outcome.decision.as_deref().ok().filter(|_| failure.is_none());
+    let usage = outcome.worst().map(|answer| answer.usage.clone()).unwrap_or_default();
+    (decision.ok_or(failure.map_or("", |note| &note.message)), usage)
+}
+
 fn entry(namespace: &str, outcome: &Outcome, options: &Options, limits: &Limits) -> Entry {
-    let usage = &outcome.usage;
+    let (decision, usage) = worst(outcome);
     let stats = options.stats.then(|| {
         serde_json::json!({
             "fuel": usage.fuel,
@@ -118,7 +126,7 @@ fn entry(namespace: &str, outcome: &Outcome, options: &Options, limits: &Limits)
             "log": usage.log.iter().map(ToString::to_string).collect::<Vec<_>>(),
         })
     });
-    match &outcome.decision {
+    match decision {
         Ok(decision) => Entry { stats, ..Entry::new(namespace, decision, options.reasons) },
         Err(error) => {
             let error = Some(error.to_string());
@@ -128,12 +136,12 @@ fn entry(namespace: &str, outcome: &Outcome, options: &Options, limits: &Limits)
 }
 
 fn lines(namespace: &str, outcome: &Outcome, stats: Option<&Limits>) -> Vec<String> {
-    let usage = &outcome.usage;
-    let mut lines = match &outcome.decision {
+    let (decision, usage) = worst(outcome);
+    let mut lines = match &decision {
         Ok(decision) => decision_lines(namespace, decision),
         Err(error) => vec![format!("{}: {} {error}", printable(namespace), style("failed:").red())],
     };
-    if stats.is_some() || outcome.decision.is_err() {
+    if stats.is_some() || decision.is_err() {
         lines.extend(usage.log.iter().map(|line| format!("  log {line}")));
     }
     lines.extend(stats.map(|limits| {

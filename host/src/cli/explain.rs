@@ -18,7 +18,7 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let (name, options) = (&options.namespace, &options.as_for_plan);
     let modules = options.modules.open()?;
-    let engine = options.policy.engine(&modules, options.grants.clone()).await?;
+    let engine = options.policy.load(&modules, options.grants.clone()).await?.engine;
     let (decision, mut notes) = if engine.grants.covers(name) {
         let watches = Watches::new(modules.cluster.client().await?.clone(), None);
         let only = Grants { namespaces: vec![name.clone()], ..Grants::clone(&engine.grants) };
@@ -27,11 +27,11 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         let outcome = engine.run(&snapshot.context(missing)?);
         (outcome.decision?, outcome.plan.notes)
     } else {
-        (Wanted::out_of_scope("it is not in --namespaces".to_owned()), Vec::new())
+        (Wanted::out_of_scope("it is not in --namespaces".to_owned()).into(), Vec::new())
     };
     notes.retain(|note| note.reason != Reason::PolicyProblem);
     let mut lines = decision_lines(name, &decision);
-    for Note { reason, message } in &notes {
+    for Note { reason, message, .. } in &notes {
         lines.push(format!("  {} {message}", console::style(format!("{reason:?}:")).yellow()));
     }
     options

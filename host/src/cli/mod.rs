@@ -11,13 +11,12 @@ mod preview;
 mod run;
 mod schemas;
 
+use crate::cluster::crd::CRD;
 use clap::{CommandFactory, Parser};
 use logging::LogOptions;
 use schemas::Schema;
 use std::io::Write;
 use std::process::ExitCode;
-
-const CRD: &str = include_str!("../../deploy/chart/crds/serviceaccountpolicies.yaml");
 
 /// Gives every Kubernetes namespace the ServiceAccounts that a WebAssembly policy asks for
 #[derive(Parser)]

@@ -69,7 +69,11 @@ pub fn decision_lines(namespace: &str, decision: &Wanted) -> Vec<String> {
     for account in &decision.accounts {
         let amended = if account.create { "" } else { ", if it exists" };
         lines.push(heading("", &account.name, amended, &account.reason));
-        lines.extend(fields(ServiceAccount::create(namespace, account)));
+        lines.extend(fields(Change::write(
+            None,
+            &ServiceAccount::wanted(namespace, account),
+            namespace,
+        )));
         lines.extend(account.roles.iter().map(|role| printable(&format!("    bound to {role}"))));
     }
     for binding in &decision.bindings {

@@ -1,15 +1,15 @@
 use super::logging::Progress;
 use super::output::coloured;
 use crate::cluster::{Caches, Watches};
-use crate::document::status::{Release, Status};
-use crate::engine::{Engine, Outcome};
-use crate::kinds::{Change, Edit, ObjectId};
-use crate::model::{Note, Reason, counted, printable};
+use crate::document::status::Release;
+use crate::engine::{Engine, Member, Outcome};
+use crate::kinds::{Change, Edit, ObjectId, Snapshot};
+use crate::model::{Note, PolicyName, Reason, counted, printable};
 use crate::modules::Modules;
-use crate::rollout::{Budget, Hold, Survey, load, survey};
+use crate::rollout::{Budgets, Hold, Statuses, Surveys, load};
 use console::style;
 use serde::Serialize;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 const NAMES_SHOWN: usize = 5;
 
@@ -22,8 +22,11 @@ pub struct Preview {
     summary: Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
     release_hold: Option<String>,
+    /// The same for each of several policies.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    release_holds: BTreeMap<PolicyName, String>,
     #[serde(skip)]
-    hold: Option<Hold>,
+    holds: Vec<(PolicyName, Hold)>,
     /// Each is told once, for the first namespace that wants it.
     #[serde(skip)]
     missing_sources: HashSet<Note>,
@@ -37,6 +40,10 @@ struct PlannedChange {
     name: String,
     held: bool,
     edits: Vec<Edit>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    policies: Vec<PolicyName>,
+    #[serde(skip)]
+    payers: Vec<PolicyName>,
 }
 
 #[derive(Serialize)]
@@ -60,40 +67,60 @@ struct Summary {
 }
 
 impl Preview {
-    /// `status` is that of the resource which the policy is or would replace. It may be empty.
-    pub async fn of(engine: &Engine, modules: &Modules, status: &Status) -> anyhow::Result<Self> {
+    /// `statuses` are those of the resources which the policies are or would replace.
+    pub async fn of(
+        engine: &Engine,
+        modules: &Modules,
+        statuses: &Statuses,
+    ) -> anyhow::Result<Self> {
         let progress = Progress::start("reading the cluster");
         let watches = Watches::new(modules.cluster.client().await?.clone(), None);
         let caches = Caches::fill(&watches, &engine.grants, true).await?;
-        let names = caches.namespaces.buckets();
-        let (mut found, mut outcomes) = (Survey::default(), Vec::new());
-        for (name, snapshot) in names.iter().filter_map(|name| Some((name, caches.snapshot(name)?)))
-        {
-            progress.namespaces(outcomes.len(), names.len());
-            let outcome = engine.run(&snapshot);
-            found.add(name, &outcome.plan);
-            outcomes.push((name, outcome));
-        }
-        let (mut budget, spec) = (Budget::default(), &engine.policy.spec);
-        let other = status.accepted.as_ref().filter(|accepted| accepted.spec != **spec);
-        match other.filter(|_| status.held_removals > 0) {
-            // What is held already is told from what is new by the policy that is serving.
-            Some(accepted) if let Ok(policy) = load(modules, &accepted.spec, None).await => {
-                let serving = Engine { policy, ..engine.clone() };
-                budget.resume(status, &accepted.spec, survey(&serving, &caches).await);
-                budget.begin(spec, found);
+        let snapshots = Vec::from_iter(
+            caches.namespaces.buckets().iter().filter_map(|name| caches.snapshot(name)),
+        );
+        let run = |engine: &Engine| {
+            let (mut surveys, mut outcomes) = (Surveys::default(), Vec::new());
+            for snapshot in &snapshots {
+                progress.namespaces(outcomes.len(), snapshots.len());
+                outcomes.push(engine.run(snapshot));
+                outcomes.last().iter().for_each(|it| surveys.add(snapshot.name(), &it.plan));
             }
-            _ => budget.resume(status, spec, found),
+            (surveys, outcomes)
+        };
+        let (mut budgets, (found, outcomes)) = (Budgets::default(), run(engine));
+        let accepted = |member: &Member| {
+            let status = statuses.get(&member.name)?;
+            Some((status, &status.accepted.as_ref()?.spec))
+                .filter(|(_, spec)| **spec != *member.spec)
+        };
+        // What is held already is told from what is new by the policy that is serving.
+        let edited = engine
+            .members()
+            .iter()
+            .find_map(|it| Some((&it.name, accepted(it)?)).filter(|it| it.1.0.held_removals > 0));
+        match edited {
+            Some((name, (_, spec))) if let Ok(policy) = load(modules, spec, None).await => {
+                let serving = engine.clone().with(Member::serving(name, policy));
+                budgets.resume(&serving, statuses, run(&serving).0);
+                budgets.begin(engine, name, found);
+            }
+            _ => budgets.resume(engine, statuses, found),
         }
         let mut preview = Self::default();
-        for (name, mut outcome) in outcomes {
-            let held = budget.withhold(name, &mut outcome.plan);
-            preview.add(name, outcome, held);
+        for (snapshot, mut outcome) in snapshots.iter().zip(outcomes) {
+            let held = budgets.withhold(engine, snapshot, &mut outcome);
+            preview.add(snapshot, outcome, held);
         }
-        // For the policy that is serving, the controller's ID is the one that it is sure to know.
-        let known = status.removals.hold_id.clone().filter(|_| other.is_none());
-        preview.hold = budget.hold().map(|hold| Hold { id: known.unwrap_or(hold.id), ..hold });
-        preview.release_hold = preview.hold.as_ref().map(|hold| hold.id.clone());
+        for (name, mut hold) in budgets.holds() {
+            // For the policy that is serving, the controller's ID is the one that it is sure to know.
+            let status =
+                statuses.get(&name).filter(|_| engine.member(&name).and_then(accepted).is_none());
+            hold.id = status.and_then(|it| it.removals.hold_id.clone()).unwrap_or(hold.id);
+            preview.release_hold.get_or_insert(hold.id.clone());
+            preview.release_holds.extend(engine.is_set.then(|| (name.clone(), hold.id.clone())));
+            preview.holds.push((name, hold));
+        }
         Ok(preview)
     }
 
@@ -106,30 +133,44 @@ impl Preview {
     }
 
     /// The held removals that a release covers: how many, and their lines.
-    pub fn released_by(&self, release: &Release) -> (usize, Vec<String>) {
-        let held =
-            self.changes.iter().filter(|it| it.held && release.covers(&it.namespace, it.kind));
+    pub fn released_by(&self, policy: &PolicyName, release: &Release) -> (usize, Vec<String>) {
+        let held = self.changes.iter().filter(|it| {
+            it.held && it.payers.contains(policy) && release.covers(&it.namespace, it.kind)
+        });
         (
             held.clone().filter(|it| it.action != "create").count(),
             grouped(held.map(|it| (it.lines(), it.namespace.as_str()))),
         )
     }
 
-    /// How to release what is held. `name` is the resource's, if the policy is one.
-    pub fn advice(&self, name: Option<&str>) -> Vec<String> {
-        let Some(hold) = &self.hold else { return Vec::new() };
-        let command = name.map(|name| format!(", or run `sakeeper policy release {name}`"));
-        vec![
-            format!("Set maxRemovals to {} or more to release what is held.", hold.raised_limit()),
-            format!(
-                "To release only this, set `releaseHold: {}`{}.",
-                hold.id,
-                command.unwrap_or_default()
-            ),
-        ]
+    /// How to release what is held. A policy with a status is a resource.
+    pub fn advice(&self, statuses: &Statuses) -> Vec<String> {
+        let advise = |(name, hold): &(PolicyName, Hold)| {
+            let command = statuses
+                .contains_key(name)
+                .then(|| format!(", or run `sakeeper policy release {name}`"));
+            let whose = if self.release_holds.is_empty() {
+                String::new()
+            } else {
+                format!(" of policy {name}")
+            };
+            [
+                format!(
+                    "Set maxRemovals{whose} to {} or more to release what is held.",
+                    hold.raised_limit()
+                ),
+                format!(
+                    "To release only this, set `releaseHold: {}`{}.",
+                    hold.id,
+                    command.unwrap_or_default()
+                ),
+            ]
+        };
+        self.holds.iter().flat_map(advise).collect()
     }
 
-    fn add(&mut self, namespace: &str, outcome: Outcome, held: Vec<Change>) {
+    fn add(&mut self, snapshot: &Snapshot, outcome: Outcome, held: Vec<Change>) {
+        let namespace = snapshot.name();
         let summary = &mut self.summary;
         summary.namespaces += 1;
         summary.in_scope += usize::from(outcome.in_scope());
@@ -156,8 +197,17 @@ impl Preview {
                 "update" => summary.update += 1,
                 _ => summary.delete += 1,
             }
-            let Change { object: ObjectId { kind, name }, edits, .. } = change;
-            self.changes.push(PlannedChange { namespace, action, kind, name, held, edits });
+            let Change { object: ObjectId { kind, name }, edits, policies, payers, .. } = change;
+            self.changes.push(PlannedChange {
+                namespace,
+                action,
+                kind,
+                name,
+                held,
+                edits,
+                policies,
+                payers,
+            });
         }
     }
 
@@ -194,7 +244,9 @@ impl PlannedChange {
         };
         let held = if self.held { " (held)" } else { "" };
         let title = format!("{sign} {} {}{held}", self.kind, printable(&self.name));
-        let edits = self.edits.iter().map(|edit| format!("    {edit}"));
+        let policies = (!self.policies.is_empty())
+            .then(|| format!("    for policy {}", self.policies.join(", ")));
+        let edits = policies.into_iter().chain(self.edits.iter().map(|edit| format!("    {edit}")));
         std::iter::once(title).chain(edits).map(|line| coloured(&line)).collect()
     }
 }

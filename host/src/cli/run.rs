@@ -16,11 +16,16 @@ pub struct Options {
 }
 
 pub async fn run(Options { run, policy, modules }: Options) -> anyhow::Result<Exit> {
+    let source = policy.source();
+    anyhow::ensure!(
+        source.files.is_empty() || !source.all,
+        "`run` follows files or resources, not both; drop --policy or --all-policies"
+    );
     let (once, modules) = (run.once, modules.open()?);
     let ledger = Ledger::new(modules.cluster.metrics.clone());
     tokio::select! {
         biased;
-        ended = manager::run(run, policy.source(), modules, ledger.clone()) => {
+        ended = manager::run(run, source, modules, ledger.clone()) => {
             Ok(Exit::findings_if(ended? == Completion::Unfinished))
         }
         never = show_progress(&ledger), if once => never,

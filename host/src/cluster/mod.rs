@@ -3,6 +3,7 @@
 mod caches;
 mod client;
 mod connect;
+pub mod crd;
 mod credentials;
 mod error;
 mod kind;

@@ -189,7 +189,10 @@ impl<T: Trimmed> Feed<T> {
             if self.is_watchable() { Some(self.list_and_open(period).await) } else { None };
         match opened {
             // The kind itself is missing: its definition is not installed yet, or any more.
-            Some(Err(error)) if error.is_not_found() && self.part.target.name.is_some() => {}
+            Some(Err(error))
+                if error.is_not_found()
+                    && (self.part.target.name.is_some()
+                        || self.part.target.kind == Kind::POLICY) => {}
             Some(opened) => return opened,
             None => {}
         }

@@ -1,3 +1,4 @@
+use super::status::is_default;
 use super::{ModuleRef, yaml};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -44,9 +45,27 @@ pub struct Spec {
     /// Releases the hold with this ID, which `sakeeper plan` and the status print.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release_hold: Option<String>,
+    /// Of several policies that want different things under one key or name, the highest wins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: i64,
+    /// What becomes of what the policy made when it is deleted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_delete: OnDelete,
     /// Passed to the module.
     pub settings: Map<String, Value>,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum OnDelete {
+    /// It stays.
+    #[default]
+    Orphan,
+    /// The policy is treated as wanting nothing, under its `prune` and `maxRemovals`.
+    Withdraw,
+}
+
+/// One document of a file that may hold several: its name, and its spec or what is wrong with it.
+pub type Named = (Option<String>, Result<Spec, String>);
 
 impl Default for Spec {
     fn default() -> Self {
@@ -55,6 +74,8 @@ impl Default for Spec {
             prune: false,
             max_removals: 50,
             release_hold: None,
+            priority: 0,
+            on_delete: OnDelete::Orphan,
             settings: Map::new(),
         }
     }
@@ -77,20 +98,32 @@ impl Spec {
 
 impl PolicyDocument {
     /// On another thread, because a large file takes seconds.
-    pub async fn read(file: &std::path::Path) -> anyhow::Result<Self> {
+    pub async fn read_all(file: &std::path::Path) -> anyhow::Result<Vec<Named>> {
+        let named = |value: &Value| {
+            let name = value["metadata"]["name"].as_str().map(str::to_owned);
+            (name, Self::of(value).map(|document| document.spec))
+        };
+        let parse = move |bytes: &[u8]| Ok(Self::values(bytes)?.iter().map(named).collect());
         let file = file.to_owned();
-        tokio::task::spawn_blocking(move || super::read(&file, Self::parse)).await?
+        tokio::task::spawn_blocking(move || super::read(&file, parse)).await?
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let value = match yaml::documents(bytes)?.as_mut_slice() {
-            [value] => value.take(),
-            [] => return Err(format!("it is empty; expected a {KIND}")),
+        match &Self::values(bytes)?[..] {
+            [value] => Self::of(value),
             many => {
-                let count = many.len();
-                return Err(format!("it holds {count} documents; keep one {KIND} to a file"));
+                Err(format!("it holds {} documents; this command takes one {KIND}", many.len()))
             }
-        };
+        }
+    }
+
+    fn values(bytes: &[u8]) -> Result<Vec<Value>, String> {
+        Some(yaml::documents(bytes)?)
+            .filter(|all| !all.is_empty())
+            .ok_or(format!("it is empty; expected a {KIND}"))
+    }
+
+    fn of(value: &Value) -> Result<Self, String> {
         // First, so that the wrong sort of file is not reported as having an unknown field.
         for (key, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
             if value[key] != expected {
@@ -98,8 +131,8 @@ impl PolicyDocument {
                 return Err(format!("{key} is {found}; write `{key}: {expected}`"));
             }
         }
-        yaml::refuse_empty_keys(&value, "")?;
+        yaml::refuse_empty_keys(value, "")?;
         yaml::refuse_empty_keys(&value["spec"], "spec")?;
-        yaml::typed(&value, "")
+        yaml::typed(value, "")
     }
 }

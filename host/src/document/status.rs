@@ -30,6 +30,9 @@ pub struct Status {
     pub allowed_subjects: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub allowed_secrets: Vec<String>,
+    /// The policies that the controller follows, if there may be several. `*` is all of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub followed: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub revoke_secrets: Vec<String>,
     /// How many copies of ours there were of each name, when they could last be seen.
@@ -48,7 +51,7 @@ pub struct Status {
     pub last_release: Option<Released>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -1,5 +1,5 @@
 use super::{Managed, Source};
-use crate::model::{DEFAULT_ACCOUNT, Meta, StringMap, printable};
+use crate::model::{DEFAULT_ACCOUNT, Meta, PolicyName, StringMap, printable};
 use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::ServiceAccount as Account;
 use serde::Serialize;
@@ -19,6 +19,10 @@ pub struct Change {
     pub intent: u64,
     /// Whether it counts towards `maxRemovals`.
     pub removes: bool,
+    /// Whose `maxRemovals` that is.
+    pub payers: Vec<PolicyName>,
+    /// Whom it is for, where there are several policies.
+    pub policies: Vec<PolicyName>,
     /// For an update that both adds and removes: the same in two steps, in case the second is held.
     pub in_steps: Option<Box<[Change; 2]>>,
     /// For the deletion of an account: takes back only our fields, in case the deletion must wait.
@@ -112,14 +116,16 @@ impl Change {
     }
 
     pub(super) fn new(object: ObjectId, action: Action) -> Self {
-        let (edits, intent, removes, in_steps, meanwhile, then, needs, hand_back, original) =
-            Default::default();
+        let (edits, intent, removes, payers, policies) = Default::default();
+        let (in_steps, meanwhile, then, needs, hand_back, original) = Default::default();
         Self {
             object,
             action,
             edits,
             intent,
             removes,
+            payers,
+            policies,
             in_steps,
             meanwhile,
             then,
@@ -127,6 +133,14 @@ impl Change {
             hand_back,
             original,
         }
+    }
+
+    pub(super) fn made_for(mut self, policies: Vec<PolicyName>, payers: Vec<PolicyName>) -> Self {
+        let steps = self.in_steps.iter_mut().flat_map(|steps| steps.iter_mut());
+        for part in steps.chain(self.meanwhile.as_deref_mut()).chain(self.then.as_deref_mut()) {
+            (part.policies, part.payers) = (policies.clone(), payers.clone());
+        }
+        Self { policies, payers, ..self }
     }
 
     /// Whether the next change may be sent before this one is answered. Under a quota, `default`
@@ -197,6 +211,13 @@ impl Edits {
         }
         for added in after.iter().filter(|entry| !before.contains(entry)) {
             self.value(field, None, Some(added.clone()));
+        }
+    }
+
+    /// For an update that changes nothing else.
+    pub fn owners(&mut self, before: Option<&[PolicyName]>, after: &[PolicyName]) {
+        if let Some(before) = before.filter(|_| self.0.is_empty()) {
+            self.value("policies", Some(before.join(", ")), Some(after.join(", ")));
         }
     }
 

@@ -6,6 +6,7 @@ mod change;
 mod planner;
 pub mod secret;
 mod snapshot;
+mod voices;
 
 pub use account::ServiceAccount;
 pub use binding::RoleBinding;
@@ -13,6 +14,7 @@ pub use change::{Action, Change, Edit, Edits, ObjectId};
 pub use planner::{Plan, Planner};
 pub use secret::{SecretCopy, Source};
 pub use snapshot::Snapshot;
+pub use voices::{Fate, Voice, Voices};
 
 use crate::model::{Grants, Trimmed, Wanted};
 use serde_json::Value;

@@ -4,7 +4,7 @@ use crate::cluster::Watches;
 use crate::controller::queue::Queues;
 use crate::http::{Handler, Reply, reply, serve, text};
 use crate::metrics::Metrics;
-use crate::rollout::ActivePolicy;
+use crate::rollout::Rollout;
 use crate::webhook::Identity;
 use anyhow::Context;
 use http::{Request, StatusCode};
@@ -23,7 +23,7 @@ pub struct Admin {
     queues: Arc<Queues>,
     metrics: Arc<Metrics>,
     /// Set when start-up has ended.
-    started: OnceLock<(Arc<ActivePolicy>, Option<Arc<Identity>>)>,
+    started: OnceLock<(Rollout, Option<Arc<Identity>>)>,
     broken: AtomicBool,
 }
 
@@ -47,8 +47,8 @@ impl Admin {
         Ok(())
     }
 
-    pub fn started(&self, active: Arc<ActivePolicy>, webhook: Option<Arc<Identity>>) {
-        let _ = self.started.set((active, webhook));
+    pub fn started(&self, rollout: Rollout, webhook: Option<Arc<Identity>>) {
+        let _ = self.started.set((rollout, webhook));
     }
 
     fn unhealthy(&self) -> Option<String> {
@@ -59,12 +59,12 @@ impl Admin {
     }
 
     fn unready(&self) -> Option<String> {
-        let Some((active, webhook)) = self.started.get() else {
+        let Some((rollout, webhook)) = self.started.get() else {
             return Some("starting: the caches have not synced or the policy is loading".into());
         };
         let uncertified = webhook.as_ref().is_some_and(|identity| !identity.is_ready());
         (self.watches.stale().into_iter().next())
-            .or(active.get().is_none().then(|| "no policy is loaded".into()))
+            .or(rollout.serving.get().is_none().then(|| "no policy is loaded".into()))
             .or(uncertified.then(|| "the webhook has no certificate".into()))
     }
 }
@@ -80,11 +80,50 @@ impl Handler for Admin {
             "/readyz" => verdict(self.unready()),
             "/metrics" => {
                 self.queues.inspect();
+                self.started.get().iter().for_each(|(rollout, _)| measure_policies(rollout));
                 self.metrics.stale_watches.set(self.watches.stale().len() as i64);
                 let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
                 reply(StatusCode::OK, media_type, self.metrics.encode())
             }
             _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"),
+        }
+    }
+}
+
+/// Set when they are read, so that a policy which has left leaves no series behind.
+fn measure_policies(Rollout { serving, ledger, metrics, .. }: &Rollout) {
+    let gauges = [
+        &metrics.policy_ready,
+        &metrics.policy_in_scope,
+        &metrics.policy_failing,
+        &metrics.policy_held,
+    ];
+    gauges.iter().for_each(|family| family.clear());
+    metrics.policy.clear();
+    // The metrics library does not escape label values, and these come from guests and files.
+    let label =
+        |text: &str| String::from_iter(text.replace(['"', '\\', '\n'], "_").chars().take(253));
+    for member in serving.latest().engine.members() {
+        let (policy, counts) = (("policy", label(&member.name)), ledger.counts_of(&member.name));
+        let is_ready = member.can_answer() && !serving.refused.lock().contains(&member.name);
+        for (family, value) in gauges.iter().zip([
+            is_ready.into(),
+            counts.in_scope,
+            counts.failing,
+            counts.held_removals,
+        ]) {
+            family.get_or_create(std::array::from_ref(&policy)).set(value as i64);
+        }
+        if let Some(guest) = &member.guest {
+            let [name, version] =
+                [&guest.description.name, &guest.description.version].map(|it| label(it));
+            let labels = [
+                ("digest", guest.module.digest.clone()),
+                ("name", name),
+                ("version", version),
+                policy,
+            ];
+            metrics.policy.get_or_create(&labels).set(1);
         }
     }
 }

@@ -33,6 +33,7 @@ pub struct RunOptions {
     pub admin_address: Option<SocketAddr>,
     pub watch_timeout: Duration,
     pub resync_period: Duration,
+    pub upgrade_crd: bool,
     pub grants: Grants,
     pub leader: LeaderOptions,
     pub tokens: TokenOptions,

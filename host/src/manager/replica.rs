@@ -2,15 +2,18 @@ use super::RunOptions;
 use super::admin::Admin;
 use super::leader::Elector;
 use super::selection::{ACCOUNTS, TOKENS, is_enabled};
-use crate::cluster::{Caches, Watches};
+use crate::cluster::{Caches, Watches, crd};
 use crate::controller::accounts::AccountController;
 use crate::controller::queue::Queues;
 use crate::controller::status::StatusWriter;
 use crate::controller::tokens::TokenController;
 use crate::controller::{Completion, Leadership};
+use crate::engine::Engine;
 use crate::ledger::Ledger;
 use crate::modules::Modules;
-use crate::rollout::{ActivePolicy, FileFollower, ResourceFollower, Rollout, Source};
+use crate::rollout::{
+    Active, FileFollower, ResourceFollower, Rollout, Serving, Source, earlier_secrets,
+};
 use crate::webhook::{self, Registrar};
 use futures::future::OptionFuture;
 use std::sync::Arc;
@@ -42,6 +45,9 @@ impl Replica {
         options.leader.validate()?;
         let (cluster, mut grants) = (&modules.cluster, options.grants.clone());
         let (client, metrics) = (cluster.client_for("watches").await?, cluster.metrics.clone());
+        if options.upgrade_crd && !options.dry_run {
+            crd::upgrade(&client).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
         let issuer = options.tokens.issuer(client.config().root_cert.as_deref().unwrap_or(&[]))?;
         // One pass needs no watches, unless it may have to wait for its turn.
         let period =
@@ -53,22 +59,36 @@ impl Replica {
         }
 
         let hangup = signal(SignalKind::hangup())?;
-        let (file, resource) = match &source {
-            Source::File(file) if !options.once => (Some(FileFollower::new(file).await), None),
-            Source::Resource(name) if !options.once => {
-                (None, Some(ResourceFollower::start(watches, name).await?))
-            }
-            _ => (None, None),
+        let is_followed = !options.once;
+        let file = OptionFuture::from(
+            (is_followed && !source.files.is_empty()).then(|| FileFollower::new(&source.files)),
+        );
+        let resource = (is_followed && source.has_resources())
+            .then(|| ResourceFollower::start(watches, &source));
+        let (file, resource) =
+            (file.await.transpose()?, OptionFuture::from(resource).await.transpose()?);
+        // A resource may come later or be broken, and so may one of several documents. A policy
+        // that is alone in a file or in the flags has to be good from the start.
+        let is_set = source.all
+            || source.names.len() > 1
+            || file.as_ref().is_some_and(|it| it.requests.len() > 1);
+        let loads_now = !is_followed || (resource.is_none() && !is_set);
+        let loaded = OptionFuture::from(loads_now.then(|| source.load(&modules, grants.clone())))
+            .await
+            .transpose()?;
+        let statuses = match (&loaded, &resource) {
+            (Some(loaded), _) => loaded.statuses.clone(),
+            (_, resource) => resource.as_ref().map(|it| it.statuses()).unwrap_or_default(),
         };
-        source.recall(&mut grants, &modules).await;
-        let grants = Arc::new(grants);
-        // A resource may come later or be broken. Any other policy has to be good from the start.
-        let policy = OptionFuture::from(resource.is_none().then(|| source.load(&modules)));
-        let caches = async { Ok(Arc::new(Caches::fill(watches, &grants, false).await?)) };
-        let (policy, caches) = tokio::try_join!(async { policy.await.transpose() }, caches)?;
-        let rollout = Rollout { active: ActivePolicy::new(), grants, caches, ledger, metrics };
-        if let Some(policy) = policy {
-            rollout.activate(policy, None).await?;
+        grants.earlier_secrets = earlier_secrets(&statuses);
+        let (caches, grants) =
+            (Arc::new(Caches::fill(watches, &grants, false).await?), Arc::new(grants));
+        let is_set = loaded.as_ref().map_or(is_set, |loaded| loaded.engine.is_set);
+        let empty = Active::new(Engine::new(Vec::new(), is_set, grants.clone()), metrics.clone());
+        let rollout =
+            Rollout { serving: Serving::new(empty, !is_set), grants, caches, ledger, metrics };
+        if let Some(loaded) = loaded {
+            rollout.start_with(loaded).await?;
         }
         if let Some(file) = file {
             background.spawn(file.follow(rollout.clone(), modules.clone(), hangup));
@@ -78,7 +98,7 @@ impl Replica {
         }
 
         let mut replica = Self { _admin: Some(admin.clone()), ..Self::default() };
-        let name = resource.as_ref().map(|resource| resource.name.clone());
+        let names = resource.as_ref().map(|resource| resource.names.clone());
         let Rollout { grants, caches, .. } = &rollout;
         match (is_enabled(&options.controllers, TOKENS), issuer) {
             (true, Some(issuer)) => {
@@ -98,13 +118,14 @@ impl Replica {
                 client: cluster.client_for(ACCOUNTS).await?,
                 reports: cluster.client_for("reports").await?,
                 rollout: rollout.clone(),
-                policy_name: source.resource_name().map(str::to_owned),
+                statuses,
                 status: follower.map(|follower| StatusWriter::new(follower, rollout.clone())),
                 resync_period: options.resync_period,
             });
         }
         replica.registrar =
-            webhook::start(&options.webhook, &rollout, &modules, watches, name, background).await?;
+            webhook::start(&options.webhook, &rollout, &modules, watches, names, background)
+                .await?;
         anyhow::ensure!(
             replica.tokens.is_some() || replica.accounts.is_some() || replica.registrar.is_some(),
             "there is nothing to run; enable a controller with --controllers"
@@ -112,7 +133,7 @@ impl Replica {
         if options.leader.leader_elect && !options.dry_run {
             replica.elector = Some(Elector::start(&options.leader, cluster, watches).await?);
         }
-        admin.started(rollout.active, replica.registrar.as_ref().map(|it| it.identity.clone()));
+        admin.started(rollout, replica.registrar.as_ref().map(|it| it.identity.clone()));
         Ok(replica)
     }
 

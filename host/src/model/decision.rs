@@ -22,6 +22,18 @@ impl Wanted {
         self.out_of_scope.is_none()
     }
 
+    /// For comparing what two decisions do.
+    pub fn without_reasons(&self) -> Self {
+        let mut bare = Self {
+            out_of_scope: self.out_of_scope.as_ref().map(|_| String::new()),
+            ..self.clone()
+        };
+        bare.accounts.iter_mut().for_each(|it| it.reason.clear());
+        bare.bindings.iter_mut().for_each(|it| it.reason.clear());
+        bare.secrets.iter_mut().for_each(|it| it.reason.clear());
+        bare
+    }
+
     pub fn account(&self, name: &str) -> Option<&WantedAccount> {
         WantedAccount::find(&self.accounts, name)
     }
@@ -54,6 +66,18 @@ pub struct WantedBinding {
     pub labels: StringMap,
     pub annotations: StringMap,
     pub reason: String,
+}
+
+impl WantedBinding {
+    pub fn means_the_same(&self, other: &Self) -> bool {
+        let has_all = |a: &Self, b: &Self| {
+            a.subjects == b.subjects || a.subjects.iter().all(|it| b.subjects.contains(it))
+        };
+        (&self.name, &self.role, &self.labels, &self.annotations)
+            == (&other.name, &other.role, &other.labels, &other.annotations)
+            && has_all(self, other)
+            && has_all(other, self)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -34,3 +34,6 @@ pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The one account that is never deleted, and never marked as created by us.
 pub const DEFAULT_ACCOUNT: &str = "default";
+
+/// A policy's `metadata.name`. One that is alone may have none, and is then called "".
+pub(crate) type PolicyName = std::sync::Arc<str>;

@@ -1,3 +1,4 @@
+use super::PolicyName;
 use super::text::printable;
 use serde::Serialize;
 
@@ -5,6 +6,8 @@ use serde::Serialize;
 pub enum Reason {
     PolicyFailed,
     PolicyProblem,
+    /// Another policy wins.
+    Conflict,
     BindingConflict,
     SecretConflict,
     WriteFailed,
@@ -32,10 +35,25 @@ impl Reason {
 pub struct Note {
     pub reason: Reason,
     pub message: String,
+    /// Whom it concerns, where there are several policies. None: all of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<PolicyName>,
 }
 
 impl Note {
     pub fn new(reason: Reason, message: impl ToString) -> Self {
-        Self { reason, message: printable(&message.to_string()) }
+        Self { reason, message: printable(&message.to_string()), policies: Vec::new() }
+    }
+
+    pub fn of(self, policies: &[PolicyName]) -> Self {
+        let message = match policies {
+            [] => self.message,
+            _ => printable(&format!("policy {}: {}", policies.join(", "), self.message)),
+        };
+        Self { message, policies: policies.to_vec(), ..self }
+    }
+
+    pub fn concerns(&self, policy: &str) -> bool {
+        self.policies.is_empty() || self.policies.iter().any(|name| **name == *policy)
     }
 }

@@ -1,5 +1,6 @@
 //! The record that sakeeper keeps on each object of what it did there.
 
+use super::{PolicyName, WantedAccount};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -7,6 +8,8 @@ pub const ANNOTATION: &str = "sakeeper.dev/managed";
 /// Our name in `managedFields`, which is how the API server tells us who wrote the annotation.
 pub const FIELD_MANAGER: &str = "sakeeper";
 const VERSION: u32 = 1;
+/// The same with `policies`.
+const WITH_POLICIES: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -34,6 +37,9 @@ pub struct Ownership {
     /// On a copy of a Secret: `NAMESPACE/NAME` of the original.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) source: String,
+    /// The [`Item`]s that are each policy's. One that is in no list is everyone's.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    policies: BTreeMap<PolicyName, Vec<String>>,
 }
 
 /// A value that we set, and the one it replaced.
@@ -43,6 +49,66 @@ pub struct Claim<T> {
     pub set: T,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub was: Option<T>,
+}
+
+/// One thing that a record claims.
+#[derive(Clone, Copy, PartialEq, derive_more::Display)]
+pub(crate) enum Item<'a> {
+    #[display("created")]
+    Created,
+    #[display("labels/{_0}")]
+    Label(&'a str),
+    #[display("annotations/{_0}")]
+    Annotation(&'a str),
+    #[display("imagePullSecrets/{_0}")]
+    PullSecret(&'a str),
+    #[display("automount")]
+    Automount,
+}
+
+impl Item<'_> {
+    /// The value that is wanted for it, if any.
+    pub fn wanted(self, account: &WantedAccount) -> Option<&str> {
+        match self {
+            Self::Created => account.create.then_some(""),
+            Self::Label(key) => account.labels.get(key).map(String::as_str),
+            Self::Annotation(key) => account.annotations.get(key).map(String::as_str),
+            Self::PullSecret(name) => {
+                account.pull_secrets.iter().any(|it| it == name).then_some("")
+            }
+            Self::Automount => account.automount.map(|it| if it { "true" } else { "false" }),
+        }
+    }
+
+    /// The value that we set for it, if any.
+    pub fn claimed(self, record: &Ownership) -> Option<&str> {
+        match self {
+            Self::Created => (record.created || record.restored).then_some(""),
+            Self::Label(key) => Some(&record.labels.get(key)?.set),
+            Self::Annotation(key) => Some(&record.annotations.get(key)?.set),
+            Self::PullSecret(name) => {
+                record.image_pull_secrets.iter().any(|it| it == name).then_some("")
+            }
+            Self::Automount => {
+                record.automount.as_ref().map(|it| if it.set { "true" } else { "false" })
+            }
+        }
+    }
+
+    /// Makes it wanted as the record has it, or with `None` not wanted.
+    pub fn set(self, account: &mut WantedAccount, record: Option<&Ownership>) {
+        let value = record.and_then(|record| self.claimed(record)).map(str::to_owned);
+        match self {
+            Self::Created => account.create = value.is_some(),
+            Self::Label(key) => _ = account.labels.set(key, value),
+            Self::Annotation(key) => _ = account.annotations.set(key, value),
+            Self::PullSecret(name) => {
+                account.pull_secrets.retain(|it| it != name);
+                account.pull_secrets.extend(value.map(|_| name.to_owned()));
+            }
+            Self::Automount => account.automount = value.map(|value| value == "true"),
+        }
+    }
 }
 
 /// How far an object's annotation can be trusted.
@@ -73,7 +139,45 @@ impl Ownership {
     }
 
     pub(crate) fn parse(annotation: &str) -> Option<Self> {
-        serde_json::from_str(annotation).ok().filter(|record: &Self| record.v == VERSION)
+        serde_json::from_str(annotation).ok().filter(|record: &Self| record.v == record.version())
+    }
+
+    fn version(&self) -> u32 {
+        if self.policies.is_empty() { VERSION } else { WITH_POLICIES }
+    }
+
+    pub(crate) fn names_policies(&self) -> bool {
+        !self.policies.is_empty()
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        let created = (self.created || self.restored).then_some(Item::Created);
+        (created.into_iter())
+            .chain(self.labels.keys().map(|key| Item::Label(key)))
+            .chain(self.annotations.keys().map(|key| Item::Annotation(key)))
+            .chain(self.image_pull_secrets.iter().map(|name| Item::PullSecret(name)))
+            .chain(self.automount.as_ref().map(|_| Item::Automount))
+    }
+
+    /// Sorted. None: it is everyone's.
+    pub(crate) fn owners(&self, item: Item) -> Vec<PolicyName> {
+        let item = if self.names_policies() { item.to_string() } else { String::new() };
+        self.policies
+            .iter()
+            .filter(|(_, all)| all.contains(&item))
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    pub(crate) fn set_owners(&mut self, mut owners: impl FnMut(&Self, Item) -> Vec<PolicyName>) {
+        let mut policies: BTreeMap<PolicyName, Vec<String>> = BTreeMap::new();
+        for item in self.items() {
+            for owner in owners(self, item) {
+                policies.entry(owner).or_default().push(item.to_string());
+            }
+        }
+        self.policies = policies;
+        self.v = self.version();
     }
 
     pub(crate) fn is_about(&self, namespace: &str, name: &str) -> bool {
@@ -127,7 +231,7 @@ mod tests {
         assert_eq!(Ownership::read(VERSION_1, "b", "ci"), None);
         assert_eq!(Ownership::read(VERSION_1, "a", "other"), None);
         assert_eq!(Ownership::read(&VERSION_1[..40], "a", "ci"), None);
-        assert_eq!(Ownership::read(&VERSION_1.replace(r#""v":1"#, r#""v":2"#), "a", "ci"), None);
+        assert_eq!(Ownership::read(&VERSION_1.replace(r#""v":1"#, r#""v":3"#), "a", "ci"), None);
         assert_eq!(Ownership::read(r#"{"created":true}"#, "a", "ci"), None);
     }
 }

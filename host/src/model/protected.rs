@@ -1,5 +1,6 @@
 use super::names::{is_pattern, matches};
-use super::{Role, Subject, WantedAccount};
+use super::ownership::Item;
+use super::{Role, StringMap, Subject, WantedAccount};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -82,6 +83,21 @@ impl Protected {
         }
         let by_pattern = self.fields_by_pattern.iter().filter(|it| matches(&it.name, account));
         self.fields.get(account).into_iter().flatten().chain(by_pattern).collect()
+    }
+
+    pub fn keeps_item(&self, account: &str, item: Item) -> bool {
+        let has =
+            |map: &StringMap, key| map.pairs().iter().any(|(pattern, _)| matches(pattern, key));
+        let keeps = |kept: &&WantedAccount| match item {
+            Item::Created => true,
+            Item::Label(key) => has(&kept.labels, key),
+            Item::Annotation(key) => has(&kept.annotations, key),
+            Item::PullSecret(name) => {
+                kept.pull_secrets.iter().any(|pattern| matches(pattern, name))
+            }
+            Item::Automount => kept.automount.is_some(),
+        };
+        (item == Item::Created && self.accounts) || self.fields_on(account).iter().any(keeps)
     }
 
     pub fn keeps_secret(&self, name: &str, source: &str) -> bool {

@@ -1,6 +1,6 @@
 use crate::metrics::Metrics;
 use crate::model::digest;
-use crate::sandbox::{Module, PolicyError, Runtime};
+use crate::sandbox::{BUILTIN, Module, PolicyError, Runtime};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -14,6 +14,7 @@ pub struct Compiler {
     compiled: Arc<Mutex<Compiled>>,
     /// Compilation cannot be cancelled, so quick edits queue here rather than pile up.
     turn: Arc<tokio::sync::Mutex<()>>,
+    builtin_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Default)]
@@ -26,11 +27,19 @@ struct Compiled {
 
 impl Compiler {
     pub fn new(runtime: Arc<Runtime>, metrics: Arc<Metrics>) -> Self {
-        Self { runtime, metrics, compiled: Arc::default(), turn: Arc::default() }
+        Self {
+            runtime,
+            metrics,
+            compiled: Arc::default(),
+            turn: Arc::default(),
+            builtin_turn: Arc::default(),
+        }
     }
 
     pub async fn compile(&self, bytes: Bytes) -> Result<Arc<Module>, PolicyError> {
-        let (this, turn) = (self.clone(), self.turn.clone().lock_owned().await);
+        // The built-in is compiled already, and must not wait for a module that takes seconds.
+        let turn = if bytes == BUILTIN { &self.builtin_turn } else { &self.turn };
+        let (this, turn) = (self.clone(), turn.clone().lock_owned().await);
         let task = tokio::task::spawn_blocking(move || {
             let (_turn, digest) = (turn, digest(&bytes));
             if let Some(module) = this.find(&digest) {

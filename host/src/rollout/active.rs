@@ -1,118 +1,148 @@
-use super::Budget;
-use crate::document::status::Release;
-use crate::engine::{Engine, Outcome};
+//! The set of policies at one moment.
+
+use super::lane::Lane;
+use crate::engine::{Answer, Engine, Member, Outcome, Question};
 use crate::kinds::Snapshot;
 use crate::listeners::{Listeners, OnNamespace};
 use crate::metrics::Metrics;
+use crate::model::PolicyName;
 use crate::sandbox::Urgency;
-use parking_lot::Mutex;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::sync::{Notify, watch};
 
-/// A status that cannot be written must not hold up revocation.
-const LONGEST_SAVE: Duration = Duration::from_secs(2);
-
-/// The policy in service and its removal budget, for the controller and the webhook to read.
-pub struct ActivePolicy {
-    pub changes: watch::Sender<Option<Arc<Active>>>,
-    pub budget: Mutex<Budget>,
-    /// How much of the budget is in the status. `None` while there is no status to wait for.
-    pub saved_revision: watch::Sender<Option<u64>>,
-    pub save_now: Notify,
-    /// They hear of each namespace that a swap or a release affects.
-    pub on_change: Listeners<OnNamespace>,
-    /// They hear of each turn at a namespace, and whether it tried to write.
-    pub(super) on_turn: Listeners<OnTurn>,
-    /// The namespaces whose turn in progress has tried to write.
-    pub(super) writing: Mutex<HashSet<String>>,
-    /// A swap and a new leader's survey take turns.
-    pub(super) changing: tokio::sync::Mutex<()>,
-}
-
-type OnTurn = dyn Fn(&str, bool) + Send + Sync;
-
+#[derive(Clone)]
 pub struct Active {
     pub engine: Engine,
-    pub(super) metrics: Arc<Metrics>,
+    lanes: HashMap<PolicyName, Arc<Lane>>,
+    metrics: Arc<Metrics>,
 }
 
-impl ActivePolicy {
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self {
-            changes: watch::Sender::new(None),
-            budget: Mutex::default(),
-            saved_revision: watch::Sender::new(None),
-            save_now: Notify::new(),
-            on_change: Listeners::new(),
-            on_turn: Listeners::new(),
-            writing: Mutex::default(),
-            changing: Default::default(),
-        })
-    }
+/// How long to wait for a slow policy before going on as if it could not answer.
+#[derive(Clone, Copy)]
+pub struct Patience<'a> {
+    pub usual: Duration,
+    /// The policy that is waited for however long it takes.
+    pub except_for: Option<&'a str>,
+    /// Who hears when the answer is there. With nobody, it is not worked out.
+    pub late: Option<&'a Arc<Listeners<OnNamespace>>>,
+}
 
-    pub fn get(&self) -> Option<Arc<Active>> {
-        self.changes.borrow().clone()
-    }
-
-    pub fn is(&self, policy: &Arc<Active>) -> bool {
-        self.changes.borrow().as_ref().is_some_and(|now| Arc::ptr_eq(now, policy))
-    }
-
-    pub fn will_write(&self, namespace: &str) {
-        self.writing.lock().insert(namespace.to_owned());
-    }
-
-    /// Makes sure that a turn which overlapped a trial is followed by one under the new policy.
-    pub fn turn_ended(&self, namespace: &str, policy: &Arc<Active>) {
-        let wrote = self.writing.lock().remove(namespace);
-        self.on_turn.all().iter().for_each(|listener| listener(namespace, wrote));
-        if !self.is(policy) {
-            self.revisit([namespace]);
-        }
-    }
-
-    /// Returns how many objects it released.
-    pub fn release(&self, release: &Release) -> usize {
-        let namespaces = self.budget.lock().release(release);
-        self.revisit(&namespaces);
-        namespaces.len()
-    }
-
-    /// Waits until the status counts every deletion allowed so far, so that no crash forgets one.
-    pub async fn until_saved(&self) {
-        let (revision, mut saved) =
-            (self.budget.lock().revision(), self.saved_revision.subscribe());
-        self.save_now.notify_one();
-        let is_saved = saved.wait_for(|saved| saved.is_none_or(|saved| saved >= revision));
-        let _ = tokio::time::timeout(LONGEST_SAVE, is_saved).await;
-    }
-
-    pub(super) fn revisit(&self, namespaces: impl IntoIterator<Item: AsRef<str>>) {
-        let listeners = self.on_change.all();
-        for namespace in namespaces {
-            listeners.iter().for_each(|listener| listener(namespace.as_ref()));
-        }
-    }
+pub struct Run {
+    pub outcome: Outcome,
+    /// The policies that it went on without.
+    pub late: Vec<PolicyName>,
 }
 
 impl Active {
-    /// Runs the engine, and records that in the metrics and the log.
+    pub fn new(engine: Engine, metrics: Arc<Metrics>) -> Self {
+        let lanes = engine.members().iter().map(|it| (it.name.clone(), Arc::default())).collect();
+        Self { engine, lanes, metrics }
+    }
+
+    pub(super) fn with(&self, member: Member, lane: Arc<Lane>) -> Self {
+        let mut next = self.clone();
+        next.lanes.insert(member.name.clone(), lane);
+        next.keeping(self.engine.clone().with(member))
+    }
+
+    pub(super) fn without(&self, name: &str) -> Self {
+        self.clone().keeping(self.engine.clone().without(name))
+    }
+
+    fn keeping(mut self, engine: Engine) -> Self {
+        self.lanes.retain(|name, _| engine.member(name).is_some());
+        Self { engine, ..self }
+    }
+
+    pub(super) fn close_lanes_not_in(&self, next: &Self) {
+        let is_gone = |lane: &&Arc<Lane>| !next.lanes.values().any(|it| Arc::ptr_eq(it, lane));
+        self.lanes.values().filter(is_gone).for_each(|lane| lane.close());
+    }
+
+    pub fn forget(&self, namespace: &str) {
+        self.lanes.values().for_each(|lane| lane.forget(namespace));
+    }
+
+    /// Runs the engine without stalling other tasks. It reuses the `known` answers, and adds to them.
     pub async fn run(
         &self,
         snapshot: &Snapshot,
-        earlier: Option<Outcome>,
-        urgency: Urgency,
-    ) -> Outcome {
+        known: &mut Vec<Arc<Answer>>,
+        patience: Patience<'_>,
+    ) -> Run {
+        let mut late: Vec<PolicyName> = Vec::new();
+        loop {
+            let mut slow = Vec::new();
+            let outcome = self.engine.run_with(snapshot, |question| {
+                let lane = self
+                    .lanes
+                    .get(&question.policy)
+                    .filter(|_| !late.contains(&question.policy))?;
+                let found = known.iter().find(|answer| answer.question == question).cloned();
+                let answer = found.or_else(|| lane.recall(&question)).or_else(|| {
+                    let started = Instant::now();
+                    let answer = if self.engine.is_set {
+                        lane.ask_briefly(&question)
+                    } else {
+                        question.ask_briefly()
+                    };
+                    answer.inspect(|answer| known.push(self.recorded(answer, started, patience)))
+                });
+                slow.extend(answer.is_none().then_some((question, lane)));
+                answer
+            });
+            if slow.is_empty() {
+                return Run { outcome, late };
+            }
+            let asked =
+                slow.into_iter().map(|(question, lane)| self.ask_slowly(question, lane, patience));
+            for answer in futures::future::join_all(asked).await {
+                match answer {
+                    Ok(answer) => known.push(answer),
+                    Err(policy) => late.push(policy),
+                }
+            }
+        }
+    }
+
+    async fn ask_slowly(
+        &self,
+        question: Question,
+        lane: &Arc<Lane>,
+        patience: Patience<'_>,
+    ) -> Result<Arc<Answer>, PolicyName> {
+        let (started, policy) = (Instant::now(), question.policy.clone());
+        let most =
+            if patience.except_for == Some(&*policy) { Duration::MAX } else { patience.usual };
+        if self.engine.is_set {
+            return lane.ask(question, most, patience.late, &self.metrics).await.ok_or(policy);
+        }
+        Ok(self.recorded(&question.ask_elsewhere(Urgency::Routine).await, started, patience))
+    }
+
+    /// A survey's evaluations are only counted.
+    fn recorded(&self, answer: &Arc<Answer>, started: Instant, patience: Patience) -> Arc<Answer> {
+        self.metrics.asked(&answer.question.policy);
+        if patience.late.is_some() {
+            observe(&self.metrics, answer, started.elapsed());
+        }
+        answer.clone()
+    }
+
+    /// For the webhook, which has threads of its own and needs every policy's answer.
+    pub async fn run_urgently(&self, snapshot: &Snapshot) -> Outcome {
         let started = Instant::now();
-        let outcome = self.engine.run_async(snapshot, earlier, urgency).await;
-        if outcome.usage.fuel > 0 || outcome.decision.is_err() {
-            self.metrics.evaluated(started.elapsed(), &outcome);
-        }
-        for line in &outcome.usage.log {
-            tracing::debug!(namespace = %snapshot.name(), "policy log: {line}");
-        }
+        let outcome = self.engine.run_async(snapshot, Urgency::Urgent).await;
+        let each = started.elapsed() / u32::try_from(outcome.answers.len()).unwrap_or(1).max(1);
+        outcome.answers.iter().flatten().for_each(|answer| observe(&self.metrics, answer, each));
         outcome
+    }
+}
+
+pub(super) fn observe(metrics: &Metrics, answer: &Answer, took: Duration) {
+    metrics.evaluated(took, answer);
+    for line in &answer.usage.log {
+        tracing::debug!(namespace = %answer.question.namespace.meta.name, "policy log: {line}");
     }
 }

@@ -1,7 +1,8 @@
 //! Follows `--policy FILE`.
 
-use super::{Refusal, Rollout, load, retry_delay};
-use crate::document::{ModuleRef, PolicyDocument, Spec};
+use super::source::{check_names, requests_in};
+use super::{Follower, Request, Rollout};
+use crate::document::ModuleRef;
 use crate::file_watch::FileWatch;
 use crate::modules::Modules;
 use std::path::{Path, PathBuf};
@@ -9,57 +10,94 @@ use std::sync::Arc;
 use tokio::signal::unix::Signal;
 
 pub struct FileFollower {
-    file: PathBuf,
+    files: Vec<PathBuf>,
     watch: FileWatch,
+    /// As last read, and those that were taken out and are withdrawn.
+    pub requests: Vec<Request>,
 }
 
 impl FileFollower {
     /// Make it before the first load, so that it notices edits made during start-up.
-    pub async fn new(file: &Path) -> Self {
-        let mut follower = Self { file: file.to_owned(), watch: FileWatch::default() };
-        let _ = follower.read().await;
-        follower
+    pub async fn new(files: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut follower =
+            Self { files: files.to_vec(), watch: FileWatch::default(), requests: Vec::new() };
+        for file in files {
+            let requests = follower.read(file).await?;
+            follower.requests.extend(requests);
+        }
+        check_names(&follower.requests)?;
+        Ok(follower)
     }
 
+    /// A policy that is alone has been loaded already.
     pub async fn follow(mut self, rollout: Rollout, modules: Arc<Modules>, mut hangup: Signal) {
-        let mut spec: Option<Result<Spec, Refusal>> = None;
-        loop {
-            // Offers the spec, again while that may help.
-            let attempt = async {
-                for (failures, spec) in (0..).zip(spec.iter().cycle()) {
-                    let candidate =
-                        async { load(&modules, &spec.clone()?, Some(&self.file)).await };
-                    if !rollout
-                        .offer(candidate.await, None)
-                        .await
-                        .is_err_and(|it| it.is_transient())
-                    {
-                        break;
-                    }
-                    tokio::time::sleep(retry_delay(failures)).await;
-                }
-                std::future::pending().await
-            };
-            // A newer edit drops the attempt in progress, so the last one wins.
+        let mut follower = Follower::new(rollout.clone(), modules, Default::default());
+        if rollout.is_set() {
+            follower.follow(self.requests.clone()).await;
+        }
+        for generation in 1.. {
             tokio::select! {
-                biased;
                 () = self.watch.changed() => {}
                 _ = hangup.recv() => {}
-                () = attempt => {}
             }
             self.watch.settled().await;
-            spec = Some(self.read().await);
+            self.read_again(&rollout).await;
+            // A module may have changed where its document has not.
+            self.requests.iter_mut().for_each(|request| request.generation = generation);
+            if self.requests.len() > 1 && !rollout.is_set() {
+                rollout.allow_several().await;
+            }
+            follower.follow(self.requests.clone()).await;
         }
     }
 
-    async fn read(&mut self) -> Result<Spec, Refusal> {
+    /// Where a file cannot be read, each policy that it had is refused and stays.
+    async fn read_again(&mut self, rollout: &Rollout) {
         self.watch.clear();
-        self.watch.track(&self.file);
-        let document = PolicyDocument::read(&self.file).await;
-        let spec = document.map_err(|error| Refusal::InvalidSpec(error.to_string()))?.spec;
-        if let ModuleRef::File(module) = &spec.module {
-            self.watch.track(&self.file.with_file_name(module));
+        let refused = |request: &Request, why: &anyhow::Error| Request {
+            spec: Err(why.to_string()),
+            ..request.clone()
+        };
+        let mut requests = Vec::new();
+        for file in self.files.clone() {
+            match self.read(&file).await {
+                Ok(found) => requests.extend(found),
+                Err(why) => {
+                    let earlier = self.requests.iter().filter(|it| it.file.as_ref() == Some(&file));
+                    requests.extend(earlier.map(|it| refused(it, &why)));
+                }
+            }
         }
-        Ok(spec)
+        if let Err(why) = check_names(&requests) {
+            requests = self.requests.iter().map(|it| refused(it, &why)).collect();
+        }
+        for earlier in self
+            .requests
+            .iter()
+            .filter(|_| rollout.is_set() || requests.len() > 1)
+            .collect::<Vec<_>>()
+        {
+            let is_gone = !requests.iter().any(|request| request.name == earlier.name);
+            if let Some(member) = rollout.incumbent(&earlier.name).filter(|_| is_gone) {
+                let gone = Request {
+                    spec: Ok((*member.spec).clone()),
+                    is_withdrawn: true,
+                    ..earlier.clone()
+                };
+                requests.extend(Some(gone).filter(Request::withdraws));
+            }
+        }
+        self.requests = requests;
+    }
+
+    async fn read(&mut self, file: &Path) -> anyhow::Result<Vec<Request>> {
+        self.watch.track(file);
+        let requests = requests_in(file).await?;
+        for spec in requests.iter().flat_map(|request| &request.spec) {
+            if let ModuleRef::File(module) = &spec.module {
+                self.watch.track(&file.with_file_name(module));
+            }
+        }
+        Ok(requests)
     }
 }

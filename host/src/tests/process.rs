@@ -8,13 +8,14 @@ use crate::controller::accounts::reconcile::Reconciler;
 use crate::controller::queue::{Concurrency, Next, Queues};
 use crate::controller::workers::{Reconcile, TurnEnd};
 use crate::document::Spec;
-use crate::document::status::{Revision, Status};
-use crate::engine::Policy;
+use crate::document::status::{Release, Revision, Status};
+use crate::engine::{Engine, Member};
 use crate::kinds::{Action, Change, RoleBinding, ServiceAccount, Snapshot};
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::model::{Grants, Namespace, Trimmed};
-use crate::rollout::{ActivePolicy, Rollout};
+use crate::modules::Refusal;
+use crate::rollout::{Active, Hold, Rollout, Serving};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -92,7 +93,7 @@ impl Process {
     /// Lists the objects and takes the policy, as a start does. It may bind `edit`.
     pub async fn start(
         objects: &Arc<Mutex<Objects>>,
-        policy: Policy,
+        policy: Member,
         status: Option<&Status>,
     ) -> Self {
         let (accounts, bindings) =
@@ -112,7 +113,8 @@ impl Process {
 
         let roles = vec!["ClusterRole/edit".parse().unwrap()];
         let (grants, metrics) = (Arc::new(Grants { roles, ..Grants::default() }), Metrics::new());
-        let (active, ledger) = (ActivePolicy::new(), Ledger::new(metrics.clone()));
+        let empty = Active::new(Engine::new(Vec::new(), false, grants.clone()), metrics.clone());
+        let (serving, ledger) = (Serving::new(empty, true), Ledger::new(metrics.clone()));
         let leadership = Leadership {
             stop: Default::default(),
             fence: None,
@@ -121,11 +123,13 @@ impl Process {
             once: false,
             dry_run: false,
         };
-        let rollout = Rollout { active, grants, caches, ledger, metrics };
+        let rollout = Rollout { serving, grants, caches, ledger, metrics };
         rollout.activate(policy, None).await.unwrap();
-        rollout.take_over(status).await;
-        let Rollout { active, caches, ledger, .. } = &rollout;
-        let reconciler = Reconciler::start(writer.clone(), caches, ledger, active, &leadership);
+        rollout
+            .take_over(&status.map(|it| (super::name(), it.clone())).into_iter().collect())
+            .await;
+        let Rollout { serving, caches, ledger, .. } = &rollout;
+        let reconciler = Reconciler::start(writer.clone(), caches, ledger, serving, &leadership);
         Self { rollout, writer, reconciler }
     }
 
@@ -147,10 +151,23 @@ impl Process {
         end
     }
 
+    pub async fn offer(&self, policy: Member) -> Result<(), Refusal> {
+        self.rollout.offer(&super::name(), Ok(policy), None).await
+    }
+
+    pub fn hold(&self) -> Option<Hold> {
+        self.rollout.serving.budgets.lock().of(&super::name()).hold()
+    }
+
+    pub fn release(&self, release: &Release) -> usize {
+        self.rollout.serving.release(&super::name(), release)
+    }
+
     /// As much of the status as a restart reads.
     pub fn status(&self) -> Status {
-        let (active, removals) = (&self.rollout.active, self.rollout.active.budget.lock().save());
-        let spec = Spec::clone(&active.get().unwrap().engine.policy.spec);
+        let serving = &self.rollout.serving;
+        let removals = serving.budgets.lock().of(&super::name()).save();
+        let spec = Spec::clone(&serving.get().unwrap().engine.members()[0].spec);
         let (held_removals, accepted) =
             (removals.held.values().sum(), Some(Revision { generation: 1, spec }));
         Status { removals, held_removals, accepted, ..Status::default() }

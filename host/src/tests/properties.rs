@@ -2,7 +2,7 @@
 
 use super::objects::{ACCOUNT, BINDING, Objects, key};
 use crate::engine;
-use crate::kinds::{Change, Managed, RoleBinding, ServiceAccount};
+use crate::kinds::{Change, Managed, RoleBinding, ServiceAccount, Voice, Voices};
 use crate::model::Grants;
 use crate::model::{
     DEFAULT_ACCOUNT, Fields, Meta, Protected, Role, StringMap, Subject, Wanted, WantedAccount,
@@ -11,6 +11,7 @@ use crate::model::{
 use fastrand::Rng;
 use serde_json::json;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 const NAMES: [&str; 4] = ["app", "ci", "default", "job"];
 const KEYS: [&str; 3] = ["a", "b", "c"];
@@ -31,7 +32,7 @@ fn fields(rng: &mut Rng) -> Fields {
     Fields { labels: map(rng), annotations: map(rng), pull_secrets, automount, ownership: None }
 }
 
-fn foreign_objects(rng: &mut Rng) -> Objects {
+pub fn foreign_objects(rng: &mut Rng) -> Objects {
     let mut objects = Objects::default();
     objects.label("ns", "");
     for name in subset(rng, &NAMES) {
@@ -55,7 +56,7 @@ fn foreign_objects(rng: &mut Rng) -> Objects {
     objects
 }
 
-fn decision(rng: &mut Rng) -> Wanted {
+pub fn decision(rng: &mut Rng) -> Wanted {
     let accounts = subset(rng, &NAMES).into_iter().map(|name| {
         let Fields { labels, annotations, pull_secrets, automount, .. } = fields(rng);
         let roles = subset(rng, &KEYS).into_iter().map(Role::Role).collect();
@@ -84,20 +85,23 @@ fn decision(rng: &mut Rng) -> Wanted {
 fn plan(decision: &Wanted, objects: &Objects, prune: bool) -> Vec<Change> {
     let (mut decision, grants) = (decision.clone(), Grants { lenient: true, ..Grants::default() });
     engine::authorize(&mut decision, "ns", &grants);
-    engine::plan(&decision, &grants, &objects.snapshot("ns"), prune).changes
+    let (name, decision) = (super::name(), Arc::new(decision));
+    let voice = Voice { name: &name, prune, max_removals: 50, answer: Some(&decision) };
+    let voices = Voices { all: vec![voice], is_set: false, held: &[] };
+    engine::plan(&voices, Some(decision.clone()), &grants, &objects.snapshot("ns")).1.changes
 }
 
-fn apply(objects: &mut Objects, changes: &[Change]) {
+pub fn apply(objects: &mut Objects, changes: &[Change]) {
     let sequels = changes.iter().filter_map(|change| change.then.as_deref());
     assert!(changes.iter().chain(sequels).all(|change| objects.apply("ns", change)));
 }
 
-fn shown(changes: &[Change]) -> Vec<String> {
+pub fn shown(changes: &[Change]) -> Vec<String> {
     changes.iter().map(Change::to_string).collect()
 }
 
 /// The accounts and bindings, without their versions.
-fn content(objects: &Objects) -> (Vec<(String, Fields)>, Vec<RoleBinding>) {
+pub fn content(objects: &Objects) -> (Vec<(String, Fields)>, Vec<RoleBinding>) {
     let snapshot = objects.snapshot("ns");
     let accounts =
         snapshot.all::<ServiceAccount>().iter().map(|a| (a.meta.name.clone(), a.fields.clone()));

@@ -16,7 +16,7 @@ fn wanting(limit: u32, secret: &str) -> String {
 }
 
 async fn swap(process: &Process, spec: &str) -> Vec<String> {
-    process.rollout.offer(Ok(policy(spec)), None).await.unwrap();
+    process.offer(policy(spec)).await.unwrap();
     process.settle().await
 }
 
@@ -25,7 +25,7 @@ async fn a_trial_queues_only_the_namespaces_whose_result_changes() {
     let process = converged(3, "", "").await;
     process.writer.objects.lock().label("n1", "ci: x");
     process.settle().await;
-    process.rollout.offer(Ok(policy(&wanting(50, ""))), None).await.unwrap();
+    process.offer(policy(&wanting(50, ""))).await.unwrap();
     assert!(process.turn().await.is_some() && process.turn().await.is_none());
     assert_eq!(process.settle().await, ["n1: create ServiceAccount a"]);
 }
@@ -37,17 +37,17 @@ async fn a_candidate_is_refused_only_for_failing_where_the_incumbent_does_not() 
         policy(&format!("settings: {{rules: [{{match: {{selector: ci}}, accounts: {accounts}}}]}}"))
     };
     let process = converged(2, "", "").await;
-    let offer = async |last| process.rollout.offer(Ok(greedy(last)), None).await;
+    let offer = async |last| process.offer(greedy(last)).await;
     offer("d").await.unwrap();
     process.writer.objects.lock().label("n1", "ci: x");
     process.settle().await;
     offer("e").await.unwrap();
 
     swap(&process, "").await;
-    let serving = process.rollout.active.get().unwrap();
+    let serving = process.rollout.serving.get().unwrap();
     let refusal = offer("f").await.unwrap_err();
     assert!(matches!(refusal, Refusal::Trial { namespace, .. } if namespace == "n1"));
-    assert!(std::sync::Arc::ptr_eq(&serving, &process.rollout.active.get().unwrap()));
+    assert!(std::sync::Arc::ptr_eq(&serving, &process.rollout.serving.get().unwrap()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -101,7 +101,7 @@ async fn restart(process: Process, spec: &str) -> Process {
 }
 
 fn hold_id(process: &Process) -> String {
-    process.rollout.active.budget.lock().hold().unwrap().id
+    process.hold().unwrap().id
 }
 
 #[tokio::test(start_paused = true)]
@@ -127,7 +127,7 @@ async fn an_id_releases_what_was_held_when_it_was_read_and_nothing_that_joined_s
     let hold_id = hold_id(&process);
     assert_eq!(unlabel(&process, 4..5).await, (4, 3));
     let release = Release { hold_id, ..Release::default() };
-    assert_eq!([(); 2].map(|()| process.rollout.active.release(&release)), [2, 0]);
+    assert_eq!([(); 2].map(|()| process.release(&release)), [2, 0]);
     assert_eq!(unlabel(&process, 0..0).await, (2, 1));
 }
 

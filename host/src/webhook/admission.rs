@@ -14,8 +14,7 @@ use crate::model::ownership::{ANNOTATION, Provenance};
 use crate::model::wire::{AccountWire, Trimmed};
 use crate::model::{Grants, Namespace, printable};
 use crate::modules::Modules;
-use crate::rollout::{ActivePolicy, configure};
-use crate::sandbox::Urgency;
+use crate::rollout::{Serving, configure};
 use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -31,14 +30,15 @@ const MODULE_LOOKUP: Duration = Duration::from_millis(700);
 
 pub struct Admission {
     pub client: Client,
-    pub active: Arc<ActivePolicy>,
+    pub serving: Arc<Serving>,
     pub grants: Arc<Grants>,
     pub caches: Arc<Caches>,
     pub modules: Arc<Modules>,
     pub metrics: Arc<Metrics>,
     /// Who the API server says we are.
     pub user: String,
-    pub policy_name: Option<String>,
+    /// Where the policies are resources: their names, or none for all.
+    pub policy_names: Option<Vec<String>>,
     pub options: WebhookOptions,
 }
 
@@ -140,12 +140,17 @@ impl Admission {
         };
         // The cache may not know yet that the namespace is being deleted.
         self.live_namespace(namespace).await?;
-        let module = self.active.get()?.engine.policy.guest.description.name.clone();
-        let policy = self.policy_name.as_ref().unwrap_or(&module);
+        let set = self.serving.get()?;
+        // Of several, the reason names them.
+        let policy = match (set.engine.members(), set.engine.is_set) {
+            ([only], false) if self.policy_names.is_some() => format!(" {}", only.name),
+            ([only], false) => format!(" {}", only.guest.as_ref()?.description.name),
+            _ => String::new(),
+        };
         let reason =
             if wanted.reason.is_empty() { String::new() } else { format!(" ({})", wanted.reason) };
         let account = ObjectId::of(&before);
-        let message = printable(&format!("sakeeper's policy {policy} {what} {account}{reason}"));
+        let message = printable(&format!("sakeeper's policy{policy} {what} {account}{reason}"));
         Some(match self.options.protection {
             Protection::Warn => Answer::Warn(format!("{message}, and will put it back")),
             Protection::Deny => Answer::Deny(format!("{message}; change the policy instead")),
@@ -154,7 +159,9 @@ impl Admission {
 
     /// Refuses a spec that is sure to be refused.
     async fn check_policy(&self, old: &Value, new: &Value) -> Option<Answer> {
-        let is_ours = new["metadata"]["name"].as_str() == Some(self.policy_name.as_ref()?);
+        let names = self.policy_names.as_ref()?;
+        let is_ours =
+            names.is_empty() || names.iter().any(|name| new["metadata"]["name"] == **name);
         if !is_ours || new["spec"] == old["spec"] {
             return None;
         }
@@ -173,7 +180,7 @@ impl Admission {
 
     /// Runs the engine on the namespace, with this account in it.
     async fn run(&self, name: &str, account: &ServiceAccount) -> Option<Outcome> {
-        let policy = self.active.get().filter(|_| self.grants.covers(name))?;
+        let policy = self.serving.get().filter(|_| self.grants.covers(name))?;
         let snapshot = match self.caches.snapshot(name) {
             Some(snapshot) => snapshot,
             None => Snapshot::new(self.live_namespace(name).await?),
@@ -181,7 +188,7 @@ impl Admission {
         let mut accounts = snapshot.all::<ServiceAccount>().to_vec();
         accounts.retain(|cached| cached.meta.name != account.meta.name);
         accounts.push(Arc::new(account.clone()));
-        Some(policy.run(&snapshot.with(accounts), None, Urgency::Urgent).await)
+        Some(policy.run_urgently(&snapshot.with(accounts)).await)
     }
 
     /// `None` if it is gone, going, or cannot be read.

@@ -27,10 +27,10 @@ use tokio::task::JoinSet;
 /// Starts serving, as every replica does, and returns the leader's part. `None` if it is off.
 pub async fn start(
     options: &WebhookOptions,
-    Rollout { active, grants, caches, .. }: &Rollout,
+    Rollout { serving, grants, caches, .. }: &Rollout,
     modules: &Arc<Modules>,
     watches: &Watches,
-    policy_name: Option<String>,
+    policy_names: Option<Vec<String>>,
     background: &mut JoinSet<()>,
 ) -> anyhow::Result<Option<Registrar>> {
     let Some(address) = options.address else { return Ok(None) };
@@ -47,13 +47,13 @@ pub async fn start(
     tracing::info!("serving the webhook on https://{}", listener.local_addr()?);
     let admission = Arc::new(Admission {
         client: cluster.urgent_client("webhook", options.timeout).await?,
-        active: active.clone(),
+        serving: serving.clone(),
         grants: grants.clone(),
         caches: caches.clone(),
         modules: modules.clone(),
         metrics: cluster.metrics.clone(),
         user,
-        policy_name,
+        policy_names,
         options: options.clone(),
     });
     background.spawn(crate::http::serve(listener, Some(identity.acceptor()?), admission.clone()));

@@ -39,7 +39,7 @@ pub struct Registrar {
 impl Registrar {
     pub async fn keep_current(&self, leadership: &Leadership) {
         let client = self.client.fenced(leadership.fence.clone());
-        let mut swaps = self.admission.active.changes.subscribe();
+        let mut swaps = self.admission.serving.changes.subscribe();
         let mut bundles = self.identity.bundle.subscribe();
         let mut failures = 0;
         loop {
@@ -70,7 +70,7 @@ impl Registrar {
     }
 
     async fn register(&self, client: &Client) -> Result<()> {
-        let Admission { options, user, policy_name, .. } = &*self.admission;
+        let Admission { options, user, policy_names, .. } = &*self.admission;
         renew(client, &self.identity, &self.fights).await?;
         let not_us = format!("request.userInfo.username != {}", json!(user));
         let for_accounts = |path, operations: &[&str]| -> Vec<_> {
@@ -83,10 +83,14 @@ impl Registrar {
             from_value(json!(for_accounts(MUTATE, &["CREATE", "UPDATE"])))?;
         mutating.iter_mut().for_each(|hook| hook.reinvocation_policy = Some("Never".into()));
         let mut validating = for_accounts(PROTECT, &["UPDATE", "DELETE"]);
-        validating.extend(policy_name.iter().map(|name| {
+        validating.extend(policy_names.iter().map(|names| {
             let rule =
                 rule(["sakeeper.dev", "v1alpha1", Kind::POLICY.resource], &["CREATE", "UPDATE"]);
-            let ours = format!("object.metadata.name == {}", json!(name));
+            let ours = match &names[..] {
+                [] => "true".to_owned(),
+                [name] => format!("object.metadata.name == {}", json!(name)),
+                names => format!("object.metadata.name in {}", json!(names)),
+            };
             self.hook(CHECK_POLICY, 0, &rule, LabelSelector::default(), &ours)
         }));
         let (name, fights) = (&options.name, &self.fights);
@@ -96,17 +100,19 @@ impl Registrar {
         ensure(api, name, &self.validating, fights, hooks(json!(validating))).await
     }
 
-    /// What the guest describes, narrowed to `--namespaces`. None until there is a policy.
+    /// What the guests describe, narrowed to `--namespaces`. None until there is a policy.
     fn selectors(&self) -> Vec<LabelSelector> {
-        let Some(active) = self.admission.active.get() else { return Vec::new() };
-        let mut selectors = match &active.engine.policy.guest.description.scope {
-            Some(scope)
-                if scope.len() <= MOST_SELECTORS && !scope.contains(&LabelSelector::default()) =>
-            {
-                scope.clone()
+        let Some(set) = self.admission.serving.get() else { return Vec::new() };
+        let (any, mut selectors) = ([LabelSelector::default()], Vec::new());
+        let guests = set.engine.members().iter().filter_map(|member| member.guest.as_ref());
+        for selector in guests.flat_map(|it| it.description.scope.as_deref().unwrap_or(&any)) {
+            if selectors.len() <= MOST_SELECTORS && !selectors.contains(selector) {
+                selectors.push(selector.clone());
             }
-            _ => vec![LabelSelector::default()],
-        };
+        }
+        if selectors.len() > MOST_SELECTORS || selectors.contains(&any[0]) {
+            selectors = any.into();
+        }
         let listed = &self.admission.grants.namespaces;
         for selector in selectors.iter_mut().filter(|_| !listed.is_empty()) {
             selector.match_expressions.get_or_insert_default().push(LabelSelectorRequirement {

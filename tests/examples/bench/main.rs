@@ -1,6 +1,6 @@
 //! `make bench`: sakeeper beside kube-controller-manager. docs/performance.md gives the method.
 //!
-//! Usage: bench compare [ROUNDS [NAMESPACES]] | copies [ROUNDS] | evaluate | scale | soak [MINUTES]
+//! Usage: bench compare [ROUNDS [NAMESPACES]] | copies [ROUNDS] | evaluate | policies [ROUNDS] | scale | soak [MINUTES]
 //!
 //! For profiling, `cold [NAMESPACES]` runs one part with sakeeper alone.
 
@@ -9,6 +9,7 @@ mod contender;
 mod copies;
 mod evaluate;
 mod observer;
+mod policies;
 mod report;
 mod scale;
 mod soak;
@@ -23,11 +24,12 @@ fn main() {
             compare::cold_start(report::Who::Sakeeper, number(1, 10_000), &mut Default::default())
         }
         "copies" => copies::run(number(1, 3)),
+        "policies" => policies::run(number(1, 3)),
         "scale" => scale::run(),
         "soak" => soak::run(number(1, 10)),
         "evaluate" => evaluate::run(),
         other => panic!(
-            "there is no benchmark {other:?}; choose compare, copies, evaluate, scale or soak"
+            "there is no benchmark {other:?}; choose compare, copies, evaluate, policies, scale or soak"
         ),
     }
 }

@@ -51,7 +51,7 @@ fn the_frozen_guest_of_every_interface_version_still_runs() {
     let versions = fs::read_dir(&frozen)
         .unwrap()
         .map(|entry| entry.unwrap().path())
-        .filter(|path| path.is_dir());
+        .filter(|path| path.join("tests").is_dir());
     Outcome::of(Workspace::new().command("policy test").args(versions), b"")
         .exits(0)
         .says(&["1.0.0/tests", "2.0.0/tests"]);

@@ -164,7 +164,7 @@ fn release_lets_a_part_go_once_and_push_and_rollback_say_what_is_held() {
         .run_on_terminal("policy release test", "n\n")
         .exits(1)
         .says(&["from 15 objects? [y/N]"]);
-    release("--kind secrets").exits(2).says(&["the kinds are"]);
+    release("--kind configmaps").exits(2).says(&["the kinds are"]);
     release("-n default").exits(0).says(&["None of that is held"]);
     let one = release("--kind rolebindings -n team-3").exits(0);
     assert!(

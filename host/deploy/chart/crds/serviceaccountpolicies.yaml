@@ -2,6 +2,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: serviceaccountpolicies.sakeeper.dev
+  annotations:
+    # Raise it with each change, so that upgrades replace an older definition and never a newer one.
+    sakeeper.dev/revision: "2"
 spec:
   group: sakeeper.dev
   scope: Cluster
@@ -25,6 +28,7 @@ spec:
         - {name: Held, type: integer, jsonPath: .status.heldRemovals}
         - {name: Left over, type: integer, jsonPath: .status.leftovers}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Priority, type: integer, jsonPath: .spec.priority, priority: 1}
         - {name: Module, type: string, jsonPath: .status.accepted.spec.module, priority: 1}
         - {name: Digest, type: string, jsonPath: .status.activeDigest, priority: 1}
       schema:
@@ -60,6 +64,15 @@ spec:
                   description: Releases the hold with this ID, which status.removals.holdId gives.
                   type: string
                   nullable: true
+                priority:
+                  description: Of several policies that want different things under one key or name, the highest wins. The default is 0.
+                  type: integer
+                  format: int64
+                  nullable: true
+                onDelete:
+                  description: Orphan (the default) leaves what the policy made when it is deleted. Withdraw takes that back first.
+                  type: string
+                  nullable: true
                 settings:
                   description: Passed to the module.
                   type: object
@@ -67,6 +80,8 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
             status:
               type: object
+              # Flux takes a resource with no status for healthy.
+              default: {observedGeneration: 0}
               properties:
                 observedGeneration: {type: integer, format: int64}
                 conditions:
@@ -155,6 +170,10 @@ spec:
                   items: {type: string}
                 allowedSubjects:
                   description: The controller's --allow-subject.
+                  type: array
+                  items: {type: string}
+                followed:
+                  description: The policies that the controller follows, if there may be several. A * is all of them.
                   type: array
                   items: {type: string}
                 allowedSecrets:

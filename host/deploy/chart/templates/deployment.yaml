@@ -34,7 +34,14 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
+            {{- if or .Values.allPolicies .Values.policies }}
+            - --all-policies
+            {{- else }}
             - --policy-name={{ .Values.policy.name }}
+            {{- end }}
+            {{- if .Values.upgradeCRD }}
+            - --upgrade-crd
+            {{- end }}
             - --admin-address=:8080
             - --log-format={{ .Values.logFormat }}
             - --leader-elect

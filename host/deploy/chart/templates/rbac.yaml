@@ -47,14 +47,21 @@
   resourceNames: {{ toJson . }}
   {{- end }}
   verbs: [get, list, watch]
+{{- /* Patching a policy itself is for the finalizer of onDelete: Withdraw. */}}
+{{- range list (list "" "get, list, watch") (list "" "patch") (list "/status" "patch") }}
 - apiGroups: [sakeeper.dev]
-  resources: [serviceaccountpolicies]
-  resourceNames: [{{ quote .Values.policy.name }}]
-  verbs: [get, list, watch]
-- apiGroups: [sakeeper.dev]
-  resources: [serviceaccountpolicies/status]
-  resourceNames: [{{ quote .Values.policy.name }}]
-  verbs: [patch]
+  resources: [serviceaccountpolicies{{ first . }}]
+  {{- if not (or $.Values.allPolicies $.Values.policies) }}
+  resourceNames: [{{ quote $.Values.policy.name }}]
+  {{- end }}
+  verbs: [{{ last . }}]
+{{- end }}
+{{- if .Values.upgradeCRD }}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [serviceaccountpolicies.sakeeper.dev]
+  verbs: [get, patch]
+{{- end }}
 {{- if .Values.webhook.enabled }}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

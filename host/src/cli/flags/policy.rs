@@ -3,25 +3,27 @@
 use super::values::{namespace_name, object_name};
 use crate::cluster::{Cluster, ClusterOptions};
 use crate::document::{self, Spec};
-use crate::engine::Engine;
 use crate::model::{Grants, Role, SecretGrant, Subject};
 use crate::modules::{ModuleOptions, Modules};
-use crate::rollout::Source;
+use crate::rollout::{Loaded, Source};
 use crate::sandbox::PolicyError;
 use serde_json::{Map, json};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyFlags {
-    /// A policy document, or a folder with a policy.yaml [default: `default` in every namespace]
+    /// A file of policy documents, or a folder with a policy.yaml (repeatable) [default: `default` in every namespace]
     #[arg(long, value_name = "FILE", conflicts_with_all = ["namespace_selector", "system_namespace"])]
-    policy: Option<PathBuf>,
-    /// A ServiceAccountPolicy in the cluster
+    policy: Vec<PathBuf>,
+    /// A ServiceAccountPolicy in the cluster (repeatable)
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     #[arg(conflicts_with_all = ["policy", "namespace_selector", "system_namespace"])]
-    policy_name: Option<String>,
+    policy_name: Vec<String>,
+    /// Every ServiceAccountPolicy in the cluster; a --policy is previewed in place of the one of its name
+    #[arg(long, conflicts_with_all = ["policy_name", "namespace_selector", "system_namespace"])]
+    all_policies: bool,
     /// Without a policy: short for the built-in's scope.selector
     #[arg(long, value_name = "SELECTOR")]
     namespace_selector: Option<String>,
@@ -32,12 +34,6 @@ pub struct PolicyFlags {
 
 impl PolicyFlags {
     pub fn source(&self) -> Source {
-        if let Some(path) = &self.policy {
-            return Source::File(document::policy_file(path));
-        }
-        if let Some(name) = &self.policy_name {
-            return Source::Resource(name.clone());
-        }
         let scope =
             [("selector", &self.namespace_selector), ("systemNamespace", &self.system_namespace)];
         let scope: Map<_, _> = scope
@@ -45,12 +41,21 @@ impl PolicyFlags {
             .filter_map(|(key, value)| Some((key.to_string(), json!(value.as_ref()?))))
             .collect();
         let settings = Map::from_iter([("scope".to_owned(), scope.into())]);
-        Source::Flags(Spec { settings, ..Spec::default() })
+        let files = self.policy.iter().map(|path| document::policy_file(path)).collect();
+        let names = Vec::from_iter(BTreeSet::from_iter(self.policy_name.iter().cloned()));
+        Source { files, names, all: self.all_policies, flags: Spec { settings, ..Spec::default() } }
     }
 
-    pub async fn engine(&self, modules: &Modules, mut grants: Grants) -> anyhow::Result<Engine> {
-        self.source().recall(&mut grants, modules).await;
-        Ok(Engine { policy: self.source().load(modules).await?, grants: Arc::new(grants) })
+    /// A document that does not load is an error. A resource among others keeps what it had.
+    pub async fn load(&self, modules: &Modules, grants: Grants) -> anyhow::Result<Loaded> {
+        let mut loaded = self.source().load(modules, grants).await?;
+        for (request, error) in std::mem::take(&mut loaded.failures) {
+            if request.file.is_some() {
+                return Err(error);
+            }
+            tracing::warn!("{error:#}; it keeps what it had");
+        }
+        Ok(loaded)
     }
 }
 

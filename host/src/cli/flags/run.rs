@@ -37,6 +37,9 @@ flags_for!(RunOptions {
     /// How often to look at every namespace again, which writes nothing when all is well
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
     resync_period: Duration,
+    /// At the start, replace an older definition of ServiceAccountPolicy
+    #[arg(long)]
+    upgrade_crd: bool,
     #[command(flatten)]
     grants: Grants,
     #[command(flatten)]

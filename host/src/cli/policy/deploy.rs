@@ -8,10 +8,12 @@ use crate::cli::preview::Preview;
 use crate::cluster::{Client, Kind, Write};
 use crate::document::status::{Status, generation};
 use crate::document::{API_VERSION, KIND, Spec};
-use crate::engine::{Engine, Policy};
+use crate::engine::{Engine, Member, Policy};
 use crate::model::{Grants, printable};
 use crate::modules::Modules;
-use crate::rollout::get_resource;
+use crate::rollout::{
+    Loaded, Request, Source, Statuses, earlier_secrets, get_resource, list_resources, load,
+};
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use std::io::IsTerminal;
@@ -46,8 +48,7 @@ impl Deploy<'_> {
     }
 
     /// The controller's own, as its status gives them, unless flags say otherwise.
-    fn grants(&self) -> Grants {
-        let status = self.status();
+    fn grants(&self, status: &Status) -> Grants {
         let mut grants =
             Grants { lenient: status.observed_generation == 0, ..self.options.grants.clone() };
         grants.revoke_bindings |= status.revoke_bindings;
@@ -56,18 +57,61 @@ impl Deploy<'_> {
         fill(&mut grants.subjects, &status.allowed_subjects);
         fill(&mut grants.secrets, &status.allowed_secrets);
         fill(&mut grants.revoke_secrets, &status.revoke_secrets);
-        grants.earlier_secrets = status.secrets.into_keys().collect();
         grants
     }
 
-    pub async fn plan(&self, policy: &Policy) -> anyhow::Result<Preview> {
-        let engine = Engine { policy: policy.clone(), grants: self.grants().into() };
-        Preview::of(&engine, self.modules, &self.status()).await
+    /// The status that tells of the controller: the policy's own, or for a new one that of any
+    /// policy whose controller will follow it too.
+    async fn controller(&self) -> Status {
+        let own = self.status();
+        if own.observed_generation > 0 {
+            return own;
+        }
+        let follows =
+            |status: &Status| status.followed.iter().any(|name| name == "*" || name == self.name);
+        let all = list_resources(self.client).await.unwrap_or_default();
+        all.iter().map(Status::of_resource).find(follows).unwrap_or(own)
+    }
+
+    /// With the policy in its place among the others.
+    pub async fn plan(&self, member: Member) -> anyhow::Result<Preview> {
+        let status = self.controller().await;
+        let mut grants = self.grants(&status);
+        if status.followed.is_empty() {
+            let statuses = Statuses::from([(member.name.clone(), status)]);
+            grants.earlier_secrets = earlier_secrets(&statuses);
+            return Preview::of(
+                &Engine::new(vec![member], false, grants.into()),
+                self.modules,
+                &statuses,
+            )
+            .await;
+        }
+        let mut source = Source { all: status.followed == ["*"], ..Source::default() };
+        for name in status.followed.iter().filter(|_| !source.all) {
+            let found: Option<Value> = self.client.get(&Kind::POLICY.all().named(name)).await?;
+            source.names.extend(found.map(|_| name.clone()));
+        }
+        let has_others = source.has_resources();
+        let Loaded { engine, statuses, .. } = source.load(self.modules, grants).await?;
+        let others = engine.members().iter().filter(|_| has_others).cloned().collect();
+        Preview::of(&Engine::new(others, true, engine.grants).with(member), self.modules, &statuses)
+            .await
+    }
+
+    /// The policy as it serves now, given its accepted spec.
+    pub async fn serving(&self, spec: Spec) -> anyhow::Result<Member> {
+        let name = self.name.into();
+        if self.resource.as_ref().is_some_and(|it| Request::of_resource(it).is_withdrawn) {
+            return Ok(Member::withdrawn(&name, spec));
+        }
+        let policy = load(self.modules, &spec, None).await.context("the policy that is serving")?;
+        Ok(Member::serving(&name, policy))
     }
 
     /// Shows the plan, and says whether to go on.
     pub async fn preview(&self, policy: &Policy) -> anyhow::Result<bool> {
-        print(&self.plan(policy).await?.lines())?;
+        print(&self.plan(Member::serving(&self.name.into(), policy.clone())).await?.lines())?;
         self.confirm(&format!("Change {KIND} {}?", self.name))
     }
 
@@ -99,7 +143,7 @@ impl Deploy<'_> {
         ))??;
         let ready =
             status.condition("Ready").cloned().context("the status has no Ready condition")?;
-        let accepted = ready.status == "True";
+        let accepted = ready.status != "False";
         print(&[printable(&if accepted {
             format!(
                 "{KIND} {name} is active: {}",

@@ -7,7 +7,7 @@ use crate::cluster::{Kind, Write};
 use crate::document::Spec;
 use crate::document::status::{RELEASE_ANNOTATION, Release, Status};
 use crate::model::counted;
-use crate::rollout::{get_resource, load};
+use crate::rollout::get_resource;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -60,10 +60,10 @@ pub async fn run(Options { name, kind, namespace, deploy }: Options) -> anyhow::
         return print(&["Nothing is held.".to_owned()]).map(|()| Exit::Clean);
     };
     let spec = status.accepted.clone().map_or(asked, |accepted| Ok(accepted.spec))?;
-    let policy = load(&modules, &spec, None).await.context("the policy that is serving")?;
+    let member = deploy.serving(spec).await?;
     let release =
         Release { request: format!("{:016x}", fastrand::u64(..)), hold_id, kind, namespace };
-    let (objects, lines) = deploy.plan(&policy).await?.released_by(&release);
+    let (objects, lines) = deploy.plan(member).await?.released_by(&name.as_str().into(), &release);
     if objects == 0 {
         return print(&[vec!["None of that is held.".to_owned()], held(&status)].concat())
             .map(|()| Exit::Clean);

@@ -1,11 +1,9 @@
 use super::deploy::{Deploy, DeployOptions};
 use crate::cli::Exit;
 use crate::cli::flags::values;
-use crate::cluster::Kind;
 use crate::document::status::{Status, generation};
-use crate::rollout::{get_resource, load};
+use crate::rollout::{get_resource, list_resources, load};
 use anyhow::{Context, bail};
-use serde_json::Value;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -25,8 +23,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let name = match options.name.or(options.policy_name) {
         Some(name) => name,
         None => {
-            let list: Value = client.get(&Kind::POLICY.all()).await?.unwrap_or_default();
-            let Some([only]) = list["items"].as_array().map(Vec::as_slice) else {
+            let [only] = &list_resources(client).await?[..] else {
                 bail!("there is not exactly one ServiceAccountPolicy; name the one to roll back")
             };
             only["metadata"]["name"].as_str().unwrap_or_default().to_owned()

@@ -50,7 +50,8 @@ impl Apply for ApiWriter {
             Ok(true) => {
                 let labels = [("kind", kind), ("action", change.verb())];
                 self.metrics.changes.get_or_create(&labels).inc();
-                tracing::info!(%namespace, "{change}");
+                let policies = (!change.policies.is_empty()).then(|| change.policies.join(","));
+                tracing::info!(%namespace, policies, "{change}");
                 Ok(Applied::Written)
             }
             Ok(false) => Ok(Applied::Outdated),

@@ -7,44 +7,53 @@ use crate::model::{Note, Reason, short_hash};
 use crate::pacer::Pacer;
 use crate::rollout::Hold;
 use k8s_openapi::api::core::v1::ObjectReference;
+use std::collections::HashMap;
 use std::time::Duration;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
 impl AccountController {
     pub(super) async fn announce_holds(&self, client: &Client) -> ! {
-        let (mut logged, mut announced) = (None, 0);
+        let (mut logged, mut announced) = (Vec::new(), HashMap::new());
         let mut pacer = Pacer::new(1.0 / 60.0, 5);
         loop {
-            let hold = self.rollout.active.budget.lock().hold();
-            let name = self.status.as_ref().and(self.policy_name.as_deref());
-            match &hold {
-                _ if hold == logged => {}
-                Some(hold) => tracing::warn!("{}", hold.message(name)),
-                None => tracing::info!("no removal is held any more"),
+            let holds = self.rollout.serving.budgets.lock().holds();
+            if holds.is_empty() && !logged.is_empty() {
+                tracing::info!("no removal is held any more");
             }
-            // A hold that only shrinks is no news.
-            announced = announced.min(hold.as_ref().map_or(0, |hold| hold.objects));
-            if let Some(hold) = hold.as_ref().filter(|hold| hold.objects > announced)
-                && pacer.wait().is_zero()
-            {
-                pacer.reserve();
-                match self.announce(client, hold).await {
-                    Err(error) if error.is_lost_race() => announced = hold.objects,
-                    Err(error) if error.is_transient() => {}
-                    other => {
-                        other.unwrap_or_else(|error| tracing::warn!("{error}"));
-                        announced = hold.objects;
+            announced.retain(|name, _| holds.iter().any(|(holder, _)| holder == name));
+            for held @ (name, hold) in &holds {
+                if !logged.contains(held) {
+                    let resource = self.status.as_ref().map(|_| &**name);
+                    tracing::warn!(
+                        policy = self.rollout.is_set().then_some(&**name),
+                        "{}",
+                        hold.message(resource)
+                    );
+                }
+                // A hold that only shrinks is no news.
+                let announced = announced.entry(name.clone()).or_insert(0);
+                *announced = hold.objects.min(*announced);
+                if hold.objects > *announced && pacer.wait().is_zero() {
+                    pacer.reserve();
+                    match self.announce(client, name, hold).await {
+                        Err(error) if error.is_lost_race() => *announced = hold.objects,
+                        Err(error) if error.is_transient() => {}
+                        other => {
+                            other.unwrap_or_else(|error| tracing::warn!("{error}"));
+                            *announced = hold.objects;
+                        }
                     }
                 }
             }
-            logged = hold;
+            logged = holds;
             tokio::time::sleep(PERIOD).await;
         }
     }
 
-    async fn announce(&self, client: &Client, hold: &Hold) -> Result<(), ApiError> {
-        let Some(policy) = self.status.as_ref().and_then(|it| it.follower.store.only()) else {
+    async fn announce(&self, client: &Client, name: &str, hold: &Hold) -> Result<(), ApiError> {
+        let Some(policy) = self.status.as_ref().and_then(|it| it.follower.store.get(name, name))
+        else {
             return Ok(());
         };
         // Events about cluster-scoped objects belong in `default`, if we have rights there.

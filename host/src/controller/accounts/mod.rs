@@ -11,7 +11,7 @@ use crate::cluster::{Client, Kind};
 use crate::document::status::Status;
 use crate::model::counted;
 use crate::pacer::jittered;
-use crate::rollout::Rollout;
+use crate::rollout::{Rollout, Statuses};
 use apply::ApiWriter;
 use futures::future::OptionFuture;
 use reconcile::Reconciler;
@@ -24,8 +24,8 @@ pub struct AccountController {
     /// For status and Events, which must not use up the rate limit of real work.
     pub reports: Client,
     pub rollout: Rollout,
-    /// The resource's name, if the policy is one.
-    pub policy_name: Option<String>,
+    /// Those of the resources as they were at the start, where they are not followed.
+    pub statuses: Statuses,
     pub status: Option<StatusWriter>,
     pub resync_period: Duration,
 }
@@ -33,10 +33,10 @@ pub struct AccountController {
 impl AccountController {
     pub async fn run(&self, leadership: &Leadership) -> anyhow::Result<Completion> {
         let reports = self.reports.fenced(leadership.fence.clone());
-        let (saved, has_taken_over) = (self.saved_status().await?, SetOnce::new());
+        let (saved, has_taken_over) = (self.saved_statuses().await, SetOnce::new());
         let status = self.status.as_ref().map(|it| it.keep_current(&reports, &has_taken_over));
         let work = async {
-            let take_over = self.rollout.take_over(saved.as_ref());
+            let take_over = self.rollout.take_over(&saved);
             if leadership.stop.run_until_cancelled(take_over).await.is_none() {
                 return Ok(Completion::Unfinished);
             }
@@ -55,21 +55,23 @@ impl AccountController {
     }
 
     /// A live read, because the last leader may have written it a moment ago.
-    async fn saved_status(&self) -> anyhow::Result<Option<Status>> {
-        let Some(name) = &self.policy_name else { return Ok(None) };
-        let live = self.reports.get::<Value>(&Kind::POLICY.all().named(name)).await;
-        let resource = match (live, &self.status) {
-            (Err(_), Some(writer)) => writer.follower.store.only().map(|it| it.json.clone()),
-            (live, _) => live?,
-        };
-        Ok(Some(Status::of_resource(&resource.unwrap_or_default())))
+    async fn saved_statuses(&self) -> Statuses {
+        let mut statuses =
+            self.status.as_ref().map_or(self.statuses.clone(), |it| it.follower.statuses());
+        for (name, status) in &mut statuses {
+            if let Ok(Some(live)) = self.reports.get::<Value>(&Kind::POLICY.all().named(name)).await
+            {
+                *status = Status::of_resource(&live);
+            }
+        }
+        statuses
     }
 
     async fn work(&self, leadership: &Leadership, reports: &Client) -> anyhow::Result<Completion> {
-        let Rollout { caches, ledger, active, metrics, .. } = self.rollout.clone();
+        let Rollout { caches, ledger, serving, metrics, .. } = self.rollout.clone();
         let client = self.client.fenced(leadership.fence.clone());
         let writer = ApiWriter { client, caches: caches.clone(), ledger: ledger.clone(), metrics };
-        let reconciler = Reconciler::start(writer, &caches, &ledger, &active, leadership);
+        let reconciler = Reconciler::start(writer, &caches, &ledger, &serving, leadership);
         let announcing = (reconciler.announcements.as_ref())
             .map(|queue| events::announce(reports, &caches, &ledger, queue));
         let resyncing = async {
@@ -86,13 +88,21 @@ impl AccountController {
         };
         let counts = ledger.counts();
         if leadership.once {
-            let hold = active.budget.lock().hold();
-            hold.iter().for_each(|hold| tracing::warn!("{}", hold.message(None)));
+            for (name, hold) in serving.budgets.lock().holds() {
+                tracing::warn!(
+                    policy = self.rollout.is_set().then_some(&*name),
+                    "{}",
+                    hold.message(None)
+                );
+            }
             let (served, failing) = (counted(counts.in_scope, "namespace"), counts.failing);
             let (held, left) = (counted(counts.held_removals, "removal"), counts.leftovers);
             tracing::info!("{served} in scope, {failing} failing, {held} held, {left} left over");
         }
-        let undone = counts.failing + counts.held_removals + ledger.missing_sources().len();
+        let undone = counts.failing
+            + counts.held_removals
+            + ledger.missing_sources().len()
+            + serving.refused.lock().len();
         Ok(if undone > 0 { Completion::Unfinished } else { completion })
     }
 }

@@ -7,9 +7,8 @@ use crate::controller::workers::{Reconcile, TurnEnd};
 use crate::kinds::{Action, Change, ObjectId, ServiceAccount, Snapshot};
 use crate::ledger::{Ledger, Report};
 use crate::listeners::Subscription;
-use crate::model::{Note, Reason};
-use crate::rollout::{Active, ActivePolicy};
-use crate::sandbox::Urgency;
+use crate::model::{Note, PolicyName, Reason};
+use crate::rollout::{Active, Patience, Serving};
 use futures::{StreamExt, stream};
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -23,6 +22,8 @@ const WRITES_AT_ONCE: usize = 4;
 /// events in a large one share a few turns.
 const REST_PER_ACCOUNT: Duration = Duration::from_micros(200);
 const LARGE_NAMESPACE: u32 = 100;
+/// How long the other policies wait for a slow one, so that an account needs only one write.
+const WAIT_FOR_POLICY: Duration = Duration::from_secs(1);
 /// How long accounts wait for the copies that they may name.
 const WAIT_FOR_COPIES: Duration = Duration::from_secs(2);
 
@@ -30,7 +31,7 @@ pub struct Reconciler<W> {
     writer: W,
     caches: Arc<Caches>,
     ledger: Arc<Ledger>,
-    active: Arc<ActivePolicy>,
+    serving: Arc<Serving>,
     pub queue: Arc<Queue>,
     /// The namespaces with something new to say in an Event, if Events are on.
     pub announcements: Option<Arc<Queue>>,
@@ -46,8 +47,10 @@ struct Turn {
     skipped: HashSet<ObjectId>,
     /// Objects that should have been created, and were not.
     missing: HashSet<ObjectId>,
-    /// Whether the namespace is in scope, and the notes, by the latest plan.
-    planned: Option<(bool, Vec<Note>)>,
+    /// The policies that serve the namespace, and the notes, by the latest plan.
+    planned: Option<(Vec<PolicyName>, Vec<Note>)>,
+    /// The slow policies that it went on without.
+    late: Vec<PolicyName>,
     notes: Vec<Note>,
     /// The copies took too long, so they now go last.
     has_slow_copies: bool,
@@ -65,8 +68,8 @@ enum Progress {
 
 impl<W: Apply> Reconcile for Reconciler<W> {
     async fn reconcile(&self, namespace: &str) -> TurnEnd {
-        // One policy for the whole turn, so that no turn mixes two.
-        let Some(policy) = self.active.get() else { return TurnEnd::Done };
+        // One set for the whole turn, so that no turn mixes two.
+        let Some(policy) = self.serving.get() else { return TurnEnd::Done };
         let mut turn = Turn::default();
         self.converge(namespace, &policy, &mut turn).await;
         turn.notes.sort_by(|a, b| a.message.cmp(&b.message));
@@ -77,7 +80,7 @@ impl<W: Apply> Reconcile for Reconciler<W> {
             self.announcements.iter().for_each(|queue| queue.add(namespace, Lane::Background));
         }
         tracing::debug!(%namespace, "reconciled");
-        self.active.turn_ended(namespace, &policy);
+        self.serving.turn_ended(namespace, &policy, &turn.late);
         turn.end
     }
 }
@@ -88,7 +91,7 @@ impl<W: Apply> Reconciler<W> {
         writer: W,
         caches: &Arc<Caches>,
         ledger: &Arc<Ledger>,
-        active: &Arc<ActivePolicy>,
+        serving: &Arc<Serving>,
         leadership: &Leadership,
     ) -> Arc<Self> {
         let queue = leadership.queues.create("serviceaccount", leadership.concurrency);
@@ -101,17 +104,18 @@ impl<W: Apply> Reconciler<W> {
                 all.buckets().iter().for_each(|name| rotated.add(name, Lane::Background));
             }),
             caches.subscribe(Arc::new(move |name| live.add(name, lane(name)))),
-            active.on_change.add(Arc::new(move |name| swept.add(name, Lane::Background))),
+            serving.on_change.add(Arc::new(move |name| swept.add(name, Lane::Background))),
         ];
         let namespaces = caches.namespaces.buckets();
         ledger.begin_sweep(&namespaces);
+        serving.begin_sweep();
         namespaces.iter().for_each(|name| queue.add(name, Lane::Background));
         let quiet = leadership.once || leadership.dry_run;
         Arc::new(Self {
             writer,
             caches: caches.clone(),
             ledger: ledger.clone(),
-            active: active.clone(),
+            serving: serving.clone(),
             queue,
             announcements: (!quiet).then(|| leadership.queues.create("events", Concurrency::ONE)),
             fights: Fights::new("accounts", &leadership.queues.metrics),
@@ -130,7 +134,9 @@ impl<W: Apply> Reconciler<W> {
     }
 
     async fn converge(&self, namespace: &str, policy: &Arc<Active>, turn: &mut Turn) {
-        let mut earlier = None;
+        let usual = if self.leadership.once { Duration::MAX } else { WAIT_FOR_POLICY };
+        let patience = Patience { usual, except_for: None, late: Some(&self.serving.on_change) };
+        let mut known = Vec::new();
         for round in 1..=ROUNDS {
             // Mostly the echo of our own write. An object that this turn passes over needs the next.
             if turn.skipped.is_empty() {
@@ -144,7 +150,8 @@ impl<W: Apply> Reconciler<W> {
                     .get(namespace, namespace)
                     .is_none_or(|it| it.meta.terminating)
                 {
-                    self.active.budget.lock().forget(namespace);
+                    self.serving.budgets.lock().forget(namespace);
+                    policy.forget(namespace);
                 }
                 return;
             };
@@ -152,17 +159,20 @@ impl<W: Apply> Reconciler<W> {
             if accounts > LARGE_NAMESPACE {
                 turn.end = turn.end.max(TurnEnd::Rest(REST_PER_ACCOUNT * accounts));
             }
-            let mut outcome = policy.run(&snapshot, earlier.take(), Urgency::Routine).await;
+            let run = policy.run(&snapshot, &mut known, patience).await;
+            let mut outcome = run.outcome;
+            turn.late = run.late;
             // A guest would only fail again, so after its own fault it waits for an event or a swap.
-            if outcome.decision.as_ref().is_err_and(|error| !error.is_guest_fault()) {
+            if outcome.failures().any(|error| !error.is_guest_fault()) {
                 turn.end = TurnEnd::FailedForNow;
             }
             // The budget is the new policy's by now, and this namespace gets a turn under that.
-            if !self.active.is(policy) {
+            if !self.serving.is(policy) {
                 return;
             }
-            self.active.budget.lock().withhold(namespace, &mut outcome.plan);
-            turn.planned = Some((outcome.in_scope(), outcome.plan.notes.split_off(0)));
+            self.serving.budgets.lock().withhold(&policy.engine, &snapshot, &mut outcome);
+            turn.planned =
+                Some((outcome.in_scope_of().cloned().collect(), outcome.plan.notes.split_off(0)));
             match self.write_all(&snapshot, &outcome.plan.changes, turn).await {
                 Progress::None => return,
                 // A busy namespace always has more to do, and must not keep the turn for ever.
@@ -170,10 +180,10 @@ impl<W: Apply> Reconciler<W> {
                     self.queue.add(namespace, Lane::Background);
                     return;
                 }
-                Progress::Wrote | Progress::Refreshed => earlier = Some(outcome),
+                Progress::Wrote | Progress::Refreshed => {}
             }
         }
-        turn.fail("the namespace keeps changing under every write; retrying", true);
+        turn.fail("the namespace keeps changing under every write; retrying", &[], true);
     }
 
     async fn write_all(&self, snapshot: &Snapshot, all: &[Change], turn: &mut Turn) -> Progress {
@@ -183,10 +193,10 @@ impl<W: Apply> Reconciler<W> {
             return progress;
         }
         if !all.is_empty() {
-            self.active.will_write(namespace);
+            self.serving.will_write(namespace);
         }
         if all.iter().any(Change::deletes_account) {
-            self.active.until_saved().await;
+            self.serving.until_saved().await;
         }
         let (copies, rest) = all.split_at(all.partition_point(Change::creates_copy));
         if !copies.is_empty() && !rest.is_empty() && !turn.has_slow_copies {
@@ -236,7 +246,7 @@ impl<W: Apply> Reconciler<W> {
                     Ok(Applied::Needless) => _ = turn.skipped.insert(change.object.clone()),
                     Err(error) => {
                         turn.skip(change);
-                        turn.fail(&error, error.is_transient());
+                        turn.fail(&error, &change.policies, error.is_transient());
                     }
                 }
             }
@@ -254,7 +264,8 @@ impl Turn {
         }
         let Some(pause) = fight_pause else { return true };
         self.skip(change);
-        self.notes.push(Note::new(Reason::Fight, Fights::message(&change.object)));
+        self.notes
+            .push(Note::new(Reason::Fight, Fights::message(&change.object)).of(&change.policies));
         self.end = self.end.and(TurnEnd::Revisit(pause));
         false
     }
@@ -265,8 +276,8 @@ impl Turn {
             .extend(matches!(change.action, Action::Create(_)).then(|| change.object.clone()));
     }
 
-    fn fail(&mut self, error: impl ToString, transient: bool) {
-        self.notes.push(Note::new(Reason::WriteFailed, error));
+    fn fail(&mut self, error: impl ToString, policies: &[PolicyName], transient: bool) {
+        self.notes.push(Note::new(Reason::WriteFailed, error).of(policies));
         self.end = self.end.max(TurnEnd::failed(transient));
     }
 }

@@ -3,7 +3,7 @@
 use crate::document::status::{Condition, NamespaceNote, Status};
 use crate::kinds::binding::UNWATCHED;
 use crate::kinds::secret::how_to_revoke;
-use crate::model::{Reason, Role, Whole, counted};
+use crate::model::{Note, PolicyName, Reason, Role, Whole, counted};
 use crate::rollout::{Rollout, Verdict};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
@@ -21,33 +21,41 @@ pub fn may_have_bindings(status: &Status) -> bool {
 }
 
 /// The budget, the counts and what is left over. `unwatched` is a fresh count of RoleBindings.
-pub fn removals(status: &mut Status, name: &str, rollout: &Rollout, unwatched: Option<usize>) {
-    let Rollout { active, caches, ledger, .. } = rollout;
+/// Returns how many objects are left over that are not watched.
+pub fn removals(
+    status: &mut Status,
+    name: &PolicyName,
+    rollout: &Rollout,
+    unwatched: Option<usize>,
+) -> usize {
+    let Rollout { serving, caches, ledger, .. } = rollout;
     let watched = caches.of_kind("RoleBinding").map(|cache| cache.count_marked());
     status.bindings = watched.or(unwatched).or(status.bindings);
     let bindings_remain = watched.is_none() && may_have_bindings(status);
     // Of an unknown number there may be one, which is enough for an alert.
     let bindings = if bindings_remain { status.bindings.unwrap_or(1) } else { 0 };
     let copies = unwatched_copies(status, rollout);
-    ledger.set_unwatched(bindings + copies.values().sum::<usize>());
+    let unwatched = bindings + copies.values().sum::<usize>();
 
-    status.removals = active.budget.lock().save();
+    status.removals = serving.budgets.lock().of(name).save();
     status.held_removals = status.removals.held.values().sum();
-    let hold = active.budget.lock().hold();
+    let hold = serving.budgets.lock().of(name).hold();
     warn(status, "Held", hold.map(|hold| ("RemovalHeld", hold.message(Some(name)))));
     // Until the first sweep ends the counts are partial, so the last leader's stand.
     if ledger.unswept() == Some(0) {
-        let listed = |chosen| {
-            let notes = ledger.first(NAMESPACES_LISTED, chosen).into_iter();
+        let listed = |chosen: fn(Reason) -> bool| {
+            let is_listed = |note: &Note| chosen(note.reason) && note.concerns(name);
+            let notes = ledger.first(NAMESPACES_LISTED, is_listed).into_iter();
             Vec::from_iter(notes.map(|(namespace, note)| NamespaceNote {
                 namespace,
                 reason: format!("{:?}", note.reason),
                 message: note.message,
             }))
         };
-        let counts = ledger.counts();
+        let counts = ledger.counts_of(name);
         (status.in_scope, status.failing) = (counts.in_scope, counts.failing);
-        (status.failures, status.leftovers) = (listed(Reason::is_failure), counts.leftovers);
+        (status.failures, status.leftovers) =
+            (listed(Reason::is_failure), counts.leftovers + unwatched);
         status.leftover_namespaces = listed(|reason| reason == Reason::Leftover);
         let missing = Some(ledger.missing_sources().join("; ")).filter(|text| !text.is_empty());
         warn(status, "SourceMissing", missing.map(|text| ("SourceMissing", text)));
@@ -71,6 +79,7 @@ pub fn removals(status: &mut Status, name: &str, rollout: &Rollout, unwatched: O
         (status.leftovers > 0).then_some(("Leftover", text))
     };
     warn(status, "Leftovers", warning);
+    unwatched
 }
 
 /// Counts the copies that are watched, and returns those that no longer are but were there.
@@ -91,14 +100,9 @@ fn unwatched_copies(
     unwatched
 }
 
-/// The verdict and the flags, within the room that the resource has.
+/// What is serving and the flags, within the room that the resource has.
 pub fn finish(status: &mut Status, verdict: Verdict, rollout: &Rollout, resource: &Whole) {
-    status.observed_generation = verdict.generation;
-    status.active_digest = verdict.serving.as_ref().map(|(_, digest)| digest.clone());
-    match &verdict.refusal {
-        None => set(status, "Ready", true, "Accepted", "the policy is active".to_owned()),
-        Some(refusal) => set(status, "Ready", false, refusal.reason(), refusal.to_string()),
-    }
+    status.active_digest = verdict.serving.as_ref().and_then(|(_, digest)| digest.clone());
     status.conditions.sort_by_key(|condition| condition.type_ != "Ready");
     status
         .conditions
@@ -132,14 +136,15 @@ pub fn finish(status: &mut Status, verdict: Verdict, rollout: &Rollout, resource
 /// A condition that appears when it first holds.
 fn warn(status: &mut Status, name: &str, warning: Option<(&str, String)>) {
     match warning {
-        Some((reason, message)) => set(status, name, true, reason, message),
-        None if status.condition(name).is_some() => set(status, name, false, "None", String::new()),
+        Some((reason, message)) => set(status, name, "True", reason, message),
+        None if status.condition(name).is_some() => {
+            set(status, name, "False", "None", String::new())
+        }
         None => {}
     }
 }
 
-fn set(status: &mut Status, name: &str, holds: bool, reason: &str, message: String) {
-    let value = if holds { "True" } else { "False" };
+pub fn set(status: &mut Status, name: &str, value: &str, reason: &str, message: String) {
     let since = status.condition(name).filter(|it| it.status == value);
     let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap_or_default();
     let condition = Condition {

@@ -1,6 +1,5 @@
 //! Setting and withdrawing fields on an account that others write to as well.
 
-use crate::model::names::matches;
 use crate::model::ownership::{ANNOTATION, Claim, Ownership};
 use crate::model::{Existing, Inputs, Keys, StringMap, WantedAccount, hash};
 use serde_json::{Map, Value, json};
@@ -81,31 +80,6 @@ fn changed_keys(before: &StringMap, after: &StringMap) -> Map<String, Value> {
     let keys = before.pairs().iter().chain(after.pairs()).map(|(key, _)| key);
     let changed = keys.filter(|key| before.get(key) != after.get(key));
     changed.map(|key| (key.clone(), json!(after.get(key)))).collect()
-}
-
-/// What is wanted, and those of our claims that match a pattern in `kept`.
-pub fn wanted_or_kept(
-    current: &Fields,
-    wanted: &WantedAccount,
-    kept: &[&WantedAccount],
-) -> WantedAccount {
-    let (mut all, Some(record)) = (wanted.clone(), &current.ownership) else {
-        return wanted.clone();
-    };
-    let keep = |map: &mut StringMap, claims: &Claims, of: fn(&WantedAccount) -> &StringMap| {
-        let patterns = || kept.iter().flat_map(|kept| of(kept).pairs());
-        for key in claims.keys().filter(|key| patterns().any(|(pattern, _)| matches(pattern, key)))
-        {
-            map.set(key, Some(String::new()));
-        }
-    };
-    keep(&mut all.labels, &record.labels, |kept| &kept.labels);
-    keep(&mut all.annotations, &record.annotations, |kept| &kept.annotations);
-    let patterns = || kept.iter().flat_map(|kept| &kept.pull_secrets);
-    let ours = record.image_pull_secrets.iter();
-    all.pull_secrets.extend(ours.filter(|name| patterns().any(|it| matches(it, name))).cloned());
-    all.automount = all.automount.or(kept.iter().find_map(|kept| kept.automount));
-    all
 }
 
 /// Claims those wanted fields whose present value another object's record says we set. Saved as

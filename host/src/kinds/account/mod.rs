@@ -109,7 +109,7 @@ impl Managed for ServiceAccount {
         let others = decision.accounts.iter().filter(|wanted| wanted.name != DEFAULT_ACCOUNT);
         for wanted in decision.account(DEFAULT_ACCOUNT).into_iter().chain(others) {
             if wanted.create && snapshot.get::<Self>(&wanted.name).is_none() {
-                planner.plan.changes.push(Self::create(snapshot.name(), wanted));
+                Self::plan_new(wanted, planner);
             }
         }
         for account in snapshot.all::<Self>() {

@@ -1,9 +1,10 @@
 //! What to do about one account.
 
 use super::{Fields, ServiceAccount, checks, fields};
-use crate::kinds::{Action, Change, Edit, Managed, ObjectId, Planner};
-use crate::model::ownership::{ANNOTATION, FIELD_MANAGER, Ownership, Provenance};
-use crate::model::{DEFAULT_ACCOUNT, Meta, Note, Reason, WantedAccount};
+use crate::kinds::{Action, Change, Edit, Fate, Managed, ObjectId, Planner};
+use crate::model::ownership::{ANNOTATION, FIELD_MANAGER, Item, Ownership, Provenance};
+use crate::model::{DEFAULT_ACCOUNT, Meta, PolicyName, Protected, Reason, Wanted, WantedAccount};
+use std::borrow::Cow;
 
 impl ServiceAccount {
     /// One that is not in a cluster.
@@ -12,11 +13,21 @@ impl ServiceAccount {
         Self { meta: Meta::named(name), fields, provenance, appliers, last_applied }
     }
 
-    pub fn create(namespace: &str, wanted: &WantedAccount) -> Change {
+    pub fn wanted(namespace: &str, wanted: &WantedAccount) -> Self {
         let record = Ownership::new(namespace, &wanted.name, wanted.name != DEFAULT_ACCOUNT);
         let blank = Fields { ownership: Some(Box::new(record)), ..Fields::default() };
-        let account = Self::named(&wanted.name, fields::grant(namespace, &blank, wanted));
-        Change::write(None, &account, namespace)
+        Self::named(&wanted.name, fields::grant(namespace, &blank, wanted))
+    }
+
+    pub(super) fn plan_new(wanted: &WantedAccount, planner: &mut Planner) {
+        let (namespace, name) = (planner.snapshot.name(), &wanted.name);
+        let mut account = Self::wanted(namespace, wanted);
+        let mut wanting = Vec::new();
+        if planner.voices.is_set {
+            account = Self::named(name, Fields::default()).with_owners(account, planner);
+            wanting = planner.voices.wanting(|it| it.account(name).is_some());
+        }
+        planner.add(Some(Change::write(None, &account, namespace)), &wanting, Vec::new());
     }
 
     pub(super) fn plan_existing(&self, wanted: Option<&WantedAccount>, planner: &mut Planner) {
@@ -45,53 +56,169 @@ impl ServiceAccount {
         let (namespace, name, nothing) =
             (planner.snapshot.name(), &self.meta.name, Default::default());
         let is_spare = wanted.is_none() && self.fields.created_by_us() && name != DEFAULT_ACCOUNT;
-        let wanted = wanted.unwrap_or(&nothing);
-        let mut granted = self.granted(namespace, wanted);
+        let wanted = self.less_outranked(wanted.unwrap_or(&nothing), planner);
+        let mut granted = self.granted(namespace, &wanted);
         if granted != *self
             && let Err(why) = checks::check_size(&granted.fields, self.last_applied)
         {
-            let text = format!("account {name:?} is refused: {why}");
-            planner.plan.notes.push(Note::new(Reason::PolicyProblem, text));
+            let wanting = planner.voices.wanting(|it| it.account(name).is_some());
+            planner.note(
+                Reason::PolicyProblem,
+                format!("account {name:?} is refused: {why}"),
+                &wanting,
+            );
             granted = self.clone();
         }
-        let mut withdrawn = granted.with(fields::withdraw(&granted.fields, wanted));
-        let is_in_excess = is_spare || withdrawn != granted;
+        let is_unwanted = |item: &Item| *item != Item::Created && item.wanted(&wanted).is_none();
+        let record = granted.fields.ownership.as_deref();
+        let unwanted = Vec::from_iter(record.iter().flat_map(|it| it.items()).filter(is_unwanted));
         if self.meta.terminating {
-            if is_in_excess {
+            if is_spare || !unwanted.is_empty() {
                 planner.held_by_finalizer(self);
             }
             return;
         }
-        if is_in_excess && planner.abandons(self) {
-            return planner
-                .plan
-                .changes
-                .extend(Change::update(self, &granted, &granted, namespace));
+        let (id, voices) = (ObjectId::of(self), planner.voices);
+        let fate_of = |item| {
+            let owners = record.map(|record| record.owners(item)).unwrap_or_default();
+            (voices.fate(&id, &owners, |protected| protected.keeps_item(name, item)), owners)
+        };
+        let (mut kept, mut payers, mut is_left) = (Cow::Borrowed(&*wanted), Vec::new(), false);
+        for item in unwanted {
+            match fate_of(item) {
+                (Fate::Goes, owners) => payers.extend(voices.payers(&owners)),
+                (fate, owners) => {
+                    let keeping =
+                        voices.owners(&id, &owners, Vec::new(), |it| it.keeps_item(name, item));
+                    planner.stays(self, &keeping, &fate);
+                    item.set(kept.to_mut(), record);
+                    is_left |= fate > Fate::Deferred;
+                }
+            }
         }
-        let protected = &planner.decision.protected;
-        let kept = protected.fields_on(name);
-        if let Some(why) = granted.beyond_reach(wanted).filter(|_| kept.is_empty()) {
+        let spare = is_spare.then(|| fate_of(Item::Created));
+        if let Some((fate, owners)) = &spare {
+            // An account that its policy has let go of is kept, as under `prune: false`.
+            let is_bare = matches!(fate, Fate::Orphaned(_)) && !is_left;
+            planner.stays(self, owners, if is_bare { &Fate::Goes } else { fate });
+            is_left |= *fate > Fate::Deferred;
+        }
+        if let Some(why) = granted.beyond_reach(&wanted).filter(|_| !is_left)
+            && voices.fate(&id, &[], |protected| !protected.fields_on(name).is_empty())
+                != Fate::Deferred
+        {
             planner.leftover(self, &why);
         }
-        let stays = protected.accounts || !kept.is_empty();
-        if is_in_excess && stays {
-            let kept = fields::wanted_or_kept(&granted.fields, wanted, &kept);
-            let less = granted.with(fields::withdraw(&granted.fields, &kept));
-            if is_spare || less != withdrawn {
-                planner.defer(self);
+        let withdrawn = granted.with(fields::withdraw(&granted.fields, &kept));
+        let [granted, withdrawn] =
+            [granted.clone(), withdrawn].map(|it| self.with_owners(it, planner));
+        let mut change = Change::update(self, &granted, &withdrawn, namespace);
+        match spare {
+            Some((Fate::Goes, owners)) if voices.prune(&owners) => {
+                payers.extend(voices.payers(&owners));
+                change = Some(Change { meanwhile: change.map(Box::new), ..Change::delete(self) });
             }
-            withdrawn = less;
-        }
-        let update = Change::update(self, &granted, &withdrawn, namespace);
-        if is_spare && !stays {
-            if planner.prune {
-                let meanwhile = update.map(Box::new);
-                return planner.plan.changes.push(Change { meanwhile, ..Change::delete(self) });
+            Some((Fate::Goes, owners)) => {
+                let text =
+                    format!("ServiceAccount {name} is no longer wanted; prune: true deletes it");
+                planner.note(Reason::AccountKept, text, &owners);
             }
-            let text = format!("ServiceAccount {name} is no longer wanted; prune: true deletes it");
-            planner.plan.notes.push(Note::new(Reason::AccountKept, text));
+            Some((Fate::Orphaned(policy), _)) if !self.has_fields_of_ours() => {
+                let text =
+                    format!("ServiceAccount {name} was created for policy {policy}, which is gone");
+                planner.note(Reason::AccountKept, text, &[]);
+            }
+            _ => {}
         }
-        planner.plan.changes.extend(update);
+        payers.sort();
+        payers.dedup();
+        let wanting =
+            if change.is_some() { self.adding_for(&granted, planner) } else { Vec::new() };
+        planner.add(change, &wanting, payers);
+    }
+
+    fn has_fields_of_ours(&self) -> bool {
+        self.fields.ownership.iter().flat_map(|it| it.items()).any(|item| item != Item::Created)
+    }
+
+    /// Leaves a value as it is while the policy that would win cannot answer.
+    fn less_outranked<'a>(
+        &self,
+        wanted: &'a WantedAccount,
+        planner: &Planner,
+    ) -> Cow<'a, WantedAccount> {
+        let mut less = Cow::Borrowed(wanted);
+        if planner.voices.all.iter().all(|voice| voice.answer.is_some()) {
+            return less;
+        }
+        let (present, record) = (self.present(), self.fields.ownership.as_deref());
+        let labels = wanted.labels.pairs().iter().map(|(key, _)| Item::Label(key));
+        let annotations = wanted.annotations.pairs().iter().map(|(key, _)| Item::Annotation(key));
+        for item in labels.chain(annotations).chain([Item::Automount]) {
+            let wants =
+                |it: &Wanted| it.account(&wanted.name).is_some_and(|it| item.wanted(it).is_some());
+            // A value that was there already has no owners on record, and may be any policy's.
+            let owners = record.map(|record| record.owners(item)).unwrap_or_default();
+            let now = record.and_then(|record| item.claimed(record)).or(item.wanted(&present));
+            if now.is_some_and(|now| item.wanted(wanted).is_some_and(|value| value != now))
+                && planner.voices.is_outranked(&owners, wants)
+            {
+                item.set(less.to_mut(), None);
+            }
+        }
+        less
+    }
+
+    /// `after`, with a record that says whose each value is. One that names nobody is never
+    /// rewritten for that alone.
+    fn with_owners(&self, mut after: Self, planner: &Planner) -> Self {
+        let (before, name, voices) =
+            (self.fields.ownership.as_deref(), &self.meta.name, planner.voices);
+        if !before.is_some_and(Ownership::names_policies) && (!voices.is_set || after == *self) {
+            return after;
+        }
+        let id = ObjectId::of(self);
+        let owners = |record: &Ownership, item: Item| {
+            let wanting = voices.wanting(|it| {
+                it.account(name).and_then(|it| item.wanted(it)) == item.claimed(record)
+            });
+            let keeps = |protected: &Protected| protected.keeps_item(name, item);
+            match before.filter(|before| item.claimed(before) == item.claimed(record)) {
+                Some(before) => voices.owners(&id, &before.owners(item), wanting, keeps),
+                None => wanting,
+            }
+        };
+        after.fields.ownership.iter_mut().for_each(|record| record.set_owners(owners));
+        after
+    }
+
+    /// The policies whose values `after` sets or repairs.
+    fn adding_for(&self, after: &Self, planner: &Planner) -> Vec<PolicyName> {
+        let Some(record) = after.fields.ownership.as_deref().filter(|_| planner.voices.is_set)
+        else {
+            return Vec::new();
+        };
+        let present = self.present();
+        let added = record.items().filter(|item| item.wanted(&present) != item.claimed(record));
+        let wanting = |item: Item| {
+            planner.voices.wanting(|it| {
+                it.account(&self.meta.name).and_then(|it| item.wanted(it)) == item.claimed(record)
+            })
+        };
+        added.flat_map(wanting).collect()
+    }
+
+    /// Its fields, in the form in which they would be wanted.
+    fn present(&self) -> WantedAccount {
+        let Fields { labels, annotations, pull_secrets, automount, .. } = self.fields.clone();
+        WantedAccount {
+            create: true,
+            labels,
+            annotations,
+            pull_secrets,
+            automount,
+            ..Default::default()
+        }
     }
 
     fn with(&self, fields: Fields) -> Self {

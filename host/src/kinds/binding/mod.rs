@@ -5,8 +5,8 @@ mod plan;
 
 use super::account::{Fields, fields};
 use super::{Edits, Managed, Planner, Reference};
-use crate::model::ownership::{Ownership, Provenance};
-use crate::model::{Grants, Meta, Metadata, Role, Subject, Trimmed, Wanted, hash};
+use crate::model::ownership::{Item, Ownership, Provenance};
+use crate::model::{Grants, Meta, Metadata, PolicyName, Role, Subject, Trimmed, Wanted, hash};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -27,6 +27,7 @@ pub struct RoleBinding {
     pub has_lost_its_record: bool,
     /// The labels, annotations and record of one that a policy named.
     pub(crate) named: Option<Box<Fields>>,
+    pub(crate) owners: Vec<PolicyName>,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +47,9 @@ impl Trimmed for RoleBinding {
     }
 
     fn trim(BindingWire { mut metadata, mut role_ref, mut subjects }: BindingWire) -> Option<Self> {
-        let (record, provenance) = metadata.take_ownership();
+        let (mut record, provenance) = metadata.take_ownership();
+        let owners = record.as_ref().map(|it| it.owners(Item::Created)).unwrap_or_default();
+        record.iter_mut().for_each(|record| record.set_owners(|_, _| Vec::new()));
         let created_by_us = record.as_ref().is_some_and(|record| record.created || record.restored);
         let looks_ours = provenance != Provenance::Ours || metadata.was_written_by_us();
         let is_named = !metadata.name.starts_with(Self::NAME_PREFIX);
@@ -64,6 +67,7 @@ impl Trimmed for RoleBinding {
             meta,
             role: role(role_ref.name),
             subjects,
+            owners,
             created_by_us,
             has_lost_its_record: looks_ours && !created_by_us,
             named: (is_named && created_by_us).then(fields).map(Box::new),
@@ -115,6 +119,7 @@ impl Managed for RoleBinding {
             edits.map("labels", &old.labels, &new.labels);
             edits.map("annotations", &old.annotations, &new.annotations);
         }
+        edits.owners(before.map(|before| &before.owners[..]), &after.owners);
     }
 
     fn is_marked(&self) -> bool {
@@ -142,7 +147,16 @@ impl RoleBinding {
     }
 
     fn fields(&self, namespace: &str) -> Fields {
-        self.named.as_deref().cloned().unwrap_or_else(|| new_fields(namespace, &self.meta.name))
+        let mut fields = self
+            .named
+            .as_deref()
+            .cloned()
+            .unwrap_or_else(|| new_fields(namespace, &self.meta.name));
+        let owners = |_: &Ownership, item: Item| {
+            if item == Item::Created { self.owners.clone() } else { Vec::new() }
+        };
+        fields.ownership.iter_mut().for_each(|record| record.set_owners(owners));
+        fields
     }
 }
 

@@ -2,8 +2,10 @@
 
 use super::{RoleBinding, UNWATCHED, new_fields, sorted};
 use crate::kinds::account::{Fields, fields};
-use crate::kinds::{Change, Managed, ObjectId, Planner, ServiceAccount};
-use crate::model::{Meta, Note, Reason, Role, Subject, WantedAccount, WantedBinding};
+use crate::kinds::{Change, Fate, Managed, ObjectId, Planner, ServiceAccount};
+use crate::model::{
+    Meta, PolicyName, Protected, Reason, Role, Subject, Wanted, WantedAccount, WantedBinding,
+};
 use std::collections::BTreeMap;
 
 pub fn plan(planner: &mut Planner) {
@@ -27,10 +29,17 @@ pub fn plan(planner: &mut Planner) {
             None => binding.plan_unwanted(planner),
         }
     }
-    for (new, _) in wanted.values() {
+    for (mut new, named) in wanted.into_values() {
         let needs =
             new.account().map(|name| ObjectId { kind: "ServiceAccount", name: name.into() });
-        planner.plan.changes.push(Change { needs, ..Change::write(None, new, namespace) });
+        if planner.voices.is_set {
+            new.owners = planner.voices.wanting(|it| new.is_in(it, named));
+        }
+        planner.add(
+            Some(Change { needs, ..Change::write(None, &new, namespace) }),
+            &new.owners,
+            Vec::new(),
+        );
     }
 }
 
@@ -43,7 +52,15 @@ pub fn metadata(WantedBinding { name, labels, annotations, .. }: &WantedBinding)
 impl RoleBinding {
     fn ours(name: &str, role: &Role, subjects: Vec<Subject>) -> Self {
         let (meta, role) = (Meta::named(name), role.clone());
-        Self { meta, role, subjects, created_by_us: true, has_lost_its_record: false, named: None }
+        Self {
+            meta,
+            role,
+            subjects,
+            created_by_us: true,
+            has_lost_its_record: false,
+            named: None,
+            owners: Vec::new(),
+        }
     }
 
     pub fn wanted(wanted: &WantedBinding, namespace: &str) -> Self {
@@ -68,6 +85,7 @@ impl RoleBinding {
             named: fields.map(Box::new),
             meta: self.meta.clone(),
             role: self.role.clone(),
+            owners: self.owners.clone(),
             ..*self
         }
     }
@@ -83,21 +101,48 @@ impl RoleBinding {
         self.subjects.iter().filter(is_recorded).collect()
     }
 
-    /// Those of them that a problem keeps. A grant is the operator's word, and nothing that a
-    /// policy or a tenant does outlasts it.
-    fn kept(&self, planner: &Planner) -> Vec<&Subject> {
-        let (protected, namespace) = (&planner.decision.protected, planner.snapshot.name());
-        let mut subjects = self.recorded(namespace);
-        subjects.retain(|subject| planner.grants.allows_subject(subject, namespace));
-        subjects.retain(|subject| match self.account() {
+    /// Whether a policy wants this binding, which is `named` unless it is an account's.
+    fn is_in(&self, answer: &Wanted, named: Option<&WantedBinding>) -> bool {
+        match named {
+            Some(named) => answer.bindings.iter().any(|it| it.means_the_same(named)),
+            None => self
+                .account()
+                .and_then(|name| answer.account(name))
+                .is_some_and(|it| it.roles.contains(&self.role)),
+        }
+    }
+
+    fn is_kept_by(&self, protected: &Protected, subject: &Subject) -> bool {
+        match self.account() {
             None => protected.keeps_subject(&self.meta.name, &self.role, subject),
             Some(account) => protected
                 .fields_on(account)
                 .iter()
                 .flat_map(|it| &it.roles)
                 .any(|it| it.matches(&self.role)),
+        }
+    }
+
+    /// Those of the unwanted among them that stay, and why. A grant is the operator's word, and
+    /// nothing that a policy or a tenant does outlasts it.
+    fn kept(
+        &self,
+        owners: &[PolicyName],
+        wanted: &[Subject],
+        planner: &Planner,
+    ) -> (Vec<&Subject>, Fate) {
+        let (id, namespace, grants) = (ObjectId::of(self), planner.snapshot.name(), planner.grants);
+        let (mut subjects, mut why) = (self.recorded(namespace), Fate::Goes);
+        subjects.retain(|subject| {
+            let is_granted = grants.allows(&self.role) && grants.allows_subject(subject, namespace);
+            if !is_granted || wanted.binary_search(subject).is_ok() {
+                return false;
+            }
+            let fate = planner.voices.fate(&id, owners, |it| self.is_kept_by(it, subject));
+            why = why.clone().max(fate.clone());
+            fate != Fate::Goes
         });
-        subjects
+        (subjects, why)
     }
 
     fn plan_unwanted(&self, planner: &mut Planner) {
@@ -111,64 +156,91 @@ impl RoleBinding {
         } else if !Self::is_granted(planner.grants) && !planner.grants.lenient {
             planner.leftover(self, UNWATCHED);
         } else {
-            let recorded = self.recorded(namespace);
-            let mut granted = recorded.clone();
-            granted.retain(|it| {
-                planner.grants.allows(&self.role) && planner.grants.allows_subject(it, namespace)
-            });
-            let is_abandoned = !granted.is_empty() && planner.abandons(self);
-            if is_abandoned && granted == recorded {
-                return;
-            }
-            let kept =
-                if is_abandoned || granted.is_empty() { granted } else { self.kept(planner) };
+            let (recorded, (kept, fate)) =
+                (self.recorded(namespace), self.kept(&self.owners, &[], planner));
             if kept.is_empty() {
-                return planner.plan.changes.push(Change::delete(self));
+                return planner.add_whole(Some(Change::delete(self)), &[], &self.owners);
             }
-            planner.defer(self);
-            let [repaired, less] =
-                [recorded, kept].map(|it| self.with(it, self.named.as_deref().cloned()));
-            planner.plan.changes.extend(Change::update(self, &repaired, &less, namespace));
+            let keeps =
+                |protected: &Protected| kept.iter().any(|it| self.is_kept_by(protected, it));
+            let owners =
+                planner.voices.owners(&ObjectId::of(self), &self.owners, Vec::new(), keeps);
+            planner.stays(self, &owners, &fate);
+            if fate == Fate::Deferred || kept != recorded || owners != self.owners {
+                let with = |subjects| Self {
+                    owners: owners.clone(),
+                    ..self.with(subjects, self.named.as_deref().cloned())
+                };
+                let update = Change::update(self, &with(recorded), &with(kept), namespace);
+                planner.add_whole(update, &owners, &owners);
+            }
         }
     }
 
     fn plan_wanted(&self, wanted: &Self, named: Option<&WantedBinding>, planner: &mut Planner) {
-        let namespace = planner.snapshot.name();
-        let is_right = self.role == wanted.role && self.subjects == wanted.subjects;
+        let (namespace, voices) = (planner.snapshot.name(), planner.voices);
+        let is_right = self.role == wanted.role
+            && self.subjects == wanted.subjects
+            && self.named == wanted.named;
+        let wants = |answer: &Wanted| wanted.is_in(answer, named);
         if !self.created_by_us {
             if !self.meta.terminating {
-                self.report_conflict(wanted, planner);
+                self.report_conflict(wanted, &voices.wanting(wants), planner);
             }
-        } else if self.meta.terminating
-            && !is_right
-            && (self.role != wanted.role || named.is_some())
-        {
-            planner.held_by_finalizer(self);
-        } else if self.meta.terminating || (is_right && self.named == wanted.named) {
-            // There is nothing to do, or nothing until it is gone.
+        } else if self.meta.terminating {
+            if named.is_some() && (self.role != wanted.role || self.subjects != wanted.subjects) {
+                planner.held_by_finalizer(self);
+            }
+        } else if is_right && self.owners.is_empty() {
+            // A record that names nobody is never rewritten for that alone.
+        } else if !is_right && named.is_some() && voices.is_outranked(&self.owners, wants) {
+            self.plan_unwanted(planner);
         } else if self.role != wanted.role {
-            planner.plan.changes.push(Change::replace(self, wanted, namespace));
+            let wanted =
+                Self { owners: voices.shown(&voices.wanting(wants)).to_vec(), ..wanted.clone() };
+            planner.add_whole(
+                Some(Change::replace(self, &wanted, namespace)),
+                &wanted.owners,
+                &self.owners,
+            );
         } else {
-            let mut kept = self.kept(planner);
-            kept.retain(|subject| wanted.subjects.binary_search(subject).is_err());
-            if !kept.is_empty() {
-                planner.defer(self);
-            }
-            let fields = self.named.as_deref().zip(named.map(metadata));
-            let granted =
-                fields.as_ref().map(|(now, wanted)| fields::grant(namespace, now, wanted));
-            let withdrawn = granted
-                .as_ref()
-                .zip(fields)
-                .map(|(now, (_, wanted))| fields::withdraw(now, &wanted));
-            let granted =
-                self.with(self.recorded(namespace).into_iter().chain(&wanted.subjects), granted);
-            let withdrawn = self.with(kept.into_iter().chain(&wanted.subjects), withdrawn);
-            planner.plan.changes.extend(Change::update(self, &granted, &withdrawn, namespace));
+            self.plan_update(wanted, named, voices.wanting(wants), planner);
         }
     }
 
-    fn report_conflict(&self, wanted: &Self, planner: &mut Planner) {
+    fn plan_update(
+        &self,
+        wanted: &Self,
+        named: Option<&WantedBinding>,
+        wanting: Vec<PolicyName>,
+        planner: &mut Planner,
+    ) {
+        let (namespace, voices, id) = (planner.snapshot.name(), planner.voices, ObjectId::of(self));
+        // Whoever wins has it whole, so only their problems keep a subject.
+        let is_contested =
+            self.owners.is_empty() && voices.all.iter().any(|it| it.answer.is_none());
+        let keepers = if is_contested { &[][..] } else { &wanting };
+        let (kept, fate) = self.kept(keepers, &wanted.subjects, planner);
+        planner.stays(self, keepers, &fate.min(Fate::Deferred));
+        let fields = self.named.as_deref().zip(named.map(metadata));
+        let granted = fields.as_ref().map(|(now, wanted)| fields::grant(namespace, now, wanted));
+        let withdrawn =
+            granted.as_ref().zip(fields).map(|(now, (_, wanted))| fields::withdraw(now, &wanted));
+        let granted =
+            self.with(self.recorded(namespace).into_iter().chain(&wanted.subjects), granted);
+        let withdrawn = self.with(kept.into_iter().chain(&wanted.subjects), withdrawn);
+        let keeps =
+            |protected: &Protected| self.subjects.iter().any(|it| self.is_kept_by(protected, it));
+        let owners = voices.owners(&id, &self.owners, wanting.clone(), keeps);
+        let [granted, withdrawn] = [granted, withdrawn].map(|after| {
+            let is_named = !self.owners.is_empty() || (voices.is_set && after != *self);
+            if is_named { Self { owners: owners.clone(), ..after } } else { after }
+        });
+        // A hold on the subjects that it loses is the winner's, so it outlasts the change of owner.
+        planner.add_whole(Change::update(self, &granted, &withdrawn, namespace), &wanting, keepers);
+    }
+
+    fn report_conflict(&self, wanted: &Self, wanting: &[PolicyName], planner: &mut Planner) {
         let (name, role) = (&self.meta.name, &wanted.role);
         let fault = match wanted.account() {
             Some(_)
@@ -183,6 +255,6 @@ impl RoleBinding {
         let text = format!(
             "RoleBinding {name} was not created by sakeeper{fault}; delete it to let sakeeper create its own"
         );
-        planner.plan.notes.push(Note::new(Reason::BindingConflict, text));
+        planner.note(Reason::BindingConflict, text, wanting);
     }
 }

@@ -6,8 +6,8 @@ mod plan;
 pub use content::Source;
 
 use super::{Edit, Edits, Managed, Planner};
-use crate::model::ownership::{ANNOTATION, Ownership, Provenance};
-use crate::model::{Grants, Meta, Metadata, SecretGrant, Trimmed, Wanted, hash};
+use crate::model::ownership::{ANNOTATION, Item, Ownership, Provenance};
+use crate::model::{Grants, Meta, Metadata, PolicyName, SecretGrant, Trimmed, Wanted, hash};
 use content::{Digest, Outline, SecretWire};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -23,6 +23,7 @@ pub struct SecretCopy {
     meta: Meta,
     /// `NAMESPACE/NAME`, if we created it. As for a binding, a restore does not change that.
     source: Option<String>,
+    owners: Vec<PolicyName>,
     /// It looks like ours, but its record is gone, unreadable or about another object.
     has_lost_its_record: bool,
     /// Blank for someone else's.
@@ -41,6 +42,7 @@ impl Trimmed for SecretCopy {
 
     fn trim(SecretWire { mut metadata, r#type, data, immutable }: Self::Wire) -> Option<Self> {
         let (record, provenance) = metadata.take_ownership();
+        let owners = record.as_ref().map(|it| it.owners(Item::Created)).unwrap_or_default();
         let source = record.filter(|it| it.created || it.restored).map(|record| record.source);
         let looks_ours = provenance != Provenance::Ours || metadata.was_written_by_us();
         let outline =
@@ -49,6 +51,7 @@ impl Trimmed for SecretCopy {
             meta: metadata.take_meta(),
             has_lost_its_record: looks_ours && source.is_none(),
             source,
+            owners,
             outline: Arc::new(outline.unwrap_or_default()),
             is_immutable: immutable == Some(true),
             original: None,
@@ -93,9 +96,12 @@ impl Managed for SecretCopy {
     fn patch(before: Option<&Self>, after: &Self, namespace: &str) -> Value {
         let keys = after.differing_keys(before).map(|key| (key, ()));
         let mut body = json!({"data": Value::from_iter(keys)});
-        if before.is_none_or(|before| before.source != after.source) {
+        if before
+            .is_none_or(|before| before.source != after.source || before.owners != after.owners)
+        {
             let mut record = Ownership::new(namespace, &after.meta.name, true);
             record.source = after.source.clone().unwrap_or_default();
+            record.set_owners(|_, _| after.owners.clone());
             body["metadata"] = json!({"annotations": {ANNOTATION: record.to_annotation()}});
         }
         if before.is_none() {
@@ -113,6 +119,7 @@ impl Managed for SecretCopy {
                 [before, Some(after)].map(|side| side?.digest(key).map(|_| "(hidden)".into()));
             edits.0.push(Edit { field: format!("data[{key}]"), from, to });
         }
+        edits.owners(before.map(|before| &before.owners[..]), &after.owners);
     }
 
     fn original(&self) -> Option<Arc<Source>> {

@@ -1,8 +1,8 @@
 //! What to do about a namespace's copies.
 
 use super::{SecretCopy, how_to_revoke};
-use crate::kinds::{Change, Managed, Planner};
-use crate::model::{Meta, Note, Reason, WantedSecret};
+use crate::kinds::{Change, Fate, Managed, ObjectId, Planner};
+use crate::model::{Meta, PolicyName, Protected, Reason, Wanted, WantedSecret};
 
 pub fn plan(planner: &mut Planner) {
     let (decision, snapshot, namespace) =
@@ -12,6 +12,10 @@ pub fn plan(planner: &mut Planner) {
         if wanted.source.split_once('/') == Some((namespace, name)) {
             continue;
         }
+        let wants = |it: &Wanted| {
+            it.secrets.iter().any(|it| (&it.name, &it.source) == (name, &wanted.source))
+        };
+        let wanting = planner.voices.wanting(wants);
         // A source is never written, whatever record it has.
         if planner.grants.is_source(namespace, name)
             || found.is_some_and(|it| !it.is_marked() && !it.meta.terminating)
@@ -20,19 +24,27 @@ pub fn plan(planner: &mut Planner) {
                 "Secret {name} was not created by sakeeper; delete it to let sakeeper copy {} there",
                 wanted.source
             );
-            planner.plan.notes.push(Note::new(Reason::SecretConflict, text));
+            planner.note(Reason::SecretConflict, text, &wanting);
             continue;
         }
-        let change = match (found, SecretCopy::wanted(wanted, planner)) {
-            (None, Some(copy)) => Some(Change::write(None, &copy, namespace)),
-            (Some(found), Some(copy)) => found.repair(&copy, planner),
-            (Some(found), None) if found.is_marked() && !found.is_allowed(planner) => {
-                found.plan_unwanted(planner);
-                None
-            }
-            (_, None) => None,
+        let is_outranked = |found: &SecretCopy| {
+            found.source.as_ref() != Some(&wanted.source)
+                && planner.voices.is_outranked(&found.owners, wants)
         };
-        planner.plan.changes.extend(change);
+        let is_outranked = found.is_some_and(is_outranked);
+        match (found, SecretCopy::wanted(wanted, planner)) {
+            (None, Some(mut copy)) => {
+                copy.owners = planner.voices.shown(&wanting).to_vec();
+                planner.add(Some(Change::write(None, &copy, namespace)), &wanting, Vec::new());
+            }
+            (Some(found), Some(copy)) if !is_outranked => found.repair(copy, wanting, planner),
+            (Some(found), _)
+                if found.is_marked() && (is_outranked || !found.is_allowed(planner)) =>
+            {
+                found.plan_unwanted(planner);
+            }
+            _ => {}
+        }
     }
     for found in snapshot.all::<SecretCopy>() {
         let is_wanted = decision.secrets.iter().any(|wanted| wanted.name == found.meta.name);
@@ -56,6 +68,7 @@ impl SecretCopy {
                 return Some(Self {
                     meta: Meta::named(&wanted.name),
                     source: Some(wanted.source.clone()),
+                    owners: Vec::new(),
                     has_lost_its_record: false,
                     outline: source.outline.clone(),
                     is_immutable: false,
@@ -65,24 +78,40 @@ impl SecretCopy {
             None => "does not exist; its copies stay as they are until it is created",
         };
         let text = format!("the source Secret {} {why}", wanted.source);
-        planner.plan.notes.push(Note::new(Reason::SourceMissing, text));
+        planner.note(Reason::SourceMissing, text, &[]);
         None
     }
 
-    fn repair(&self, wanted: &Self, planner: &mut Planner) -> Option<Change> {
+    fn repair(&self, mut wanted: Self, wanting: Vec<PolicyName>, planner: &mut Planner) {
         let (namespace, is_stale) = (planner.snapshot.name(), self.outline != wanted.outline);
         if self.meta.terminating {
             if is_stale && self.is_marked() {
                 planner.held_by_finalizer(self);
             }
-            None
-        } else if self.outline.r#type != wanted.outline.r#type || (is_stale && self.is_immutable) {
-            // It takes nothing away, so no hold may leave a rotated credential in place.
-            Some(Change { removes: false, ..Change::replace(self, wanted, namespace) })
-        } else {
-            (is_stale || self.source != wanted.source)
-                .then(|| Change::write(Some(self), wanted, namespace))
+            return;
         }
+        let is_same = self.source == wanted.source;
+        if !self.owners.is_empty() || (planner.voices.is_set && (is_stale || !is_same)) {
+            let owners = || {
+                planner.voices.owners(&ObjectId::of(self), &self.owners, wanting.clone(), |it| {
+                    self.is_kept_by(it)
+                })
+            };
+            wanted.owners = if is_same { owners() } else { wanting.clone() };
+        }
+        let change =
+            if self.outline.r#type != wanted.outline.r#type || (is_stale && self.is_immutable) {
+                // It takes nothing away, so no hold may leave a rotated credential in place.
+                Some(Change { removes: false, ..Change::replace(self, &wanted, namespace) })
+            } else {
+                (is_stale || !is_same || self.owners != wanted.owners)
+                    .then(|| Change::write(Some(self), &wanted, namespace))
+            };
+        planner.add(change, &wanting, Vec::new());
+    }
+
+    fn is_kept_by(&self, protected: &Protected) -> bool {
+        protected.keeps_secret(&self.meta.name, self.source.as_deref().unwrap_or_default())
     }
 
     fn is_allowed(&self, planner: &Planner) -> bool {
@@ -90,7 +119,7 @@ impl SecretCopy {
     }
 
     fn plan_unwanted(&self, planner: &mut Planner) {
-        let (name, source) = (&self.meta.name, self.source.as_deref().unwrap_or_default());
+        let name = &self.meta.name;
         if self.has_lost_its_record {
             planner.lost_record(self);
         } else if !self.is_marked() {
@@ -99,11 +128,18 @@ impl SecretCopy {
             planner.held_by_finalizer(self);
         } else if !Self::is_granted(planner.grants) && !planner.grants.lenient {
             planner.leftover(self, &format!("there is no --allow-secret; {}", how_to_revoke(name)));
-        } else if self.is_allowed(planner) && planner.decision.protected.keeps_secret(name, source)
-        {
-            planner.defer(self);
-        } else if !self.is_allowed(planner) || !planner.abandons(self) {
-            planner.plan.changes.push(Change::delete(self));
+        } else {
+            let (id, keeps) = (ObjectId::of(self), |it: &Protected| self.is_kept_by(it));
+            match planner.voices.fate(&id, &self.owners, keeps) {
+                fate if fate != Fate::Goes && self.is_allowed(planner) => {
+                    planner.stays(
+                        self,
+                        &planner.voices.owners(&id, &self.owners, Vec::new(), keeps),
+                        &fate,
+                    );
+                }
+                _ => planner.add_whole(Some(Change::delete(self)), &[], &self.owners),
+            }
         }
     }
 }

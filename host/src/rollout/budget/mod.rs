@@ -4,23 +4,25 @@
 //! When a policy comes in, a survey puts every object with something unwanted on the books. A
 //! removal that turns up later from an object not on them follows from a change in its namespace.
 
+mod all;
 mod deletions;
 mod hold;
 mod saved;
 mod survey;
 
+pub use all::Budgets;
 pub use hold::Hold;
-pub use survey::Survey;
+pub use survey::Surveys;
 
 use crate::document::Spec;
 use crate::document::status::Release;
-use crate::kinds::{Change, ObjectId, Plan};
-use crate::model::{Note, Reason};
+use crate::kinds::ObjectId;
 use deletions::Deletions;
 use hold::Members;
 use std::collections::{BTreeMap, BTreeSet};
-use survey::Due;
+use survey::{Due, Found, Survey};
 
+/// One policy's.
 #[derive(Default)]
 pub struct Budget {
     limit: u64,
@@ -67,7 +69,7 @@ struct Member {
 
 impl Budget {
     /// Starts on a new policy. Returns the namespaces that were on the books or are now.
-    pub fn begin(&mut self, spec: &Spec, survey: Survey) -> Vec<String> {
+    fn begin(&mut self, spec: &Spec, survey: Survey) -> Vec<String> {
         self.begin_having_spent(0, spec, survey)
     }
 
@@ -133,33 +135,15 @@ impl Budget {
         }
     }
 
-    /// Takes out of one namespace's plan the removals that must wait, and returns them.
-    pub fn withhold(&mut self, namespace: &str, plan: &mut Plan) -> Vec<Change> {
-        let (found, is_unseen) = (survey::removals(namespace, plan), self.unseen.remove(namespace));
-        self.close_all_but(namespace, &found);
-        for (object, due) in &found {
+    /// Books what a namespace's plan would remove.
+    fn book(&mut self, namespace: &str, found: &Found) {
+        let is_unseen = self.unseen.remove(namespace);
+        self.close_all_but(namespace, found);
+        for (object, due) in found {
             let entry = self.next(self.entry(namespace, object), *due, is_unseen);
             self.set(namespace, object, entry);
         }
         self.members.remember();
-        let mut held = Vec::new();
-        for mut change in std::mem::take(&mut plan.changes) {
-            let entry = self.entry(namespace, &change.object).filter(|_| change.removes);
-            let Some(Entry::Held(bound, _)) = entry else {
-                plan.changes.push(change);
-                continue;
-            };
-            let text = format!("maxRemovals holds the {} of {}", change.verb(), change.object);
-            plan.notes.push(Note::new(Reason::RemovalHeld, text));
-            // Only the deletion is beyond undoing, so the access itself still goes.
-            plan.changes.extend(
-                change.meanwhile.take().filter(|_| bound == Bound::TenMinutes).map(|it| *it),
-            );
-            let (adding, removing) = change.split();
-            plan.changes.extend(adding);
-            held.extend(removing);
-        }
-        held
     }
 
     fn next(&mut self, entry: Option<Entry>, due: Option<Due>, is_unseen: bool) -> Entry {
@@ -225,9 +209,9 @@ impl Budget {
         Some(Hold { id: self.members.id()?, objects: self.members.count, max_removals: self.limit })
     }
 
-    /// Forgets a namespace that is gone.
-    pub fn forget(&mut self, namespace: &str) {
-        self.withhold(namespace, &mut Plan::default());
+    /// Whether it has nothing left to remove.
+    pub fn is_settled(&self) -> bool {
+        self.books.is_empty()
     }
 
     /// A held removal keeps its number for as long as it is the same removal.
@@ -257,7 +241,7 @@ impl Budget {
     }
 
     /// Takes off the books the namespace's other objects, which are gone or wanted again.
-    fn close_all_but(&mut self, namespace: &str, open: &BTreeMap<ObjectId, Option<Due>>) {
+    fn close_all_but(&mut self, namespace: &str, open: &Found) {
         let Some(objects) = self.books.get_mut(namespace) else { return };
         for (_, entry) in objects.extract_if(.., |object, _| !open.contains_key(object)) {
             if let Entry::Held(_, Some(member)) = entry {

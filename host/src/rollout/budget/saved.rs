@@ -3,7 +3,8 @@
 //! A hold may cover more objects than a status has room for, so only their kinds are saved, and
 //! whatever is in doubt is held.
 
-use super::{Bound, Budget, Entry, Survey};
+use super::survey::Survey;
+use super::{Bound, Budget, Entry};
 use crate::document::Spec;
 use crate::document::status::{Removals, Status};
 use crate::kinds::ObjectId;
@@ -35,12 +36,12 @@ impl Budget {
     }
 
     /// Grows with each deletion of an account, which should be saved before it is made.
-    pub fn revision(&self) -> u64 {
+    pub(super) fn revision(&self) -> u64 {
         self.deletions.total
     }
 
     /// Starts where a status leaves off. Otherwise it is as [`Self::begin`].
-    pub fn resume(&mut self, status: &Status, spec: &Spec, survey: Survey) {
+    pub(super) fn resume(&mut self, status: &Status, spec: &Spec, survey: Survey) {
         let (saved, before) = (&status.removals, status.accepted.as_ref().map(|it| &it.spec));
         let mut deletions = std::mem::take(&mut self.deletions);
         deletions.load(&saved.deleted_accounts);

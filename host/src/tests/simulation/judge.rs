@@ -238,7 +238,7 @@ impl Judge {
             );
         }
         let counts = process.rollout.ledger.counts();
-        let hold = process.rollout.active.budget.lock().hold();
+        let hold = process.hold();
         assert_eq!(hold.map_or(0, |hold| hold.objects), counts.held_removals, "seed {seed}");
         Tally {
             held_at_the_end: counts.held_removals,
@@ -248,7 +248,7 @@ impl Judge {
     }
 
     fn check_against_a_fresh_plan(&self, namespace: &str, objects: &Objects, process: &Process) {
-        let fresh = process.rollout.active.get().unwrap().engine.run(&objects.snapshot(namespace));
+        let fresh = process.rollout.serving.get().unwrap().engine.run(&objects.snapshot(namespace));
         let (seed, mut report) = (self.seed, process.rollout.ledger.report(namespace));
         let held: Vec<_> =
             report.notes.extract_if(.., |note| note.reason == Reason::RemovalHeld).collect();
@@ -262,7 +262,7 @@ impl Judge {
         assert_eq!(held.len(), fresh.plan.changes.len(), "seed {seed}: holds in {namespace}");
         let fresh = (fresh.in_scope(), &fresh.plan.notes);
         assert_eq!(
-            (report.in_scope, &report.notes),
+            (!report.in_scope.is_empty(), &report.notes),
             fresh,
             "seed {seed}: the report of {namespace}"
         );

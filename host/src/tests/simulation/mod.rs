@@ -96,7 +96,7 @@ impl Run {
             }
             fate
         });
-        self.process.rollout.active.saved_revision.send_replace(Some(0));
+        self.process.rollout.serving.saved_revision.send_replace(Some(0));
     }
 
     /// One thing that the controller does. False if there is nothing left.
@@ -148,9 +148,9 @@ impl Run {
     }
 
     fn save(&mut self) {
-        let active = &self.process.rollout.active;
+        let active = &self.process.rollout.serving;
         self.status = self.process.status();
-        active.saved_revision.send_replace(Some(active.budget.lock().revision()));
+        active.saved_revision.send_replace(Some(active.budgets.lock().revision()));
         self.judge.lock().saved();
     }
 
@@ -163,7 +163,7 @@ impl Run {
 
     async fn disturb(&mut self) {
         let namespace = NAMESPACES[self.rng.usize(..NAMESPACES.len())];
-        let hold = self.process.rollout.active.budget.lock().hold();
+        let hold = self.process.hold();
         let choice = self.rng.u8(..20);
         self.judge.lock().log(format_args!("disturbance {choice} in {namespace}, {hold:?}"));
         match choice {
@@ -171,7 +171,7 @@ impl Run {
                 let variant =
                     self.judge.lock().serving.edited(&mut self.rng, hold.map(|hold| hold.id));
                 let (process, policy) = (self.process.clone(), variant.policy());
-                let trial = async move { process.rollout.offer(Ok(policy), None).await.is_ok() };
+                let trial = async move { process.offer(policy).await.is_ok() };
                 // As in the followers, a newer edit drops the trial in progress.
                 self.trial = Some((variant, trial.boxed_local()));
             }
@@ -206,7 +206,7 @@ impl Run {
                     self.rng.bool().then(|| [ACCOUNT, BINDING][self.rng.usize(..2)].to_owned());
                 let namespace = self.rng.bool().then(|| namespace.to_owned());
                 let release = Release { hold_id: hold.id, kind, namespace, ..Release::default() };
-                self.process.rollout.active.release(&release);
+                self.process.release(&release);
                 self.judge.lock().released(&release);
             }
             _ => self.restart().await,

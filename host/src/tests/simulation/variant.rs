@@ -1,7 +1,7 @@
 //! The policies of the simulation, and what each wants, worked out without the engine.
 
 use crate::document::Spec;
-use crate::engine::Policy;
+use crate::engine::Member;
 use crate::tests::objects::{NAMESPACE, Objects, key};
 use fastrand::Rng;
 use std::cell::RefCell;
@@ -44,8 +44,8 @@ impl Variant {
 
     /// It serves namespaces labelled `in`, has a problem with `puzzling` ones, and fails on
     /// `greedy` ones while it wants `ci` there.
-    pub fn policy(&self) -> Policy {
-        thread_local!(static CONFIGURED: RefCell<HashMap<String, Policy>> = RefCell::default());
+    pub fn policy(&self) -> Member {
+        thread_local!(static CONFIGURED: RefCell<HashMap<String, Member>> = RefCell::default());
         let cloud = self.cloud.map(|role| format!("cloud: {role}")).unwrap_or_default();
         let roles = if self.binding { "{clusterRole: edit}" } else { "" };
         let ci = format!("{{name: ci, annotations: {{{cloud}}}, roleBindings: [{roles}]}}");
@@ -63,7 +63,7 @@ impl Variant {
         let policy = CONFIGURED
             .with_borrow_mut(|all| all.entry(settings.clone()).or_insert_with(configure).clone());
         let Self { limit: max_removals, prune, release: release_hold, .. } = self.clone();
-        Policy {
+        Member {
             spec: Spec { max_removals, prune, release_hold, ..Spec::clone(&policy.spec) }.into(),
             ..policy
         }

@@ -3,7 +3,7 @@
 use super::Subject;
 use crate::document::cases::{Case, Expectation};
 use crate::document::{ShownAccount, ShownBinding, ShownSecret, Spec};
-use crate::engine::Engine;
+use crate::engine::{Engine, Member};
 use crate::kinds::Snapshot;
 use crate::model::{Grants, Wanted, printable};
 use crate::rollout::configure;
@@ -39,13 +39,14 @@ pub async fn judge(subject: &Subject, case: &Case, grants: Grants) -> Verdict {
                     namespace.to_namespace().into(),
                     case.existing.iter().cloned(),
                 );
-                let outcome = Engine { policy, grants: grants.into() }.run(&snapshot);
+                let members = vec![Member::serving(&"".into(), policy)];
+                let outcome = Engine::new(members, false, grants.into()).run(&snapshot);
+                let log =
+                    outcome.worst().map(|answer| answer.usage.log.clone()).unwrap_or_default();
                 match outcome.decision {
-                    Ok(decision) => {
-                        (sorted(observed(&decision, &expected), home), outcome.usage.log)
-                    }
+                    Ok(decision) => (sorted(observed(&decision, &expected), home), log),
                     Err(error) => {
-                        let complaint = with_log(vec![error.to_string()], &outcome.usage.log);
+                        let complaint = with_log(vec![error.to_string()], &log);
                         return Verdict { complaint, recording: None };
                     }
                 }

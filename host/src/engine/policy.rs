@@ -1,0 +1,122 @@
+//! One policy, and its answer for one namespace.
+
+use crate::document::Spec;
+use crate::kinds::{Managed, RoleBinding, SecretCopy, ServiceAccount};
+use crate::model::{Existing, Grants, Namespace, PolicyName, Wanted, printable};
+use crate::sandbox::{Guest, PolicyError, Urgency, Usage};
+use std::sync::Arc;
+
+/// About a millisecond: what an evaluation may use on the async thread.
+pub const INLINE_FUEL: u64 = 4_000_000;
+const MOST_PROBLEMS: usize = 100;
+
+/// A policy that is ready to evaluate.
+#[derive(Clone)]
+pub struct Policy {
+    /// With a registry's tag replaced by the digest that it stood for.
+    pub spec: Arc<Spec>,
+    pub guest: Arc<Guest>,
+}
+
+/// A policy in the set.
+#[derive(Clone)]
+pub struct Member {
+    pub name: PolicyName,
+    pub spec: Arc<Spec>,
+    /// `None` while no version of it has loaded, and once it is withdrawn.
+    pub guest: Option<Arc<Guest>>,
+    /// It is deleted, and wants nothing.
+    pub is_withdrawn: bool,
+}
+
+impl Member {
+    pub fn serving(name: &PolicyName, Policy { spec, guest }: Policy) -> Self {
+        Self { name: name.clone(), spec, guest: Some(guest), is_withdrawn: false }
+    }
+
+    pub fn unloaded(name: &PolicyName, spec: Spec) -> Self {
+        Self { name: name.clone(), spec: Arc::new(spec), guest: None, is_withdrawn: false }
+    }
+
+    pub fn withdrawn(name: &PolicyName, spec: Spec) -> Self {
+        Self { is_withdrawn: true, ..Self::unloaded(name, spec) }
+    }
+
+    pub fn can_answer(&self) -> bool {
+        self.guest.is_some() || self.is_withdrawn
+    }
+
+    pub fn digest(&self) -> Option<&String> {
+        self.guest.as_ref().map(|guest| &guest.module.digest)
+    }
+}
+
+impl PartialEq for Member {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.spec, self.digest(), self.is_withdrawn)
+            == (&other.name, &other.spec, other.digest(), other.is_withdrawn)
+    }
+}
+
+/// All that one evaluation depends on.
+#[derive(Clone)]
+pub struct Question {
+    pub policy: PolicyName,
+    pub guest: Arc<Guest>,
+    pub grants: Arc<Grants>,
+    pub namespace: Arc<Namespace>,
+    pub existing: Arc<[Existing]>,
+}
+
+impl PartialEq for Question {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.guest, &other.guest)
+            && self.namespace == other.namespace
+            && self.existing == other.existing
+    }
+}
+
+pub struct Answer {
+    pub question: Question,
+    /// What the policy wants and may have.
+    pub decision: Result<Arc<Wanted>, PolicyError>,
+    pub usage: Usage,
+}
+
+impl Question {
+    /// On this thread, which a guest may keep for as long as its fuel lasts.
+    pub fn ask(self) -> Arc<Answer> {
+        self.ask_on(None)
+    }
+
+    /// Changing threads costs more than a usual evaluation, so it is first tried here on little
+    /// fuel. A policy is pure, so starting again elsewhere gives the same answer.
+    pub fn ask_briefly(&self) -> Option<Arc<Answer>> {
+        let answer = self.clone().ask_on(Some(INLINE_FUEL));
+        (!matches!(answer.decision, Err(PolicyError::OutOfFuel(..)))).then_some(answer)
+    }
+
+    pub async fn ask_elsewhere(self, urgency: Urgency) -> Arc<Answer> {
+        let (question, runtime) = (self.clone(), self.guest.module.runtime.clone());
+        let answer = runtime.offload_as(urgency, move || self.ask()).await;
+        answer.unwrap_or_else(|error| {
+            Answer { question, decision: Err(error), usage: Usage::default() }.into()
+        })
+    }
+
+    fn ask_on(self, fuel: Option<u64>) -> Arc<Answer> {
+        let (mut decision, usage) = self.guest.evaluate(fuel, &self.namespace, &self.existing);
+        decision.iter_mut().for_each(|it| authorize(it, &self.namespace.meta.name, &self.grants));
+        Arc::new(Answer { question: self, decision: decision.map(Arc::new), usage })
+    }
+}
+
+pub fn authorize(decision: &mut Wanted, namespace: &str, grants: &Grants) {
+    ServiceAccount::authorize(decision, namespace, grants);
+    RoleBinding::authorize(decision, namespace, grants);
+    SecretCopy::authorize(decision, namespace, grants);
+    let problems = &mut decision.problems;
+    let more = problems.len().saturating_sub(MOST_PROBLEMS);
+    *problems = problems.iter().take(MOST_PROBLEMS).map(|text| printable(text)).collect();
+    problems.extend((more > 0).then(|| format!("and {more} more problems")));
+}

@@ -1,0 +1,172 @@
+//! Seeded property tests of several policies on one namespace.
+
+use super::objects::Objects;
+use super::properties::{apply, content, decision, foreign_objects, shown};
+use crate::engine::{self, Engine, Member};
+use crate::kinds::{Change, RoleBinding, Voice, Voices};
+use crate::model::{DEFAULT_ACCOUNT, Fields, Grants, PolicyName, Wanted};
+use fastrand::Rng;
+
+/// By rank. One with no decision cannot answer.
+type Set = Vec<(PolicyName, Option<Wanted>)>;
+
+fn grants() -> Grants {
+    Grants { lenient: true, ..Grants::default() }
+}
+
+/// Each wants its accounts created, since only the engine shows one policy another's.
+fn answer(rng: &mut Rng) -> Option<Wanted> {
+    let mut wanted = decision(rng);
+    wanted.accounts.iter_mut().for_each(|account| account.create = true);
+    engine::authorize(&mut wanted, "ns", &grants());
+    Some(wanted)
+}
+
+fn set(rng: &mut Rng) -> Set {
+    let mut set = Vec::from_iter(["p", "q", "r"].map(|name| (name.into(), answer(rng))));
+    rng.shuffle(&mut set);
+    set
+}
+
+fn plan(set: &Set, is_set: bool, objects: &Objects) -> Vec<Change> {
+    let all = set.iter().map(|(name, answer)| Voice {
+        name,
+        prune: true,
+        max_removals: 50,
+        answer: answer.as_ref(),
+    });
+    let voices = Voices { all: all.collect(), is_set, held: &[] };
+    engine::plan(&voices, None, &grants(), &objects.snapshot("ns")).1.changes
+}
+
+#[track_caller]
+fn converged(set: &Set, is_set: bool, objects: &Objects, seed: u64) -> Objects {
+    let mut objects = objects.clone();
+    let changes = plan(set, is_set, &objects);
+    apply(&mut objects, &changes);
+    assert_eq!(
+        shown(&plan(set, is_set, &objects)),
+        [""; 0],
+        "seed {seed}: one write each is enough"
+    );
+    objects
+}
+
+/// What the objects grant: without records, the order of pull secrets, and a bare `default`.
+fn effect(objects: &Objects) -> (Vec<(String, Fields)>, Vec<RoleBinding>) {
+    let (mut accounts, mut bindings) = content(objects);
+    for (_, fields) in &mut accounts {
+        fields.pull_secrets.sort();
+        fields.ownership = None;
+    }
+    accounts.retain(|(name, fields)| name != DEFAULT_ACCOUNT || *fields != Fields::default());
+    bindings.iter_mut().for_each(|binding| binding.owners.clear());
+    (accounts, bindings)
+}
+
+#[test]
+fn withdrawing_one_policy_leaves_what_the_others_make_alone_and_withdrawing_all_the_original() {
+    for seed in 0..500 {
+        let mut rng = Rng::with_seed(seed);
+        let (original, mut set) = (foreign_objects(&mut rng), set(&mut rng));
+        let mut now = converged(&set, true, &original, seed);
+        set[rng.usize(..3)].1 = answer(&mut rng);
+        now = converged(&set, true, &now, seed);
+        while !set.is_empty() {
+            assert_eq!(
+                effect(&now),
+                effect(&converged(&set, true, &original, seed)),
+                "seed {seed}"
+            );
+            let leaving = rng.usize(..set.len());
+            set[leaving].1 = Some(Wanted::default());
+            now = converged(&set, true, &now, seed);
+            let (name, _) = set.remove(leaving);
+            assert!(!format!("{:?}", content(&now)).contains(&format!("{name:?}")), "seed {seed}");
+        }
+        assert_eq!(effect(&now), effect(&original), "seed {seed}");
+        assert!(
+            content(&now).0.iter().all(|(_, fields)| fields.ownership.is_none()),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_policy_that_cannot_answer_keeps_what_it_had_and_nothing_is_undone_when_it_can() {
+    for seed in 0..500 {
+        let mut rng = Rng::with_seed(seed);
+        let mut set = set(&mut rng);
+        let before = converged(&set, true, &foreign_objects(&mut rng), seed);
+        let silent = rng.usize(..3);
+        let its_answer = set[silent].1.take();
+        assert_eq!(shown(&plan(&set, true, &before)), [""; 0], "seed {seed}");
+
+        // What another policy drops goes meanwhile, unless the silent one had it too.
+        set[(silent + 1) % 3].1 = Some(Wanted::default());
+        let meanwhile = converged(&set, true, &before, seed);
+        set[silent].1 = its_answer;
+        let after = converged(&set, true, &meanwhile, seed);
+        assert_eq!(effect(&after), effect(&converged(&set, true, &before, seed)), "seed {seed}");
+        let removals =
+            plan(&set, true, &meanwhile).into_iter().filter(|it| it.removes && it.then.is_none());
+        let from_accounts =
+            Vec::from_iter(removals.filter(|it| it.object.kind == "ServiceAccount"));
+        assert_eq!(shown(&from_accounts), [""; 0], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_second_policy_rewrites_no_record_and_one_that_names_nobody_waits_for_every_policy() {
+    for seed in 0..500 {
+        let mut rng = Rng::with_seed(seed);
+        let first: Set = vec![("p".into(), answer(&mut rng))];
+        let objects = converged(&first, false, &foreign_objects(&mut rng), seed);
+        assert!(!format!("{:?}", objects.all).contains("policies"), "seed {seed}");
+        let with = |second| vec![first[0].clone(), ("q".into(), second)];
+        assert_eq!(shown(&plan(&with(first[0].1.clone()), true, &objects)), [""; 0], "seed {seed}");
+        let nothing_yet = vec![("p".into(), Some(Wanted::default())), ("q".into(), None)];
+        assert_eq!(shown(&plan(&nothing_yet, true, &objects)), [""; 0], "seed {seed}");
+    }
+}
+
+#[test]
+fn the_order_of_loading_does_not_matter_and_a_pattern_amends_what_another_policy_creates() {
+    let specs = [
+        (
+            "ci",
+            "[{name: ci, labels: {by: ci}}, {name: '*', match: {selector: '!seen'}, imagePullSecrets: [a]}]",
+            0,
+        ),
+        ("platform", "[{name: '*', labels: {by: platform, seen: x}, imagePullSecrets: [b]}]", 0),
+        (
+            "security",
+            "[{name: '*', labels: {seen: security}, automountServiceAccountToken: false}]",
+            1,
+        ),
+    ];
+    let mut members = Vec::from_iter(specs.map(|(name, accounts, priority)| {
+        let spec = format!("priority: {priority}, settings: {{ensureDefault: false, rules: [{{accounts: {accounts}}}]}}");
+        Member { name: name.into(), ..super::policy(&spec) }
+    }));
+    for seed in 0..12 {
+        Rng::with_seed(seed).shuffle(&mut members);
+        let (engine, mut objects) =
+            (Engine::new(members.clone(), true, grants().into()), Objects::default());
+        objects.label("ns", "");
+        let plan = engine.run(&objects.snapshot("ns")).plan;
+        let expected = concat!(
+            r#"create ServiceAccount ci: + labels[by]: "ci", + labels[seen]: "security", "#,
+            r#"+ imagePullSecrets: "a", + imagePullSecrets: "b", + automountServiceAccountToken: false"#
+        );
+        assert_eq!(shown(&plan.changes), [expected]);
+        let losers = Vec::from_iter(plan.notes.iter().map(|note| note.policies.join(",")));
+        assert_eq!(losers, ["platform", "platform"]);
+        apply(&mut objects, &plan.changes);
+        assert_eq!(shown(&engine.run(&objects.snapshot("ns")).plan.changes), [""; 0]);
+
+        // The others' values stay on its account while it cannot answer.
+        let silent = engine.with(Member::unloaded(&"ci".into(), Default::default()));
+        assert_eq!(shown(&silent.run(&objects.snapshot("ns")).plan.changes), [""; 0]);
+    }
+}
