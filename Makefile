@@ -30,10 +30,11 @@ build: tools
 tools:
 	@$(if $(PINNED),.ci/install-tools "$(TOOLS)/env" --file environment.yml,true)
 
-# Apart from the rest, because only the JavaScript template and the Argo CD health check need them.
+# Apart from the rest, because only the JavaScript template, the Argo CD health check and the alerts need them.
 test-tools:
 ifdef PINNED
 	@.ci/install-tools "$(TOOLS)/test" $(TEST_TOOLS)
+	@.ci/install-promtool "$(TOOLS)/test/bin"
 	@npm ls --global --prefix "$(TOOLS)/test" --silent $(NODE_PACKAGES) --parseable | wc -l | grep -qx $(words $(NODE_PACKAGES)) \
 		|| npm install --global --prefix "$(TOOLS)/test" --silent $(NODE_PACKAGES)
 endif
@@ -46,7 +47,7 @@ demo: tools
 test: lint check-builtin
 	cargo test --locked --workspace --no-fail-fast
 	$(if $(PINNED),$(MAKE) test-oldest)
-	$(MAKE) package dist
+	$(MAKE) package dist DIST_BINARY=$(SAKEEPER)
 	.ci/check-dist dist/$(ARCHIVE).tar.gz
 
 # The core suite again, on the oldest Kubernetes that sakeeper supports.
@@ -59,7 +60,7 @@ lint: tools test-tools
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --target $(WASM) $(POLICY_CRATES:%=--package %) --package sakeeper-guest -- --deny warnings
-	shellcheck .ci/run .ci/install-tools .ci/check-dist host/deploy/stage-image
+	shellcheck .ci/run .ci/install-tools .ci/install-promtool .ci/check-dist host/deploy/stage-image
 	selene --config .ci/selene.toml host/deploy/argocd-health.lua
 	helm lint --strict --quiet host/deploy/chart
 	ruff format --check policies host/templates/python
@@ -100,9 +101,10 @@ package: tools
 release: tools
 	cargo build --locked --release --package sakeeper
 
-dist: release
+# `make test` packs the binary that it has tested, which spares it a second build of everything.
+dist: $(if $(DIST_BINARY),,release)
 	rm -rf dist/$(ARCHIVE) && mkdir -p dist/$(ARCHIVE)
-	cp -R "$(TARGET)/release/sakeeper" README.md LICENSE docs wit host/deploy dist/$(ARCHIVE)
+	cp -R "$(or $(DIST_BINARY),$(TARGET)/release/sakeeper)" README.md LICENSE docs wit host/deploy dist/$(ARCHIVE)
 	cd dist && tar -czf $(ARCHIVE).tar.gz $(ARCHIVE) && rm -r $(ARCHIVE)
 	cd dist && sha256sum $(ARCHIVE).tar.gz | tee $(ARCHIVE).tar.gz.sha256
 
@@ -111,6 +113,6 @@ image: release
 	CONTAINERS_HELPER_BINARY_DIR="$(TOOLS)/env/lib/podman" BUILDAH_ISOLATION=chroot \
 		buildah build --signature-policy host/deploy/buildah-trust.json --file host/deploy/Containerfile --tag $(IMAGE) "$(TARGET)/image"
 
-# BENCH is compare (the default), scale or soak. Run nothing else meanwhile.
+# BENCH is compare (the default), copies, evaluate, policies, scale or soak. Run nothing else meanwhile.
 bench: release
 	cargo run --locked --release --package sakeeper-tests --example bench -- $(BENCH)

@@ -45,7 +45,7 @@ impl<E: Entry> wit::Guest for E {
                 secrets: each(decision.secrets, |SecretCopy { name, source, reason }| {
                     wit::WantedSecret { name, source, reason }
                 }),
-                others: Vec::new(),
+                others: if request.explain { each(decision.rules, rule) } else { Vec::new() },
                 problems: each(decision.problems, |Problem { message, keeps }| wit::Problem {
                     message,
                     keeps: each(keeps, kept),
@@ -101,7 +101,8 @@ fn inputs(inputs: Inputs) -> wit::Inputs {
     }
 }
 
-fn request(wit::Request { namespace, existing, batch, limits, .. }: wit::Request) -> Request {
+fn request(request: wit::Request) -> Request {
+    let wit::Request { namespace, existing, batch, limits, extensions } = request;
     let wit::Limits { fuel, memory, decision_size, accounts } = limits;
     Request {
         namespace: Namespace {
@@ -116,6 +117,18 @@ fn request(wit::Request { namespace, existing, batch, limits, .. }: wit::Request
         }),
         batch: batch.map(|wit::Batch { start, end }| Batch { start, end }),
         limits: Limits { fuel, memory, decision_size, accounts },
+        explain: extensions.iter().any(|(key, _)| key == "explain"),
+    }
+}
+
+fn rule(RuleResult { name, unmet, remarks }: RuleResult) -> wit::WantedObject {
+    let remarks = serde_json::to_string(&remarks).unwrap_or_default();
+    wit::WantedObject {
+        api_version: "sakeeper.dev/v1alpha1".into(),
+        kind: "Rule".into(),
+        name,
+        fields: format!(r#"{{"applies":{},"remarks":{remarks}}}"#, unmet.is_none()),
+        reason: unmet.unwrap_or_default(),
     }
 }
 

@@ -68,6 +68,12 @@ impl Filter {
         first_miss(self.names.as_deref(), &self.exclude, &self.selector, namespace).is_none()
     }
 
+    /// The first condition that the namespace fails, in words. `field` is the filter's own.
+    pub fn unmet(&self, namespace: &Namespace, field: &str) -> Option<String> {
+        let miss = first_miss(self.names.as_deref(), &self.exclude, &self.selector, namespace);
+        miss.map(|miss| miss.describe(field))
+    }
+
     /// The keys of the labels that it reads.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.selector.keys()
@@ -80,12 +86,8 @@ impl Scope {
         if self.system_namespace.as_ref() == Some(&namespace.name) {
             return Ok(());
         }
-        match first_miss(self.names.as_deref(), &self.exclude, &self.selector, namespace) {
-            None => Ok(()),
-            Some(Miss::Name) => Err("its name matches nothing in scope.names".to_owned()),
-            Some(Miss::Excluded(glob)) => Err(format!("its name matches {glob} in scope.exclude")),
-            Some(Miss::Labels(unmet)) => Err(format!("its labels do not satisfy {unmet}")),
-        }
+        first_miss(self.names.as_deref(), &self.exclude, &self.selector, namespace)
+            .map_or(Ok(()), |miss| Err(miss.describe("scope")))
     }
 
     /// The keys of the labels that it reads.
@@ -120,6 +122,16 @@ enum Miss<'a> {
     Name,
     Excluded(&'a Glob),
     Labels(&'a Requirement),
+}
+
+impl Miss<'_> {
+    fn describe(self, field: &str) -> String {
+        match self {
+            Self::Name => format!("its name matches nothing in {field}.names"),
+            Self::Excluded(glob) => format!("its name matches {glob} in {field}.exclude"),
+            Self::Labels(unmet) => format!("its labels do not satisfy {unmet}"),
+        }
+    }
 }
 
 fn first_miss<'a>(

@@ -3,6 +3,7 @@
 use crate::sandbox::Size;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::OnceLock;
 
 /// For anything that a person writes, and for keys and certificates.
 pub const DOCUMENT: Size = Size(16 << 20);
@@ -20,7 +21,25 @@ pub fn read_up_to(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
     read_all(file, limit)
 }
 
-pub fn read_all(reader: impl Read, limit: Size) -> io::Result<Vec<u8>> {
+pub fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+pub fn name(path: &Path) -> String {
+    if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+/// `-` is standard input, which gives the same each time.
+pub fn read_or_stdin(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
+    static STDIN: OnceLock<Result<Vec<u8>, String>> = OnceLock::new();
+    if !is_stdin(path) {
+        return read_up_to(path, limit);
+    }
+    let read = || read_all(io::stdin(), limit).map_err(|error| error.to_string());
+    STDIN.get_or_init(read).clone().map_err(io::Error::other)
+}
+
+fn read_all(reader: impl Read, limit: Size) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let length = reader.take((limit.0 as u64).saturating_add(1)).read_to_end(&mut bytes)?;
     check(length as u64, limit).map(|()| bytes)

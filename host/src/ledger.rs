@@ -45,10 +45,7 @@ impl Report {
         });
         if let Some(last) = notes.last().filter(|_| notes.len() < all) {
             let more = all - notes.len();
-            notes.push(
-                Note::new(last.reason, format!("and {more} more, which `sakeeper plan` lists"))
-                    .of(&last.policies),
-            );
+            notes.push(Note::new(last.reason, format!("and {more} more")).of(&last.policies));
         }
         notes.shrink_to_fit();
         Self { in_scope, notes, missing, counts, by_policy }

@@ -45,6 +45,7 @@ metrics! {
     compilations: Counter, "sakeeper_module_compilations", "Modules compiled, or loaded already compiled";
     swaps: By<1, Counter>, "sakeeper_policy_swaps", "Candidates for replacing the policy";
     policy: ByText<4, Gauge>, "sakeeper_policy_info", "The active module of each policy";
+    policies_loaded: Gauge, "sakeeper_policies_loaded", "Policies of which some version is serving";
     policy_ready: ByText<1, Gauge>, "sakeeper_policy_ready", "1 while a policy's latest version is serving";
     policy_in_scope: ByText<1, Gauge>, "sakeeper_policy_in_scope", "Namespaces that a policy serves";
     policy_failing: ByText<1, Gauge>, "sakeeper_policy_failing", "Namespaces that lack something of a policy's";

@@ -1,4 +1,4 @@
-use super::{Binding, Problem, SecretCopy};
+use super::{Binding, Problem, RuleResult, SecretCopy};
 use crate::Account;
 use crate::decision::merge_by_name;
 
@@ -24,6 +24,8 @@ pub struct Decision {
     pub secrets: Vec<SecretCopy>,
     /// What could not be decided.
     pub problems: Vec<Problem>,
+    /// Passed on only if the request asks to explain.
+    pub rules: Vec<RuleResult>,
 }
 
 impl Decision {

@@ -5,6 +5,7 @@ mod decision;
 mod policy;
 mod problem;
 mod request;
+mod rule;
 mod secret;
 
 pub use crate::{Account, Filter, Glob, Namespace, Role, Scope, Selector, Template, export_policy};
@@ -13,4 +14,5 @@ pub use decision::Decision;
 pub use policy::Policy;
 pub use problem::{Kept, Problem};
 pub use request::{AccountInput, Batch, ExistingAccount, Inputs, Keys, Limits, Request};
+pub use rule::RuleResult;
 pub use secret::SecretCopy;

@@ -13,6 +13,8 @@ pub struct Request {
     pub batch: Option<Batch>,
     /// Past these the call fails.
     pub limits: Limits,
+    /// Whether someone wants to know [how each rule came out](super::RuleResult).
+    pub explain: bool,
 }
 
 impl Request {
@@ -20,7 +22,7 @@ impl Request {
     pub fn new(namespace: Namespace) -> Self {
         let limits =
             Limits { fuel: 400_000_000, memory: 128 << 20, decision_size: 4 << 20, accounts: 1000 };
-        Self { namespace, existing: Vec::new(), batch: None, limits }
+        Self { namespace, existing: Vec::new(), batch: None, limits, explain: false }
     }
 
     /// Whether what this call wants of an account counts. A policy may skip the others.

@@ -65,14 +65,30 @@ webhook:
   protection: warn
   # A Secret with tls.crt, tls.key and ca.crt. Empty: sakeeper manages a certificate itself.
   tlsSecret: ""
+  # For both webhook configurations, such as AKS's admissions.enforcer/disabled.
+  annotations: {}
 
 serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
 
+# The alerts in files/alerts.yaml, for the Prometheus Operator. They select the job that the
+# ServiceMonitor makes, which has the Service's name.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# files/dashboard.json in a ConfigMap, labelled for Grafana's sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
 logFormat: json
 extraArgs: []
+# As a container's `env`.
+extraEnv: []
 
 resources:
   requests: {cpu: 50m, memory: 64Mi}
@@ -80,5 +96,7 @@ resources:
   limits: {memory: 1Gi}
 priorityClassName: ""
 podAnnotations: {}
+podLabels: {}
+affinity: {}
 nodeSelector: {}
 tolerations: []

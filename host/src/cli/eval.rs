@@ -1,8 +1,10 @@
 use super::Exit;
 use super::flags::{OfflineFlags, PolicyFlags};
 use super::output::{Output, decision_lines};
+use super::selection::{Selection, Version};
+use super::warnings::{self, Strict};
 use crate::document::manifests::Manifests;
-use crate::document::{self, ShownAccount, ShownBinding, ShownSecret};
+use crate::document::{ShownAccount, ShownBinding, ShownSecret};
 use crate::engine::Outcome;
 use crate::files;
 use crate::kinds::Snapshot;
@@ -11,11 +13,11 @@ use crate::sandbox::{Limits, Size, Usage};
 use console::style;
 use serde::Serialize;
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Namespaces, and ServiceAccounts that exist in them (repeatable) [default: standard input]
+    /// Namespaces, and ServiceAccounts that exist in them, in a file or a folder (repeatable) [default: standard input]
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Show the fuel and memory used, against the limits, and the policy's log
@@ -24,6 +26,8 @@ pub struct Options {
     /// Put the reasons in JSON output too
     #[arg(long)]
     reasons: bool,
+    #[command(flatten)]
+    strict: Strict,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -69,8 +73,21 @@ impl Entry {
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let Options { policy, offline, .. } = &options;
-    let engine = policy.load(&offline.modules.open()?, offline.grants()).await?.engine;
-    let (limits, namespaces) = (&offline.modules.options.limits, read_inputs(&options.files)?);
+    let files = if options.files.is_empty() { vec!["-".into()] } else { options.files.clone() };
+    let reads_stdin = |files: &[PathBuf]| files.iter().any(|file| files::is_stdin(file));
+    anyhow::ensure!(
+        !(reads_stdin(&files) && reads_stdin(&policy.source().files)),
+        "the policy is on standard input, so the namespaces cannot be; pass them with -f FILE"
+    );
+    let modules = offline.modules.open()?;
+    let selection = Selection::load(policy, &modules, offline.grants(), Version::Latest).await?;
+    anyhow::ensure!(
+        !options.files.is_empty() || !std::io::stdin().is_terminal(),
+        "no namespaces given; pass -f FILE, or pipe in `kubectl get ns -o yaml`"
+    );
+    let (limits, namespaces) = (&offline.modules.options.limits, read_inputs(&files)?);
+    let engine = &selection.engine;
+    selection.lines().iter().for_each(|line| tracing::info!("{line}"));
     let results: Vec<_> = namespaces.iter().map(|it| (it.name(), engine.run(it))).collect();
     let entry = |(name, outcome): &(&str, _)| entry(name, outcome, &options, limits);
     let entries: Vec<Entry> = results.iter().map(entry).collect();
@@ -78,26 +95,14 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         let stats = options.stats.then_some(limits);
         results.iter().flat_map(|(name, outcome)| lines(name, outcome, stats)).collect()
     })?;
+    let outcomes = Vec::from_iter(results.iter().map(|(name, outcome)| (*name, outcome)));
+    options.strict.judge(&warnings::find(&selection, &outcomes))?;
     Ok(Exit::findings_if(results.iter().any(|(_, outcome)| outcome.failures().next().is_some())))
 }
 
 fn read_inputs(files: &[PathBuf]) -> anyhow::Result<Vec<Snapshot>> {
-    let stdin = [PathBuf::from("-")];
-    if files.is_empty() && std::io::stdin().is_terminal() {
-        anyhow::bail!("no namespaces given; pass -f FILE, or pipe in `kubectl get ns -o yaml`");
-    }
-    let files = if files.is_empty() { &stdin } else { files };
     let mut manifests = Manifests::default();
-    for file in files {
-        let (name, bytes) = match *file == stdin[0] {
-            true => (Path::new("standard input"), files::read_all(std::io::stdin(), files::EXPORT)),
-            false => (file.as_path(), files::read_up_to(file, files::EXPORT)),
-        };
-        let bytes = bytes.map_err(|error| format!("cannot read it: {error}"));
-        bytes
-            .and_then(|bytes| manifests.add(&bytes))
-            .map_err(|why| document::in_file(name, why))?;
-    }
+    files.iter().try_for_each(|file| manifests.read(file))?;
     let ignored = printable(&manifests.ignored.join(", "));
     let namespaces = manifests.into_snapshots();
     if !ignored.is_empty() {
@@ -138,7 +143,7 @@ fn entry(namespace: &str, outcome: &Outcome, options: &Options, limits: &Limits)
 fn lines(namespace: &str, outcome: &Outcome, stats: Option<&Limits>) -> Vec<String> {
     let (decision, usage) = worst(outcome);
     let mut lines = match &decision {
-        Ok(decision) => decision_lines(namespace, decision),
+        Ok(decision) => decision_lines(namespace, decision, |_, _| String::new()),
         Err(error) => vec![format!("{}: {} {error}", printable(namespace), style("failed:").red())],
     };
     if stats.is_some() || decision.is_err() {

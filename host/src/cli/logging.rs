@@ -1,6 +1,5 @@
 //! Logs and progress, which share standard error.
 
-use super::output::Format;
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use std::io::{self, Write};
@@ -17,6 +16,12 @@ pub struct LogOptions {
     /// error, warn, info or debug; debug includes the policy's own log
     #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 impl LogOptions {

@@ -10,8 +10,12 @@ mod policy;
 mod preview;
 mod run;
 mod schemas;
+mod selection;
+mod status;
+mod warnings;
 
 use crate::cluster::crd::CRD;
+use crate::model::naming_invisible;
 use clap::{CommandFactory, Parser};
 use logging::LogOptions;
 use schemas::Schema;
@@ -34,8 +38,10 @@ enum Command {
     Run(Box<run::Options>),
     /// Show what `run` would change; exits 0 for nothing, 1 for changes, 2 for an error
     Plan(plan::Options),
-    /// Say why a namespace is in or out of scope, and why each account is wanted
+    /// Say why a namespace has or lacks something: each rule, each object, and what failed
     Explain(explain::Options),
+    /// Show how each policy in the cluster stands, and who leads
+    Status(status::Options),
     /// Evaluate a policy offline, on Namespace manifests or a List
     Eval(eval::Options),
     /// Write, test and ship policies
@@ -66,7 +72,13 @@ impl Exit {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        let hidden = naming_invisible("", &selection::typed_command());
+        if let Some(hidden) = hidden.strip_prefix("; ").filter(|_| error.use_stderr()) {
+            let _ = writeln!(std::io::stderr(), "note: {hidden}");
+        }
+        error.exit()
+    });
     cli.log.install();
     let exit = run(cli.command).unwrap_or_else(|error| {
         if cli.log.is_json() {
@@ -88,6 +100,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
             Command::Run(options) => run::run(*options).await,
             Command::Plan(options) => plan::run(options).await,
             Command::Explain(options) => explain::run(options).await,
+            Command::Status(options) => status::run(options).await,
             Command::Eval(options) => eval::run(options).await,
             Command::Policy(command) => policy::run(command).await,
             Command::Crd => print_file(CRD),

@@ -10,10 +10,11 @@ pub struct Output {
     output: Format,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Text,
     Json,
+    Markdown,
 }
 
 impl Output {
@@ -25,7 +26,12 @@ impl Output {
         match self.output {
             Format::Json => print(&[serde_json::to_string_pretty(json)?]),
             Format::Text => print(&text()),
+            Format::Markdown => print(&fenced("text", &text())),
         }
+    }
+
+    pub fn format(self) -> Format {
+        self.output
     }
 }
 
@@ -36,6 +42,14 @@ pub fn print(lines: &[String]) -> anyhow::Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// A Markdown code block, which nothing in the lines can end.
+pub fn fenced(language: &str, lines: &[String]) -> Vec<String> {
+    let runs = lines.iter().flat_map(|line| line.split(|c| c != '`')).map(str::len);
+    let fence = "`".repeat(runs.max().unwrap_or(0).max(2) + 1);
+    let plain = lines.iter().map(|line| console::strip_ansi_codes(line).into_owned());
+    [format!("{fence}{language}")].into_iter().chain(plain).chain([fence.clone()]).collect()
 }
 
 /// Colours a line of a diff by its first sign.
@@ -49,8 +63,12 @@ pub fn coloured(line: &str) -> String {
     .to_string()
 }
 
-/// A decision with its reasons, for people.
-pub fn decision_lines(namespace: &str, decision: &Wanted) -> Vec<String> {
+/// A decision with its reasons, for people. `state` tells how an object of a kind and name stands.
+pub fn decision_lines(
+    namespace: &str,
+    decision: &Wanted,
+    state: impl Fn(&str, &str) -> String,
+) -> Vec<String> {
     let title = style(printable(namespace)).bold();
     let mut lines = vec![match &decision.out_of_scope {
         Some(reason) => format!("{title}: out of scope: {reason}"),
@@ -58,7 +76,9 @@ pub fn decision_lines(namespace: &str, decision: &Wanted) -> Vec<String> {
     }];
     let heading = |kind: &str, name: &str, remark: &str, reason: &str| {
         let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
-        format!("  {kind}{}{remark}{}", style(printable(name)).cyan(), style(reason).dim())
+        let (shown, state) = (style(printable(name)).cyan(), state(kind, name));
+        let kind = if kind == "ServiceAccount" { String::new() } else { format!("{kind} ") };
+        format!("  {kind}{shown}{remark}{}{state}", style(reason).dim())
     };
     let fields = |create: Change| {
         create
@@ -68,16 +88,19 @@ pub fn decision_lines(namespace: &str, decision: &Wanted) -> Vec<String> {
     };
     for account in &decision.accounts {
         let amended = if account.create { "" } else { ", if it exists" };
-        lines.push(heading("", &account.name, amended, &account.reason));
+        lines.push(heading("ServiceAccount", &account.name, amended, &account.reason));
         lines.extend(fields(Change::write(
             None,
             &ServiceAccount::wanted(namespace, account),
             namespace,
         )));
-        lines.extend(account.roles.iter().map(|role| printable(&format!("    bound to {role}"))));
+        lines.extend(account.roles.iter().map(|role| {
+            let state = state("RoleBinding", &RoleBinding::name_for(&account.name, role));
+            printable(&format!("    bound to {role}")) + &state
+        }));
     }
     for binding in &decision.bindings {
-        lines.push(heading("RoleBinding ", &binding.name, "", &binding.reason));
+        lines.push(heading("RoleBinding", &binding.name, "", &binding.reason));
         lines.extend(fields(Change::write(
             None,
             &RoleBinding::wanted(binding, namespace),
@@ -86,7 +109,7 @@ pub fn decision_lines(namespace: &str, decision: &Wanted) -> Vec<String> {
     }
     for copy in &decision.secrets {
         let source = printable(&format!(", a copy of {}", copy.source));
-        lines.push(heading("Secret ", &copy.name, &source, &copy.reason));
+        lines.push(heading("Secret", &copy.name, &source, &copy.reason));
     }
     let problems = decision.problems.iter();
     lines.extend(problems.map(|problem| format!("  {} {problem}", style("problem:").yellow())));

@@ -1,6 +1,7 @@
 use super::Exit;
 use super::flags::{ModuleFlags, PolicyFlags};
 use super::logging::Progress;
+use super::selection::overlooked;
 use crate::controller::Completion;
 use crate::ledger::Ledger;
 use crate::manager::{self, RunOptions};
@@ -22,12 +23,18 @@ pub async fn run(Options { run, policy, modules }: Options) -> anyhow::Result<Ex
         "`run` follows files or resources, not both; drop --policy or --all-policies"
     );
     let (once, modules) = (run.once, modules.open()?);
+    let cluster = modules.cluster.clone();
+    let warn = async {
+        overlooked(&policy, &cluster).await.inspect(|warning| tracing::warn!("{warning}"));
+        std::future::pending().await
+    };
     let ledger = Ledger::new(modules.cluster.metrics.clone());
     tokio::select! {
         biased;
         ended = manager::run(run, source, modules, ledger.clone()) => {
             Ok(Exit::findings_if(ended? == Completion::Unfinished))
         }
+        never = warn => never,
         never = show_progress(&ledger), if once => never,
     }
 }

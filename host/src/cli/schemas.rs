@@ -44,12 +44,19 @@ mod tests {
         spec["if"] = json!({"properties": {"module": {"const": "builtin"}}});
         spec["then"] = json!({"properties": {"settings": settings}});
 
-        for (name, schema) in [("policy", policy), ("test", schema_of::<TestFile>())] {
+        let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart/values.schema.json");
+        let mut values: Value = serde_json::from_slice(&std::fs::read(chart).unwrap()).unwrap();
+        values["definitions"] = policy["definitions"].clone();
+
+        let test = schema_of::<TestFile>();
+        for (path, schema) in
+            [(path("policy"), policy), (path("test"), test), (chart.into(), values)]
+        {
             let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
             if std::env::var_os("UPDATE_SCHEMAS").is_some() {
-                std::fs::write(path(name), &text).unwrap();
+                std::fs::write(&path, &text).unwrap();
             }
-            assert!(std::fs::read_to_string(path(name)).unwrap() == text, "run `make generate`");
+            assert!(std::fs::read_to_string(path).unwrap() == text, "run `make generate`");
         }
     }
 }

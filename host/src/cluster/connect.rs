@@ -1,6 +1,7 @@
 use super::credentials::Credentials;
 use super::{Client, kubeconfig};
 use crate::metrics::Metrics;
+use crate::model::quoted;
 use crate::pacer::Pacer;
 use anyhow::anyhow;
 use kube::Config;
@@ -78,6 +79,17 @@ impl Cluster {
         let credentials = Arc::new(credentials);
         credentials.get().await.grant.as_ref()?;
         Ok((config, credentials))
+    }
+
+    /// For a hint, so that pasting it reaches the same cluster.
+    pub fn flags(&self) -> String {
+        let file = self
+            .options
+            .kubeconfig
+            .iter()
+            .map(|it| format!(" --kubeconfig {}", quoted(it.display())));
+        file.chain(self.options.context.iter().map(|it| format!(" --context {}", quoted(it))))
+            .collect()
     }
 
     pub fn is_rate_limited(&self) -> bool {

@@ -1,12 +1,14 @@
 //! Namespaces and ServiceAccounts from manifests, or from what `kubectl get` prints.
 
-use super::yaml;
+use super::{in_file, read_up_to, yaml};
+use crate::files;
 use crate::kinds::{ServiceAccount, Snapshot};
-use crate::model::Namespace;
 use crate::model::names::check_namespace_name;
 use crate::model::wire::{self, Trimmed};
+use crate::model::{Namespace, printable};
 use serde_json::Value;
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -18,12 +20,33 @@ pub struct Manifests {
 }
 
 impl Manifests {
-    /// Adds the objects in one file.
-    pub fn add(&mut self, bytes: &[u8]) -> Result<(), String> {
-        let documents = yaml::exported_documents(bytes)?;
-        if documents.is_empty() {
+    /// Adds a file's objects, or those of the manifests in a folder and its folders.
+    pub fn read(&mut self, path: &Path) -> anyhow::Result<()> {
+        if !path.is_dir() {
+            return read_up_to(path, files::EXPORT, |bytes| self.add(bytes, false));
+        }
+        let is_shown = |entry: &walkdir::DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            entry.depth() == 0 || !(name.starts_with('.') || name.starts_with("kustomization."))
+        };
+        let (walk, mut any) = (walkdir::WalkDir::new(path).follow_links(true), false);
+        for entry in walk.sort_by_file_name().into_iter().filter_entry(is_shown) {
+            let file = entry.map_err(|error| in_file(path, error))?.into_path();
+            let extension = file.extension().and_then(|it| it.to_str());
+            if matches!(extension, Some("yaml" | "yml" | "json")) && file.is_file() {
+                read_up_to(&file, files::EXPORT, |bytes| self.add(bytes, true))?;
+                any = true;
+            }
+        }
+        any.then_some(()).ok_or(in_file(path, "it has no .yaml, .yml or .json file"))
+    }
+
+    fn add(&mut self, bytes: &[u8], may_be_empty: bool) -> Result<(), String> {
+        let mut documents = yaml::exported_documents(bytes)?;
+        if documents.is_empty() && !may_be_empty {
             return Err("it is empty; expected Namespace manifests or a List".to_owned());
         }
+        documents.iter_mut().for_each(as_stored);
         documents.iter().enumerate().try_for_each(|(index, document)| {
             self.add_object(document, None, "").map_err(|problem| match documents.len() {
                 1 => problem,
@@ -56,9 +79,9 @@ impl Manifests {
             .as_str()
             .or(implied)
             .ok_or_else(|| format!("{} {expected}", field("kind")))?;
-        if let Some(item_kind) = kind.strip_suffix("List") {
-            let items = object["items"].as_array();
-            let items = items.ok_or_else(|| format!("{} is not a list", field("items")))?;
+        if let Some((item_kind, items)) = kind.strip_suffix("List").zip(object.get("items")) {
+            let items =
+                items.as_array().ok_or_else(|| format!("{} is not a list", field("items")))?;
             return items.iter().enumerate().try_for_each(|(index, item)| {
                 let implied = Some(item_kind).filter(|kind| !kind.is_empty());
                 self.add_object(item, implied, &field(&format!("items[{index}]")))
@@ -77,17 +100,52 @@ impl Manifests {
                 self.namespaces.extend(Namespace::trim(wire));
             }
             "ServiceAccount" => {
-                let wire: wire::AccountWire = yaml::typed(object, at)?;
+                let mut wire: wire::AccountWire = yaml::typed(object, at)?;
                 required(&wire.metadata.name, "metadata.name")?;
-                let namespace = required(&wire.metadata.namespace, "metadata.namespace")?;
-                let accounts = self.accounts.entry(namespace).or_default();
+                if wire.metadata.namespace.is_empty() {
+                    let name = printable(&wire.metadata.name);
+                    tracing::warn!(
+                        "ServiceAccount {name} has no metadata.namespace, so it counts as in default"
+                    );
+                    wire.metadata.namespace = "default".into();
+                }
+                let accounts = self.accounts.entry(wire.metadata.namespace.clone()).or_default();
                 accounts.extend(ServiceAccount::trim(wire).map(Arc::new));
             }
+            "List" => {}
             other if !self.ignored.iter().any(|kind| kind == other) => {
                 self.ignored.push(other.into())
             }
             _ => {}
         }
         Ok(())
+    }
+}
+
+/// As the API server reads a manifest: a null is no field, except in a map of strings.
+fn as_stored(value: &mut Value) {
+    match value {
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(as_stored);
+        }
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
+                let maps = metadata
+                    .iter_mut()
+                    .filter(|(key, _)| ["labels", "annotations"].contains(&key.as_str()));
+                let texts = maps
+                    .filter_map(|(_, map)| map.as_object_mut())
+                    .flat_map(|map| map.values_mut());
+                texts.filter(|text| text.is_null()).for_each(|text| *text = "".into());
+                if let Some(prefix) = metadata.get("generateName").and_then(Value::as_str) {
+                    let name = format!("{prefix}xxxxx");
+                    metadata.entry("name").or_insert(name.into());
+                }
+            }
+            fields.values_mut().for_each(as_stored);
+        }
+        _ => {}
     }
 }

@@ -1,5 +1,6 @@
 use super::status::is_default;
 use super::{ModuleRef, yaml};
+use crate::model::naming_invisible;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -99,28 +100,52 @@ impl Spec {
 impl PolicyDocument {
     /// On another thread, because a large file takes seconds.
     pub async fn read_all(file: &std::path::Path) -> anyhow::Result<Vec<Named>> {
-        let named = |value: &Value| {
-            let name = value["metadata"]["name"].as_str().map(str::to_owned);
-            (name, Self::of(value).map(|document| document.spec))
+        let parse = |bytes: &[u8]| {
+            let text = yaml::decode(bytes)?;
+            let named = |(place, value): &(String, Value)| {
+                let name = value["metadata"]["name"].as_str().map(str::to_owned);
+                let refusal = |why| naming_invisible(&format!("{place}{why}"), &text);
+                (name, Self::of(value).map(|document| document.spec).map_err(refusal))
+            };
+            Ok(Self::values(bytes)?.iter().map(named).collect())
         };
-        let parse = move |bytes: &[u8]| Ok(Self::values(bytes)?.iter().map(named).collect());
         let file = file.to_owned();
         tokio::task::spawn_blocking(move || super::read(&file, parse)).await?
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         match &Self::values(bytes)?[..] {
-            [value] => Self::of(value),
+            [(place, value)] => Self::of(value).map_err(|why| format!("{place}{why}")),
             many => {
                 Err(format!("it holds {} documents; this command takes one {KIND}", many.len()))
             }
         }
     }
 
-    fn values(bytes: &[u8]) -> Result<Vec<Value>, String> {
-        Some(yaml::documents(bytes)?)
-            .filter(|all| !all.is_empty())
-            .ok_or(format!("it is empty; expected a {KIND}"))
+    /// Each with its place. Beside a policy, as in a chart's output, other groups' objects are
+    /// passed over. Whatever may be a misspelt policy is not, since its rules would go missing.
+    fn values(bytes: &[u8]) -> Result<Vec<(String, Value)>, String> {
+        let mut all = Vec::new();
+        for mut document in yaml::documents(bytes)? {
+            let is_list = document["kind"] == "List";
+            match document.get_mut("items").filter(|_| is_list) {
+                Some(Value::Array(items)) => all.append(items),
+                _ => all.push(document),
+            }
+        }
+        let is_foreign = |value: &Value| {
+            let group = value["apiVersion"].as_str();
+            value["kind"].as_str().is_some_and(|kind| kind != KIND)
+                && group.is_some_and(|group| !group.contains("sakeeper"))
+        };
+        let (are_several, has_own) = (all.len() > 1, !all.iter().all(is_foreign));
+        if !has_own && all.len() != 1 {
+            let found =
+                if are_several { "none of its documents is a policy" } else { "it is empty" };
+            return Err(format!("{found}; expected a {KIND}"));
+        }
+        let place = |index| if are_several { format!("document {index}: ") } else { String::new() };
+        Ok((1..).map(place).zip(all).filter(|(_, it)| !has_own || !is_foreign(it)).collect())
     }
 
     fn of(value: &Value) -> Result<Self, String> {

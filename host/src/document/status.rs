@@ -35,6 +35,9 @@ pub struct Status {
     pub followed: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub revoke_secrets: Vec<String>,
+    /// `NAMESPACE/NAME` of the Lease that its replicas share.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lease: Option<String>,
     /// How many copies of ours there were of each name, when they could last be seen.
     #[serde(skip_serializing_if = "is_default")]
     pub secrets: BTreeMap<String, usize>,
@@ -124,6 +127,17 @@ impl Status {
     /// A status that is missing or unreadable counts as empty.
     pub fn of_resource(resource: &Value) -> Self {
         Self::deserialize(&resource["status"]).unwrap_or_default()
+    }
+
+    /// The `Ready` condition, if it says that this generation is refused.
+    pub fn refusal_of(&self, generation: u64) -> Option<&Condition> {
+        self.condition("Ready")
+            .filter(|it| it.status == "False" && self.observed_generation == generation)
+    }
+
+    /// Whether the controller that wrote this also follows another policy.
+    pub fn follows(&self, policy: &str) -> bool {
+        self.followed.iter().any(|name| name == "*" || name == policy)
     }
 
     pub fn condition(&self, name: &str) -> Option<&Condition> {

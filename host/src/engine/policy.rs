@@ -2,7 +2,7 @@
 
 use crate::document::Spec;
 use crate::kinds::{Managed, RoleBinding, SecretCopy, ServiceAccount};
-use crate::model::{Existing, Grants, Namespace, PolicyName, Wanted, printable};
+use crate::model::{Existing, Grants, Namespace, PolicyName, RuleResult, Wanted, printable};
 use crate::sandbox::{Guest, PolicyError, Urgency, Usage};
 use std::sync::Arc;
 
@@ -81,6 +81,15 @@ pub struct Answer {
     /// What the policy wants and may have.
     pub decision: Result<Arc<Wanted>, PolicyError>,
     pub usage: Usage,
+}
+
+impl Answer {
+    /// `None` where the namespace is out of scope, or the policy fails.
+    pub fn rules(&self) -> Option<Vec<RuleResult>> {
+        let Question { guest, namespace, existing, .. } = &self.question;
+        self.decision.as_ref().ok().filter(|decision| decision.in_scope())?;
+        guest.rules(namespace, existing)
+    }
 }
 
 impl Question {

@@ -1,4 +1,5 @@
 use super::{Managed, Source};
+use crate::model::ownership::{ANNOTATION, CREATED_LABEL};
 use crate::model::{DEFAULT_ACCOUNT, Meta, PolicyName, StringMap, printable};
 use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::ServiceAccount as Account;
@@ -68,6 +69,13 @@ impl Change {
     pub fn write<K: Managed>(before: Option<&K>, after: &K, namespace: &str) -> Self {
         let (mut body, mut edits) = (K::patch(before, after, namespace), Edits::default());
         K::describe(before, after, namespace, &mut edits);
+        match (before, body["metadata"]["annotations"].get(ANNOTATION)) {
+            (None, Some(Value::String(_))) => {
+                body["metadata"]["labels"][CREATED_LABEL] = "true".into()
+            }
+            (Some(_), Some(Value::Null)) => body["metadata"]["labels"][CREATED_LABEL] = Value::Null,
+            _ => {}
+        }
         let action = match before {
             Some(before) => Action::Update(before.meta().clone(), body),
             None => {

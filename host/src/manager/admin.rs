@@ -100,6 +100,9 @@ fn measure_policies(Rollout { serving, ledger, metrics, .. }: &Rollout) {
     ];
     gauges.iter().for_each(|family| family.clear());
     metrics.policy.clear();
+    let loaded =
+        serving.get().map(|set| set.engine.members().iter().filter(|it| it.can_answer()).count());
+    metrics.policies_loaded.set(loaded.unwrap_or(0) as i64);
     // The metrics library does not escape label values, and these come from guests and files.
     let label =
         |text: &str| String::from_iter(text.replace(['"', '\\', '\n'], "_").chars().take(253));

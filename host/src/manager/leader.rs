@@ -1,7 +1,7 @@
 //! Takes, renews and releases the Lease.
 
 use super::lease::Candidate;
-use crate::cluster::{ApiError, Cluster, Fence, Kind, Store, Watches};
+use crate::cluster::{ApiError, Client, Cluster, Fence, Kind, Store, Watches};
 use crate::metrics::Metrics;
 use crate::model::{Whole, printable};
 use crate::pacer::jittered;
@@ -24,6 +24,10 @@ pub struct LeaderOptions {
 }
 
 impl LeaderOptions {
+    pub fn namespace<'a>(&'a self, client: &'a Client) -> &'a str {
+        self.resource_namespace.as_ref().unwrap_or(&client.config().default_namespace)
+    }
+
     pub fn validate(&self) -> anyhow::Result<()> {
         ensure!(
             self.lease_duration > self.renew_deadline
@@ -53,8 +57,7 @@ impl Elector {
     ) -> anyhow::Result<Self> {
         // Half the deadline, so that one hung call leaves time for another.
         let client = cluster.urgent_client("leader-election", options.renew_deadline / 2).await?;
-        let within =
-            options.resource_namespace.as_ref().unwrap_or(&client.config().default_namespace);
+        let within = options.namespace(&client);
         let target = Kind::of::<Lease>().within(within).named(&options.resource_name);
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let identity = format!("{host}_{:016x}", fastrand::u64(..));

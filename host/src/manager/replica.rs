@@ -114,12 +114,18 @@ impl Replica {
         }
         if is_enabled(&options.controllers, ACCOUNTS) {
             let follower = resource.filter(|_| !options.dry_run);
+            let client = cluster.client_for(ACCOUNTS).await?;
+            let lease = (options.leader.leader_elect).then(|| {
+                format!("{}/{}", options.leader.namespace(&client), options.leader.resource_name)
+            });
             replica.accounts = Some(AccountController {
-                client: cluster.client_for(ACCOUNTS).await?,
+                client,
+                plan_flags: source.flags() + &grants.flags() + &cluster.flags(),
                 reports: cluster.client_for("reports").await?,
                 rollout: rollout.clone(),
                 statuses,
-                status: follower.map(|follower| StatusWriter::new(follower, rollout.clone())),
+                status: follower
+                    .map(|follower| StatusWriter::new(follower, rollout.clone(), lease)),
                 resync_period: options.resync_period,
             });
         }

@@ -11,6 +11,21 @@ pub struct Wanted {
     pub secrets: Vec<WantedSecret>,
     pub problems: Vec<String>,
     pub protected: Protected,
+    /// Only if the policy was asked to explain.
+    pub rules: Vec<RuleResult>,
+}
+
+/// How one of a policy's rules came out, in its own words.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct RuleResult {
+    pub name: String,
+    pub applies: bool,
+    /// The condition that failed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
 }
 
 impl Wanted {
@@ -39,7 +54,7 @@ impl Wanted {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct WantedAccount {
     pub name: String,
     /// False: amend it only if it is there.
@@ -58,7 +73,7 @@ impl WantedAccount {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct WantedBinding {
     pub name: String,
     pub role: Role,
@@ -80,7 +95,7 @@ impl WantedBinding {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct WantedSecret {
     pub name: String,
     /// `NAMESPACE/NAME`.

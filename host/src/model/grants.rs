@@ -1,5 +1,5 @@
 use super::names::{is_namespace_name, is_object_name};
-use super::{Role, Subject};
+use super::{Role, Subject, quoted};
 use std::fmt;
 use std::str::FromStr;
 
@@ -23,6 +23,22 @@ pub struct Grants {
 }
 
 impl Grants {
+    /// The flags that give them.
+    pub fn flags(&self) -> String {
+        fn each(flag: &str, values: &[impl ToString]) -> String {
+            values.iter().map(|value| format!(" --{flag} {}", quoted(value.to_string()))).collect()
+        }
+        [
+            each("namespaces", &self.namespaces),
+            each("allow-role", &self.roles),
+            each("allow-subject", &self.subjects),
+            each("allow-secret", &self.secrets),
+            each("revoke-secret", &self.revoke_secrets),
+            if self.revoke_bindings { " --revoke-bindings" } else { "" }.to_owned(),
+        ]
+        .concat()
+    }
+
     pub fn covers(&self, namespace: &str) -> bool {
         self.namespaces.is_empty() || self.namespaces.iter().any(|listed| listed == namespace)
     }

@@ -17,7 +17,7 @@ pub mod wire;
 pub use crate::kinds::account::Fields;
 pub use crate::release_1::{Account, Binding, Decision, ExistingAccount, Observed};
 pub use decision::WantedAccount;
-pub(crate) use decision::{Wanted, WantedBinding, WantedSecret};
+pub(crate) use decision::{RuleResult, Wanted, WantedBinding, WantedSecret};
 pub(crate) use grants::{Grants, SecretGrant};
 pub(crate) use inputs::{AccountInput, Existing, Inputs, Keys};
 pub(crate) use note::{Note, Reason};
@@ -25,7 +25,9 @@ pub use objects::{Meta, Namespace};
 pub(crate) use protected::{Batch, KeptBinding, Protected};
 pub use rbac::{Role, Subject};
 pub use string_map::StringMap;
-pub(crate) use text::{counted, digest, hash, printable, quoted, short_hash, with_causes};
+pub(crate) use text::{
+    counted, digest, hash, naming_invisible, printable, quoted, short_hash, with_causes,
+};
 pub(crate) use wire::{Metadata, Trimmed, Whole};
 
 /// The label in which Kubernetes repeats a namespace's name.

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 pub const ANNOTATION: &str = "sakeeper.dev/managed";
+/// For `kubectl get -l`. It comes with the record of an object that we create and goes with it, and
+/// nothing is decided on it.
+pub const CREATED_LABEL: &str = "sakeeper.dev/created";
 /// Our name in `managedFields`, which is how the API server tells us who wrote the annotation.
 pub const FIELD_MANAGER: &str = "sakeeper";
 const VERSION: u32 = 1;

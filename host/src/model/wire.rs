@@ -1,7 +1,7 @@
 //! The API's JSON, read straight into the trimmed types. Fields not named here are skipped.
 
 use super::managers::Manager;
-use super::ownership::{ANNOTATION, FIELD_MANAGER, Ownership, Provenance};
+use super::ownership::{ANNOTATION, CREATED_LABEL, FIELD_MANAGER, Ownership, Provenance};
 use super::{Meta, Namespace, StringMap};
 pub use crate::kinds::{account::AccountWire, binding::BindingWire};
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
@@ -62,8 +62,9 @@ impl Metadata {
         self.managed_fields.iter().flatten().any(|entry| entry.manager == FIELD_MANAGER)
     }
 
-    /// Removes the ownership annotation, and returns as much of it as we may act on.
+    /// Removes our label and the ownership annotation, and returns as much of that as we may act on.
     pub(crate) fn take_ownership(&mut self) -> (Option<Ownership>, Provenance) {
+        self.labels.set(CREATED_LABEL, None);
         let record =
             match self.annotations.set(ANNOTATION, None).map(|text| Ownership::parse(&text)) {
                 None => return (None, Provenance::Ours),

@@ -9,7 +9,7 @@ use crate::modules::{Modules, Refusal};
 use crate::pacer::backoff;
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::watch;
@@ -43,6 +43,12 @@ pub struct Verdict {
 }
 
 impl Request {
+    /// From a file, or else from flags.
+    pub fn of_spec(name: &str, spec: Result<Spec, String>, file: Option<&Path>) -> Self {
+        let (name, uid, file) = (name.into(), String::new(), file.map(Path::to_owned));
+        Self { name, uid, generation: 0, spec, file, is_withdrawn: false, accepted: None }
+    }
+
     pub fn of_resource(resource: &Value) -> Self {
         let (metadata, generation) = (&resource["metadata"], generation(resource));
         let accepted = Status::of_resource(resource).accepted;

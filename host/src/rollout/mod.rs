@@ -17,7 +17,8 @@ pub use follower::{Follower, Request, Verdict};
 pub use resource::ResourceFollower;
 pub use serving::Serving;
 pub use source::{
-    Loaded, Source, Statuses, configure, earlier_secrets, get_resource, list_resources, load,
+    Loaded, Requests, Source, Statuses, configure, earlier_secrets, get_resource, list_resources,
+    load, names_of,
 };
 pub use trial::survey;
 

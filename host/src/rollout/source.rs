@@ -5,11 +5,12 @@ use crate::cluster::{Client, Kind};
 use crate::document::status::Status;
 use crate::document::{self, PolicyDocument, Spec};
 use crate::engine::{Engine, Member, Policy};
+use crate::files;
 use crate::model::names::is_object_name;
-use crate::model::{Grants, PolicyName};
+use crate::model::{Grants, PolicyName, quoted};
 use crate::modules::{Modules, Refusal};
 use crate::sandbox::{Module, PolicyError};
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -28,6 +29,13 @@ pub struct Source {
 
 pub type Statuses = BTreeMap<PolicyName, Status>;
 
+/// What a [`Source`] asks for now.
+pub struct Requests {
+    pub all: Vec<Request>,
+    pub statuses: Statuses,
+    pub is_set: bool,
+}
+
 /// The policies as they are now.
 pub struct Loaded {
     pub engine: Engine,
@@ -41,55 +49,38 @@ impl Source {
         self.all || !self.names.is_empty()
     }
 
-    pub async fn load(&self, modules: &Modules, mut grants: Grants) -> anyhow::Result<Loaded> {
-        let (mut requests, mut statuses) = (Vec::new(), Statuses::new());
+    /// The flags that choose it.
+    pub fn flags(&self) -> String {
+        let files = self.files.iter().map(|file| format!(" --policy {}", quoted(file.display())));
+        let names = self.names.iter().map(|name| format!(" --policy-name {name}"));
+        files.chain(names).chain(self.all.then(|| " --all-policies".to_owned())).collect()
+    }
+
+    pub async fn load(&self, modules: &Modules, grants: Grants) -> anyhow::Result<Loaded> {
+        self.read(modules).await?.load(modules, grants).await
+    }
+
+    pub async fn read(&self, modules: &Modules) -> anyhow::Result<Requests> {
+        let (mut all, mut statuses) = (Vec::new(), Statuses::new());
         for file in &self.files {
-            requests.extend(requests_in(file).await?);
+            all.extend(requests_in(file).await?);
         }
         if self.all {
             ensure!(
-                requests.iter().all(|it| !it.name.is_empty()),
+                all.iter().all(|it| !it.name.is_empty()),
                 "with --all-policies each document needs a metadata.name; add one"
             );
         }
-        check_names(&requests)?;
+        check_names(&all)?;
         for resource in self.resources(modules).await? {
             let request = Request::of_resource(&resource);
             statuses.insert(request.name.clone(), Status::of_resource(&resource));
-            requests
-                .extend(Some(request).filter(|new| !requests.iter().any(|it| it.name == new.name)));
+            all.extend(Some(request).filter(|new| !all.iter().any(|it| it.name == new.name)));
         }
-        grants.earlier_secrets = earlier_secrets(&statuses);
-        let is_set = self.all || self.names.len() > 1 || requests.len() > 1;
-        let mut loaded = Loaded {
-            engine: Engine::new(Vec::new(), is_set, Arc::new(grants)),
-            statuses,
-            failures: Vec::new(),
-        };
         if self.files.is_empty() && !self.has_resources() {
-            let policy =
-                load(modules, &self.flags, None).await.context("the policy from the flags")?;
-            loaded.engine = loaded.engine.with(Member::serving(&"".into(), policy));
+            all.push(Request::of_spec("", Ok(self.flags.clone()), None));
         }
-        for request in requests {
-            let member = match request
-                .load(modules)
-                .await
-                .map_err(|refusal| explained(&request, refusal, is_set))
-            {
-                Ok(member) => member,
-                Err(error) if !is_set => return Err(error),
-                Err(error) => {
-                    let accepted = request.load_accepted(modules).await.and_then(Result::ok);
-                    let member = accepted
-                        .unwrap_or_else(|| Member::unloaded(&request.name, request.best_spec()));
-                    loaded.failures.push((request, error));
-                    member
-                }
-            };
-            loaded.engine = loaded.engine.with(member);
-        }
-        Ok(loaded)
+        Ok(Requests { is_set: self.all || self.names.len() > 1 || all.len() > 1, all, statuses })
     }
 
     async fn resources(&self, modules: &Modules) -> anyhow::Result<Vec<Value>> {
@@ -104,6 +95,31 @@ impl Source {
     }
 }
 
+impl Requests {
+    pub async fn load(self, modules: &Modules, mut grants: Grants) -> anyhow::Result<Loaded> {
+        let Self { all, statuses, is_set } = self;
+        grants.earlier_secrets = earlier_secrets(&statuses);
+        let (mut engine, mut failures) =
+            (Engine::new(Vec::new(), is_set, Arc::new(grants)), Vec::new());
+        for request in all {
+            let loaded = request.load(modules).await;
+            let member = match loaded.map_err(|refusal| explained(&request, refusal, is_set)) {
+                Ok(member) => member,
+                Err(error) if !is_set => return Err(error),
+                Err(error) => {
+                    let accepted = request.load_accepted(modules).await.and_then(Result::ok);
+                    let member = accepted
+                        .unwrap_or_else(|| Member::unloaded(&request.name, request.best_spec()));
+                    failures.push((request, error));
+                    member
+                }
+            };
+            engine = engine.with(member);
+        }
+        Ok(Loaded { engine, statuses, failures })
+    }
+}
+
 /// The names of copies that were granted before, which only a resource remembers.
 pub fn earlier_secrets(statuses: &Statuses) -> Vec<String> {
     statuses.values().flat_map(|status| status.secrets.keys().cloned()).collect()
@@ -114,31 +130,20 @@ fn explained(request: &Request, refusal: Refusal, is_set: bool) -> anyhow::Error
     match (&request.file, refusal) {
         (Some(_), Refusal::InvalidSpec(problem)) => anyhow!(problem),
         (Some(file), refusal) if is_set => {
-            anyhow!(refusal).context(format!("{}: policy {name}", file.display()))
+            anyhow!(refusal).context(format!("{}: policy {name}", files::name(file)))
         }
-        (Some(file), refusal) => anyhow!(refusal).context(file.display().to_string()),
+        (Some(file), refusal) => anyhow!(refusal).context(files::name(file)),
+        (None, refusal) if name.is_empty() => anyhow!(refusal).context("the policy from the flags"),
         (None, refusal) => anyhow!(refusal).context(format!("ServiceAccountPolicy {name}")),
     }
 }
 
 pub(super) async fn requests_in(file: &Path) -> anyhow::Result<Vec<Request>> {
-    let documents = PolicyDocument::read_all(file).await?;
-    let are_several = documents.len() > 1;
-    let request = |(index, (name, spec)): (usize, (Option<String>, Result<Spec, String>))| {
-        let place = if are_several { format!("document {}: ", index + 1) } else { String::new() };
-        let spec = spec.map_err(|why| document::in_file(file, format!("{place}{why}")).to_string());
-        let (name, file) = (name.unwrap_or_default().into(), Some(file.to_owned()));
-        Request {
-            name,
-            uid: String::new(),
-            generation: 0,
-            spec,
-            file,
-            is_withdrawn: false,
-            accepted: None,
-        }
+    let request = |(name, spec): (Option<String>, Result<Spec, String>)| {
+        let spec = spec.map_err(|why| document::in_file(file, why).to_string());
+        Request::of_spec(&name.unwrap_or_default(), spec, Some(file))
     };
-    Ok(documents.into_iter().enumerate().map(request).collect())
+    Ok(PolicyDocument::read_all(file).await?.into_iter().map(request).collect())
 }
 
 /// Records go by these names, so each of several documents needs one of its own.
@@ -173,9 +178,18 @@ pub async fn configure(module: Arc<Module>, spec: Spec) -> Result<Policy, Policy
 
 /// Reads a ServiceAccountPolicy that has to exist.
 pub async fn get_resource(client: &Client, name: &str) -> anyhow::Result<serde_json::Value> {
-    client.get(&Kind::POLICY.all().named(name)).await?.ok_or_else(|| {
-        anyhow!("there is no ServiceAccountPolicy {name:?}; create it with `sakeeper policy push`")
-    })
+    if let Some(resource) = client.get(&Kind::POLICY.all().named(name)).await? {
+        return Ok(resource);
+    }
+    let fix = match &names_of(&list_resources(client).await.unwrap_or_default())[..] {
+        [] => format!("create it with `sakeeper policy push FILE --name {name}`"),
+        names => format!("the cluster has {}", names.join(", ")),
+    };
+    Err(anyhow!("there is no ServiceAccountPolicy {name:?}; {fix}"))
+}
+
+pub fn names_of(resources: &[Value]) -> Vec<&str> {
+    resources.iter().filter_map(|resource| resource["metadata"]["name"].as_str()).collect()
 }
 
 pub async fn list_resources(client: &Client) -> anyhow::Result<Vec<Value>> {

@@ -1,7 +1,10 @@
 use super::abi::Request;
 use super::{Module, Phase, PolicyError, Size, Usage, batches};
 use crate::model::names::{is_key, is_label_value};
-use crate::model::{AccountInput, Batch, Existing, Inputs, Namespace, Wanted, printable};
+use crate::model::{
+    AccountInput, Batch, Existing, Inputs, Namespace, RuleResult, Wanted, naming_invisible,
+    printable,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::Value;
 use std::sync::Arc;
@@ -36,7 +39,8 @@ impl Module {
         let (result, _) = self.call(Phase::Configure, None, self.room_for_settings(), |store| {
             self.adapter.configure(store, &json)
         });
-        let prepared = result?.map_err(|why| PolicyError::SettingsRefused(printable(&why)))?;
+        let prepared =
+            result?.map_err(|why| PolicyError::SettingsRefused(naming_invisible(&why, &json)))?;
         let (description, inputs) = self.describe_with(Some(&prepared))?;
         Ok(Guest { module: self.clone(), description, inputs, prepared })
     }
@@ -65,10 +69,26 @@ impl Guest {
         namespace: &Namespace,
         existing: &[Existing],
     ) -> (Result<Wanted, PolicyError>, Usage) {
+        self.ask(fuel, namespace, existing, false)
+    }
+
+    /// How its rules come out, if it tells. A call of its own, so that asking changes no decision.
+    pub fn rules(&self, namespace: &Namespace, existing: &[Existing]) -> Option<Vec<RuleResult>> {
+        Some(self.ask(None, namespace, existing, true).0.ok()?.rules)
+    }
+
+    fn ask(
+        &self,
+        fuel: Option<u64>,
+        namespace: &Namespace,
+        existing: &[Existing],
+        explain: bool,
+    ) -> (Result<Wanted, PolicyError>, Usage) {
         let (module, limits) = (&self.module, &*self.module.runtime.limits);
         let call = |existing: &[Existing], batch: Option<&Batch>, output| {
             let (prepared, inputs) = (&self.prepared, &self.inputs);
-            let request = Request { prepared, inputs, namespace, existing, batch, limits, output };
+            let request =
+                Request { prepared, inputs, namespace, existing, batch, limits, output, explain };
             module.call(Phase::Evaluate, fuel, output, |store| {
                 module.adapter.evaluate(store, request)
             })

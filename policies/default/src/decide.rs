@@ -6,7 +6,7 @@ use crate::expression::Object;
 use crate::fuel::{PER_BYTE_OF_MEMORY, Shares};
 use crate::reader::{Mode, Reader};
 use crate::work::Work;
-use crate::{Settings, size};
+use crate::{Settings, explain, size};
 use sakeeper_guest::StringMap;
 use sakeeper_guest::v2::*;
 use std::collections::{BTreeMap, BTreeSet};
@@ -59,6 +59,8 @@ pub fn decide(settings: &Settings, request: &Request) -> Decision {
         first.keeps.extend(later.keeps.extract_if(.., |_| is_same));
         is_same
     });
+    let rules = (request.explain && request.covers_namespace())
+        .then(|| explain::rules(settings, request, namespace, &works));
     let (mut accounts, mut bindings, mut secrets) =
         (Vec::from_iter(default), Vec::new(), Vec::new());
     for wish in works.into_iter().flat_map(|work| work.wishes) {
@@ -68,7 +70,9 @@ pub fn decide(settings: &Settings, request: &Request) -> Decision {
             Wish::Secret(copy) => secrets.push(copy),
         }
     }
-    Decision::want(accounts).with_bindings(bindings).with_secrets(secrets).with_problems(problems)
+    let mut decision = Decision::want(accounts).with_bindings(bindings).with_secrets(secrets);
+    decision.rules = rules.unwrap_or_default();
+    decision.with_problems(problems)
 }
 
 /// The entries of the rules that apply, each with its targets.

@@ -5,6 +5,7 @@
 mod arena;
 mod decide;
 mod entry;
+mod explain;
 mod expression;
 mod fuel;
 mod reader;

@@ -79,7 +79,7 @@ impl<'r, 'a> Reader<'r, 'a> {
     }
 
     pub fn holds(&self, field: impl Display, when: Option<&'a Expression>) -> Reading<bool> {
-        let Some(Expression(node)) = when else { return Ok(true) };
+        let Some(Expression(node, _)) = when else { return Ok(true) };
         let value = self.value(node).and_then(|value| value.map_or(Ok(true), Value::to_bool));
         value.map_err(|failure| Fault::new(field, failure.at(node.at)))
     }
@@ -91,7 +91,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         for_each: Option<&'a Expression>,
     ) -> Reading<impl Iterator<Item = Option<Value<'a>>> + use<'a>> {
         let mut items: &[Value] = &[];
-        if let Some(Expression(node)) = for_each {
+        if let Some(Expression(node, _)) = for_each {
             let list = self.value(node).and_then(|value| match (value, self.mode) {
                 (Some(value), Mode::Evaluate(fuel)) => value.elements(fuel),
                 _ => Ok(&[Value::Null][..]),

@@ -14,7 +14,7 @@ const KEPT_BY_NAME: usize = 16;
 pub struct Work<'a> {
     pub entry: Entry<'a>,
     /// What to call its rule.
-    rule: &'a str,
+    pub rule: &'a str,
     pub namespace: Object<'a>,
     /// Each name, or pattern, with the `item` that gave it.
     pub targets: Vec<(String, Option<Value<'a>>)>,

@@ -34,14 +34,15 @@ fn cold_start(count: usize) -> [f64; 2] {
     assert_eq!(controller.metric(&["sakeeper_module_compilations_total"]), 1.0);
 
     let others = || controller.metric(&["sakeeper_policy_evaluations_total", "p9"]);
-    let before = others();
+    let events = || observer.look(|seen| seen.events);
+    let before = (others(), events());
     plane.files.write("policy.yaml", documents(count, "renamed"));
     controller.wait_for_metric(
         &["sakeeper_policy_swaps_total", "accepted"],
         if count == 1 { 1.0 } else { 11.0 },
     );
     controller.wait_until_idle();
-    assert_eq!((others(), observer.look(|seen| seen.events)), (before, NAMESPACES));
+    assert_eq!((others(), events()), before);
     cost
 }
 

@@ -1,8 +1,10 @@
 //! Every end-to-end test, in one binary because each one takes a while to link.
 
+mod alerts;
 mod authoring;
 mod bad_input;
 mod bindings;
+mod ci;
 mod expressions;
 mod faults;
 mod fields;
@@ -12,6 +14,7 @@ mod kubeconfig;
 mod leader;
 mod manual;
 mod observability;
+mod on_call;
 mod other_writers;
 mod packaging;
 mod parity;

@@ -15,15 +15,16 @@ fn plan_groups_changes_needs_only_read_rights_and_predicts_the_run() {
     let rules = "[{apiGroups: ['', rbac.authorization.k8s.io], resources: [namespaces, serviceaccounts, rolebindings], verbs: [list]}]";
     plane.grant("read", None, rules);
     let plan = format!("plan --kubeconfig limited.kubeconfig {WITH_EDIT}");
-    let expected = r#"+ ServiceAccount default in 8 namespaces: team-0, team-1, team-2, team-3, team-4 and 3 more
-~ ServiceAccount ci in web
+    let expected = r#"Policy test: policy.yaml
+~ ServiceAccount ci in web (overwrites someone else's value)
     ~ labels[team]: "old" -> "a"
     + annotations[arn]: "role/web"
     + imagePullSecrets: "registry"
     + automountServiceAccountToken: false
-+ RoleBinding sakeeper:ci:clusterrole:edit in web
++ RoleBinding sakeeper:ci:clusterrole:edit in web (grants a role to someone else's account)
     + roleRef: "ClusterRole/edit"
     + subjects: "ServiceAccount/ci"
++ ServiceAccount default in 8 namespaces: team-0, team-1, team-2, team-3, team-4 and 3 more
 
 9 to create, 1 to update, 0 to delete, 0 held. 8 of 12 namespaces in scope, 0 failing.
 "#;

@@ -176,6 +176,9 @@ spec:
                   description: The policies that the controller follows, if there may be several. A * is all of them.
                   type: array
                   items: {type: string}
+                lease:
+                  description: NAMESPACE/NAME of the Lease that the controller's replicas share.
+                  type: string
                 allowedSecrets:
                   description: The controller's --allow-secret.
                   type: array

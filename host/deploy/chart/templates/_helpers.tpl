@@ -13,6 +13,15 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* Takes the root and more labels, which cannot replace those that selectors use. */}}
+{{- define "sakeeper.labelsWith" -}}
+{{- $labels := dict }}
+{{- range $key, $value := merge (include "sakeeper.labels" (first .) | fromYaml) (last . | default dict) }}
+{{- $_ := set $labels $key (toString $value) }}
+{{- end }}
+{{- toJson $labels }}
+{{- end }}
+
 {{/* The metadata of an object that is named after the release and lives in its namespace. */}}
 {{- define "sakeeper.metadata" -}}
 metadata:

@@ -8,7 +8,7 @@ spec:
     matchLabels: {{- include "sakeeper.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "sakeeper.labels" . | nindent 8 }}
+      labels: {{ include "sakeeper.labelsWith" (list . .Values.podLabels) }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ $name }}
@@ -16,6 +16,9 @@ spec:
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       priorityClassName: {{ quote .Values.priorityClassName }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       tolerations: {{ toJson .Values.tolerations }}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -90,6 +93,9 @@ spec:
             {{- end }}
           env:
             - {name: SAKEEPER_CACHE_DIR, value: /var/cache/sakeeper/modules}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: admin, containerPort: 8080}
             {{- if .Values.webhook.enabled }}

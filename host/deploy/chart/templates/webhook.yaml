@@ -10,6 +10,12 @@ kind: {{ . }}WebhookConfiguration
 metadata:
   name: {{ include "sakeeper.name" $ }}
   labels: {{- include "sakeeper.labels" $ | nindent 4 }}
+  {{- with $.Values.webhook.annotations }}
+  annotations:
+    {{- range $key, $value := . }}
+    {{ quote $key }}: {{ quote $value }}
+    {{- end }}
+  {{- end }}
 {{- end }}
 {{- if not .Values.webhook.tlsSecret }}
 ---

@@ -5,7 +5,7 @@ use crate::cluster::{Cluster, ClusterOptions};
 use crate::document::{self, Spec};
 use crate::model::{Grants, Role, SecretGrant, Subject};
 use crate::modules::{ModuleOptions, Modules};
-use crate::rollout::{Loaded, Source};
+use crate::rollout::Source;
 use crate::sandbox::PolicyError;
 use serde_json::{Map, json};
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use std::path::PathBuf;
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyFlags {
-    /// A file of policy documents, or a folder with a policy.yaml (repeatable) [default: `default` in every namespace]
+    /// A file of policy documents, a folder with a policy.yaml, or - for standard input (repeatable) [default: `default` in every namespace]
     #[arg(long, value_name = "FILE", conflicts_with_all = ["namespace_selector", "system_namespace"])]
     policy: Vec<PathBuf>,
     /// A ServiceAccountPolicy in the cluster (repeatable)
@@ -46,16 +46,11 @@ impl PolicyFlags {
         Source { files, names, all: self.all_policies, flags: Spec { settings, ..Spec::default() } }
     }
 
-    /// A document that does not load is an error. A resource among others keeps what it had.
-    pub async fn load(&self, modules: &Modules, grants: Grants) -> anyhow::Result<Loaded> {
-        let mut loaded = self.source().load(modules, grants).await?;
-        for (request, error) in std::mem::take(&mut loaded.failures) {
-            if request.file.is_some() {
-                return Err(error);
-            }
-            tracing::warn!("{error:#}; it keeps what it had");
-        }
-        Ok(loaded)
+    pub fn are_given(&self) -> bool {
+        self.all_policies
+            || !(self.policy.is_empty() && self.policy_name.is_empty())
+            || self.namespace_selector.is_some()
+            || self.system_namespace.is_some()
     }
 }
 

@@ -1,23 +1,27 @@
 //! What `push`, `rollback` and `release` share: show the plan, write the spec, wait for the verdict.
 
+use super::managers;
 use crate::cli::Exit;
 use crate::cli::flags::{ModuleFlags, values};
 use crate::cli::logging::Progress;
 use crate::cli::output::print;
 use crate::cli::preview::Preview;
+use crate::cli::selection::{Selection, Used, Version, followed_with, with_defaults};
+use crate::cli::warnings::Strict;
 use crate::cluster::{Client, Kind, Write};
 use crate::document::status::{Status, generation};
 use crate::document::{API_VERSION, KIND, Spec};
-use crate::engine::{Engine, Member, Policy};
+use crate::engine::{Member, Policy};
 use crate::model::{Grants, printable};
 use crate::modules::Modules;
-use crate::rollout::{
-    Loaded, Request, Source, Statuses, earlier_secrets, get_resource, list_resources, load,
-};
+use crate::rollout::{Request, Requests, get_resource, list_resources, load, names_of};
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use std::io::IsTerminal;
 use std::time::Duration;
+
+/// How long to wait where the cluster's controller follows other names. A second one may be waiting for this.
+const UNFOLLOWED: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct DeployOptions {
@@ -47,56 +51,38 @@ impl Deploy<'_> {
         self.resource.as_ref().map(Status::of_resource).unwrap_or_default()
     }
 
-    /// The controller's own, as its status gives them, unless flags say otherwise.
-    fn grants(&self, status: &Status) -> Grants {
-        let mut grants =
-            Grants { lenient: status.observed_generation == 0, ..self.options.grants.clone() };
-        grants.revoke_bindings |= status.revoke_bindings;
-        fill(&mut grants.namespaces, &status.namespaces);
-        fill(&mut grants.roles, &status.allowed_roles);
-        fill(&mut grants.subjects, &status.allowed_subjects);
-        fill(&mut grants.secrets, &status.allowed_secrets);
-        fill(&mut grants.revoke_secrets, &status.revoke_secrets);
-        grants
-    }
-
     /// The status that tells of the controller: the policy's own, or for a new one that of any
-    /// policy whose controller will follow it too.
-    async fn controller(&self) -> Status {
+    /// policy whose controller will follow it too. Failing that, the policies that are followed.
+    async fn controller(&self) -> Result<Status, Vec<String>> {
         let own = self.status();
         if own.observed_generation > 0 {
-            return own;
+            return Ok(own);
         }
-        let follows =
-            |status: &Status| status.followed.iter().any(|name| name == "*" || name == self.name);
-        let all = list_resources(self.client).await.unwrap_or_default();
-        all.iter().map(Status::of_resource).find(follows).unwrap_or(own)
+        let mut all = list_resources(self.client).await.unwrap_or_default();
+        all.retain(|resource| Status::of_resource(resource).observed_generation > 0);
+        let found = all.iter().map(Status::of_resource).find(|status| status.follows(self.name));
+        found.ok_or_else(|| names_of(&all).into_iter().map(str::to_owned).collect())
     }
 
-    /// With the policy in its place among the others.
-    pub async fn plan(&self, member: Member) -> anyhow::Result<Preview> {
-        let status = self.controller().await;
-        let mut grants = self.grants(&status);
-        if status.followed.is_empty() {
-            let statuses = Statuses::from([(member.name.clone(), status)]);
-            grants.earlier_secrets = earlier_secrets(&statuses);
-            return Preview::of(
-                &Engine::new(vec![member], false, grants.into()),
-                self.modules,
-                &statuses,
-            )
-            .await;
-        }
-        let mut source = Source { all: status.followed == ["*"], ..Source::default() };
-        for name in status.followed.iter().filter(|_| !source.all) {
-            let found: Option<Value> = self.client.get(&Kind::POLICY.all().named(name)).await?;
-            source.names.extend(found.map(|_| name.clone()));
-        }
-        let has_others = source.has_resources();
-        let Loaded { engine, statuses, .. } = source.load(self.modules, grants).await?;
-        let others = engine.members().iter().filter(|_| has_others).cloned().collect();
-        Preview::of(&Engine::new(others, true, engine.grants).with(member), self.modules, &statuses)
-            .await
+    /// With the policy, which came from `source`, in its place among the others.
+    pub async fn plan(&self, member: Member, source: String) -> anyhow::Result<Preview> {
+        let status = self.controller().await.unwrap_or_default();
+        let grants =
+            with_defaults(Grants { lenient: true, ..self.options.grants.clone() }, &status);
+        let mut others = match status.followed.is_empty() {
+            true => Requests {
+                all: Vec::new(),
+                statuses: [(member.name.clone(), status)].into(),
+                is_set: false,
+            },
+            false => followed_with(&status, &[], self.modules).await?,
+        };
+        others.all.retain(|other| other.name != member.name);
+        let mut selection = Selection::of(others, self.modules, grants, Version::Latest).await?;
+        selection.used.insert(0, Used { name: member.name.clone(), source, is_subject: true });
+        selection.engine = selection.engine.with(member);
+        let preview = Preview::of(&selection, self.modules).await?;
+        print(&selection.lines()).map(|()| preview)
     }
 
     /// The policy as it serves now, given its accepted spec.
@@ -110,8 +96,22 @@ impl Deploy<'_> {
     }
 
     /// Shows the plan, and says whether to go on.
-    pub async fn preview(&self, policy: &Policy) -> anyhow::Result<bool> {
-        print(&self.plan(Member::serving(&self.name.into(), policy.clone())).await?.lines())?;
+    pub async fn preview(
+        &self,
+        policy: &Policy,
+        source: String,
+        strict: Strict,
+    ) -> anyhow::Result<bool> {
+        let preview = self.plan(Member::serving(&self.name.into(), policy.clone()), source).await?;
+        print(&preview.lines())?;
+        strict.judge(&preview.warnings)?;
+        if let Some(manager) = self.resource.as_ref().and_then(managers::manager) {
+            let text = format!("{KIND} {} is managed by {manager}", self.name);
+            tracing::warn!(
+                "{}; its next apply undoes this, so make the change there too",
+                printable(&text)
+            );
+        }
         self.confirm(&format!("Change {KIND} {}?", self.name))
     }
 
@@ -125,21 +125,30 @@ impl Deploy<'_> {
         Ok(matches!(answer.trim(), "y" | "Y" | "yes"))
     }
 
-    pub async fn apply(&self, spec: &Spec) -> anyhow::Result<Exit> {
-        let (name, exists) = (self.name, self.resource.is_some());
-        let patch = json!([{"op": "add", "path": "/spec", "value": spec}]);
-        let whole = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec});
-        let write = if exists { Write::JsonPatch(&patch) } else { Write::Create(&whole) };
-        let written: Value = match self.client.write(&Kind::POLICY.all().named(name), write).await {
-            Err(error) if error.is_not_found() && !exists => {
-                bail!("the cluster does not know {KIND}; run `sakeeper crd | kubectl apply -f -`")
+    /// `annotation` is set in the same write.
+    pub async fn apply(
+        &self,
+        spec: &Spec,
+        annotation: Option<(&str, String)>,
+    ) -> anyhow::Result<Exit> {
+        let (name, mut patience) = (self.name, self.options.timeout);
+        let mut doubt = format!("is one running with --policy-name {name} or --all-policies?");
+        match self.controller().await.err().as_deref() {
+            None => {}
+            Some([]) => tracing::warn!("no controller has judged any policy here yet; {doubt}"),
+            Some(followed) => {
+                let (all, first) = (followed.join(", "), &followed[0]);
+                doubt = format!(
+                    "the cluster's follows only {all}, so push with --name {first}, or start it with --all-policies"
+                );
+                tracing::warn!("no controller is known to follow {name}: {doubt}");
+                patience = patience.min(UNFOLLOWED);
             }
-            other => other?,
-        };
-        let verdict =
-            tokio::time::timeout(self.options.timeout, self.verdict(generation(&written)));
-        let status = verdict.await.ok().context(format!(
-            "the policy is stored, but no controller has answered; is one running with --policy-name {name}?"
+        }
+        let written = self.write(spec, annotation).await?;
+        let verdict = tokio::time::timeout(patience, self.verdict(generation(&written))).await;
+        let status = verdict.ok().context(format!(
+            "the policy is stored as {name}, but no controller has answered; {doubt}"
         ))??;
         let ready =
             status.condition("Ready").cloned().context("the status has no Ready condition")?;
@@ -157,6 +166,35 @@ impl Deploy<'_> {
         Ok(Exit::findings_if(!accepted))
     }
 
+    async fn write(
+        &self,
+        spec: &Spec,
+        annotation: Option<(&str, String)>,
+    ) -> anyhow::Result<Value> {
+        let (name, target) = (self.name, Kind::POLICY.all().named(self.name));
+        let Some(before) = &self.resource else {
+            let whole = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec});
+            return match self.client.write(&target, Write::Create(&whole)).await {
+                Err(error) if error.is_not_found() => {
+                    bail!(
+                        "the cluster does not know {KIND}; run `sakeeper crd | kubectl apply -f -`"
+                    )
+                }
+                other => Ok(other?),
+            };
+        };
+        let mut patch = vec![json!({"op": "add", "path": "/spec", "value": spec})];
+        patch.extend(annotation.map(|(key, value)| match before["metadata"].get("annotations") {
+            Some(_) => json!({"op": "add", "path": format!("/metadata/annotations/{}", key.replace('/', "~1")), "value": value}),
+            None => json!({"op": "add", "path": "/metadata/annotations", "value": {key: value}}),
+        }));
+        let written = self.client.write(&target, Write::JsonPatch(&patch.into())).await?;
+        if let Err(error) = managers::hand_back(self.client, name, before).await {
+            tracing::warn!("its manager's next apply may need --force-conflicts: {error:#}");
+        }
+        Ok(written)
+    }
+
     async fn verdict(&self, written: u64) -> anyhow::Result<Status> {
         let _progress = Progress::start("waiting for the controller's verdict");
         loop {
@@ -170,12 +208,6 @@ impl Deploy<'_> {
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
-    }
-}
-
-fn fill<T: std::str::FromStr>(given: &mut Vec<T>, stored: &[String]) {
-    if given.is_empty() {
-        given.extend(stored.iter().filter_map(|text| text.parse().ok()));
     }
 }
 

@@ -3,6 +3,7 @@ mod deploy;
 mod files;
 mod inspect;
 mod language;
+mod managers;
 mod new;
 mod push;
 mod release;

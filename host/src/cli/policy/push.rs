@@ -3,6 +3,7 @@ use super::files::is_module;
 use crate::cli::Exit;
 use crate::cli::flags::values;
 use crate::cli::output::print;
+use crate::cli::warnings::Strict;
 use crate::cluster::{ApiError, Client, Kind};
 use crate::document::{self, ModuleRef, OciRef, OciVersion, PolicyDocument, Spec};
 use crate::model::{digest, short_hash};
@@ -29,6 +30,11 @@ pub struct Options {
     /// [default: sakeeper-system if it exists, or else the context's]
     #[arg(short, long, value_name = "NAME", value_parser = values::namespace_name)]
     namespace: Option<String>,
+    /// The ServiceAccountPolicy to write [default: the document's metadata.name]
+    #[arg(long, value_name = "NAME", visible_alias = "policy-name", value_parser = values::object_name)]
+    name: Option<String>,
+    #[command(flatten)]
+    strict: Strict,
     #[command(flatten)]
     deploy: DeployOptions,
 }
@@ -66,9 +72,10 @@ async fn to_registry(options: &Options, reference: &OciRef) -> anyhow::Result<Ex
 async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     let file = document::policy_file(&options.path);
     let document = document::read(&file, PolicyDocument::parse)?;
-    let shown = file.display().to_string();
+    let shown = crate::files::name(&file);
+    let name = options.name.clone().or(document.metadata.name);
     let name =
-        document.metadata.name.context(format!("{shown}: metadata.name is missing; add one"))?;
+        name.context(format!("{shown}: metadata.name is missing; add one, or give --name"))?;
     let modules = options.deploy.modules.open()?;
     let (client, limit) = (modules.cluster.client().await?, modules.fetcher.limit);
     let resource = client.get(&Kind::POLICY.all().named(&name)).await?;
@@ -85,8 +92,8 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
              `sakeeper policy push {shown} oci://REGISTRY/REPO:TAG` and set spec.module to that"
         );
     }
-    let policy = load(&modules, &document.spec, Some(&file)).await.context(shown)?;
-    if !deploy.preview(&policy).await? {
+    let policy = load(&modules, &document.spec, Some(&file)).await.context(shown.clone())?;
+    if !deploy.preview(&policy, shown, options.strict).await? {
         return Ok(Exit::Findings);
     }
     let mut spec = Spec::clone(&policy.spec);
@@ -95,7 +102,7 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
         ensure!(is_same, "the module changed meanwhile; push again");
         spec.module = upload(client, namespace(options, client).await, &bytes).await?;
     }
-    deploy.apply(&spec).await
+    deploy.apply(&spec, None).await
 }
 
 async fn namespace(options: &Options, client: &Client) -> String {

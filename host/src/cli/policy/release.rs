@@ -63,7 +63,8 @@ pub async fn run(Options { name, kind, namespace, deploy }: Options) -> anyhow::
     let member = deploy.serving(spec).await?;
     let release =
         Release { request: format!("{:016x}", fastrand::u64(..)), hold_id, kind, namespace };
-    let (objects, lines) = deploy.plan(member).await?.released_by(&name.as_str().into(), &release);
+    let preview = deploy.plan(member, "in the cluster, as it is serving".to_owned()).await?;
+    let (objects, lines) = preview.released_by(&name.as_str().into(), &release);
     if objects == 0 {
         return print(&[vec!["None of that is held.".to_owned()], held(&status)].concat())
             .map(|()| Exit::Clean);

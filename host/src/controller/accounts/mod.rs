@@ -1,8 +1,9 @@
 //! The controller that gives each namespace what the policy wants for it.
 
 pub mod apply;
+mod drift;
 mod events;
-mod holds;
+mod policy_events;
 pub mod reconcile;
 
 use super::status::StatusWriter;
@@ -28,6 +29,8 @@ pub struct AccountController {
     pub statuses: Statuses,
     pub status: Option<StatusWriter>,
     pub resync_period: Duration,
+    /// The flags with which `plan` sees what this controller does.
+    pub plan_flags: String,
 }
 
 impl AccountController {
@@ -73,7 +76,7 @@ impl AccountController {
         let writer = ApiWriter { client, caches: caches.clone(), ledger: ledger.clone(), metrics };
         let reconciler = Reconciler::start(writer, &caches, &ledger, &serving, leadership);
         let announcing = (reconciler.announcements.as_ref())
-            .map(|queue| events::announce(reports, &caches, &ledger, queue));
+            .map(|queue| events::announce(reports, &caches, &ledger, &reconciler.drift, queue));
         let resyncing = async {
             loop {
                 tokio::time::sleep(jittered(self.resync_period)).await;
@@ -84,6 +87,7 @@ impl AccountController {
             completion = workers::work(&reconciler.queue, reconciler.clone(), leadership) => completion?,
             Some(never) = OptionFuture::from(announcing) => never,
             never = self.announce_holds(reports), if !leadership.once => never,
+            never = self.announce_refusals(reports) => never,
             never = resyncing, if !leadership.once => never,
         };
         let counts = ledger.counts();
@@ -92,7 +96,7 @@ impl AccountController {
                 tracing::warn!(
                     policy = self.rollout.is_set().then_some(&*name),
                     "{}",
-                    hold.message(None)
+                    hold.message(Err(&self.plan_flags))
                 );
             }
             let (served, failing) = (counted(counts.in_scope, "namespace"), counts.failing);

@@ -1,4 +1,5 @@
 use super::apply::{Applied, Apply};
+use super::drift::Drift;
 use crate::cluster::Caches;
 use crate::controller::Leadership;
 use crate::controller::fights::Fights;
@@ -35,6 +36,7 @@ pub struct Reconciler<W> {
     pub queue: Arc<Queue>,
     /// The namespaces with something new to say in an Event, if Events are on.
     pub announcements: Option<Arc<Queue>>,
+    pub drift: Drift,
     fights: Fights,
     leadership: Leadership,
     _subscriptions: [Subscription; 3],
@@ -54,6 +56,9 @@ struct Turn {
     notes: Vec<Note>,
     /// The copies took too long, so they now go last.
     has_slow_copies: bool,
+    /// See [`Drift::goal`].
+    goal: Option<u64>,
+    is_right: bool,
     end: TurnEnd,
 }
 
@@ -72,6 +77,7 @@ impl<W: Apply> Reconcile for Reconciler<W> {
         let Some(policy) = self.serving.get() else { return TurnEnd::Done };
         let mut turn = Turn::default();
         self.converge(namespace, &policy, &mut turn).await;
+        self.drift.settle(namespace, turn.goal.filter(|_| turn.is_right));
         turn.notes.sort_by(|a, b| a.message.cmp(&b.message));
         let report = turn
             .planned
@@ -118,6 +124,7 @@ impl<W: Apply> Reconciler<W> {
             serving: serving.clone(),
             queue,
             announcements: (!quiet).then(|| leadership.queues.create("events", Concurrency::ONE)),
+            drift: Drift::default(),
             fights: Fights::new("accounts", &leadership.queues.metrics),
             leadership: leadership.clone(),
             _subscriptions,
@@ -171,6 +178,12 @@ impl<W: Apply> Reconciler<W> {
                 return;
             }
             self.serving.budgets.lock().withhold(&policy.engine, &snapshot, &mut outcome);
+            turn.goal = outcome.decision.as_ref().ok().and_then(|it| Drift::goal(&snapshot, it));
+            // Once someone else's object is out of the way, making ours is no repair.
+            let is_blocked =
+                |it: &Note| matches!(it.reason, Reason::BindingConflict | Reason::SecretConflict);
+            turn.is_right =
+                outcome.plan.changes.is_empty() && !outcome.plan.notes.iter().any(is_blocked);
             turn.planned =
                 Some((outcome.in_scope_of().cloned().collect(), outcome.plan.notes.split_off(0)));
             match self.write_all(&snapshot, &outcome.plan.changes, turn).await {
@@ -239,6 +252,12 @@ impl<W: Apply> Reconciler<W> {
                         // Pods cannot start without a bare `default`, so it is never slowed.
                         if !change.creates_bare_object() {
                             self.fights.wrote(fighter(change), change.intent);
+                        }
+                        if let Some(announcements) = &self.announcements
+                            && self.drift.is_settled_at(snapshot.name(), turn.goal)
+                            && self.drift.repaired(snapshot.name(), change)
+                        {
+                            announcements.add(snapshot.name(), Lane::Background);
                         }
                         progress = Progress::Wrote;
                     }

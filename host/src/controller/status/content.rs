@@ -40,7 +40,7 @@ pub fn removals(
     status.removals = serving.budgets.lock().of(name).save();
     status.held_removals = status.removals.held.values().sum();
     let hold = serving.budgets.lock().of(name).hold();
-    warn(status, "Held", hold.map(|hold| ("RemovalHeld", hold.message(Some(name)))));
+    warn(status, "Held", hold.map(|hold| ("RemovalHeld", hold.message(Ok(name)))));
     // Until the first sweep ends the counts are partial, so the last leader's stand.
     if ledger.unswept() == Some(0) {
         let listed = |chosen: fn(Reason) -> bool| {
@@ -74,8 +74,9 @@ pub fn removals(
         Some(("SecretsRemain", copies.join(". ")))
     } else {
         let objects = counted(status.leftovers, "object");
-        let text =
-            format!("{objects} left over; see status.leftoverNamespaces and `sakeeper plan`");
+        let text = format!(
+            "{objects} left over; see status.leftoverNamespaces and `sakeeper plan --policy-name {name}`"
+        );
         (status.leftovers > 0).then_some(("Leftover", text))
     };
     warn(status, "Leftovers", warning);

@@ -30,6 +30,7 @@ const RECOUNT_PERIOD: Duration = Duration::from_secs(60);
 pub struct StatusWriter {
     pub follower: Arc<ResourceFollower>,
     rollout: Rollout,
+    lease: Option<String>,
     fights: Fights,
     /// By the resource's UID.
     memories: Mutex<HashMap<String, Memory>>,
@@ -49,11 +50,12 @@ struct Memory {
 }
 
 impl StatusWriter {
-    pub fn new(follower: Arc<ResourceFollower>, rollout: Rollout) -> Self {
+    pub fn new(follower: Arc<ResourceFollower>, rollout: Rollout, lease: Option<String>) -> Self {
         Self {
             fights: Fights::new("status", &rollout.metrics),
             follower,
             rollout,
+            lease,
             memories: Mutex::default(),
             unwatched: Mutex::default(),
         }
@@ -177,6 +179,7 @@ impl StatusWriter {
             [_] => Vec::new(),
             names => names.to_vec(),
         };
+        status.lease.clone_from(&self.lease);
         content::finish(&mut status, verdict, &self.rollout, resource);
         // A count that release 1 did not keep is no reason for a write by itself.
         if (Status { bindings: current.bindings.and(status.bindings), ..status.clone() }) == current

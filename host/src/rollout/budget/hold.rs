@@ -81,14 +81,14 @@ impl Hold {
         (self.objects as u64).max(self.max_removals.saturating_add(1))
     }
 
-    /// What is held and how to release it. `name` is the resource's, if the policy is one.
-    pub fn message(&self, name: Option<&str>) -> String {
+    /// What is held and how to release it. `policy` is a resource's name, or else the flags for `plan`.
+    pub fn message(&self, policy: Result<&str, &str>) -> String {
         let (Self { id, max_removals, .. }, objects) = (self, counted(self.objects, "object"));
-        let how = match name {
-            Some(name) => {
+        let how = match policy {
+            Ok(name) => {
                 format!("review and release them with `sakeeper policy release {name}`, or")
             }
-            None => "review them with `sakeeper plan`, then".to_owned(),
+            Err(flags) => format!("review them with `sakeeper plan{flags}`, then"),
         };
         format!(
             "maxRemovals ({max_removals}) holds removals from {objects}; {how} set \

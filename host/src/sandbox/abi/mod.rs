@@ -38,6 +38,7 @@ pub struct Request<'a> {
     pub limits: &'a Limits,
     /// The limit on this call's decision.
     pub output: Size,
+    pub explain: bool,
 }
 
 /// Picks the adapter, and explains the usual mismatches better than the linker would. It also

@@ -1,7 +1,7 @@
 //! `sakeeper:policy@2.0.0`.
 
 use crate::model::{
-    AccountInput, KeptBinding, Keys, StringMap, Subject, WantedBinding, WantedSecret,
+    AccountInput, KeptBinding, Keys, RuleResult, StringMap, Subject, WantedBinding, WantedSecret,
 };
 
 wasmtime::component::bindgen!({ path: "wit/2.0.0", world: "policy", imports: { default: trappable } });
@@ -41,7 +41,8 @@ impl Adapter for PolicyPre<Instance> {
     }
 
     fn evaluate(&self, store: &mut Store, request: Request) -> Result<Wanted> {
-        let Request { prepared, inputs, namespace, existing, batch, limits, output } = request;
+        let Request { prepared, inputs, namespace, existing, batch, limits, output, explain } =
+            request;
         let existing = existing.iter().map(|account| wit::ExistingAccount {
             name: account.name.clone(),
             labels: account.labels.pairs().to_vec(),
@@ -61,7 +62,7 @@ impl Adapter for PolicyPre<Instance> {
                 decision_size: output.0 as u64,
                 accounts: limits.max_accounts.try_into().unwrap_or(u32::MAX),
             },
-            extensions: Vec::new(),
+            extensions: Vec::from_iter(explain.then(|| ("explain".into(), "true".into()))),
         };
         let policy = start(self, store)?;
         Ok(match policy.sakeeper_policy_decide().call_evaluate(store, prepared, &request)? {
@@ -79,8 +80,22 @@ fn wanted(all: wit::Wanted, namespace: &str) -> Wanted {
         problems.push(message);
         keeps.into_iter().for_each(|kept| keep(&mut protected, kept, namespace));
     }
-    for wit::WantedObject { kind, name, .. } in all.others {
-        problems.push(format!("{kind} {name} is refused: this sakeeper does not manage that kind"));
+    let mut rules = Vec::new();
+    for wit::WantedObject { api_version, kind, name, fields, reason } in all.others {
+        if api_version.starts_with("sakeeper.dev/") && kind == "Rule" {
+            let RuleResult { applies, remarks, .. } =
+                serde_json::from_str(&fields).unwrap_or_default();
+            let remarks = remarks.iter().map(|it| printable(it)).collect();
+            rules.push(RuleResult {
+                name: printable(&name),
+                applies,
+                reason: printable(&reason),
+                remarks,
+            });
+        } else {
+            problems
+                .push(format!("{kind} {name} is refused: this sakeeper does not manage that kind"));
+        }
     }
     let binding = |it: wit::WantedBinding| WantedBinding {
         name: it.name,
@@ -102,6 +117,7 @@ fn wanted(all: wit::Wanted, namespace: &str) -> Wanted {
         secrets: all.secrets.into_iter().map(secret).collect(),
         problems,
         protected,
+        rules,
     }
 }
 

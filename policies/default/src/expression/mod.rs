@@ -23,18 +23,17 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 /// A CEL expression.
 #[derive(Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub struct Expression(#[cfg_attr(test, schemars(with = "String"))] pub Node);
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+pub struct Expression(pub Node, pub String);
 
-// A binary format holds the tree, so that no evaluation parses anything.
+// A binary format holds the tree beside the source, so that no evaluation parses anything.
 impl<'de> Deserialize<'de> for Expression {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
             let source = String::deserialize(deserializer)?;
-            Ok(Self(parse::parse(&source, 0..source.len())))
+            Ok(Self(parse::parse(&source, 0..source.len()), source))
         } else {
-            Node::deserialize(deserializer).map(Self)
+            Deserialize::deserialize(deserializer).map(|(node, source)| Self(node, source))
         }
     }
 }

@@ -1,11 +1,10 @@
-//! Tells the operator of a hold, in the log and in an Event on the policy.
+//! Tells the operator of a hold or a refusal, in an Event on the policy.
 
 use super::{AccountController, events};
 use crate::cluster::{ApiError, Client};
 use crate::document::{API_VERSION, KIND};
-use crate::model::{Note, Reason, short_hash};
+use crate::model::{printable, short_hash};
 use crate::pacer::Pacer;
-use crate::rollout::Hold;
 use k8s_openapi::api::core::v1::ObjectReference;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -24,7 +23,7 @@ impl AccountController {
             announced.retain(|name, _| holds.iter().any(|(holder, _)| holder == name));
             for held @ (name, hold) in &holds {
                 if !logged.contains(held) {
-                    let resource = self.status.as_ref().map(|_| &**name);
+                    let resource = self.status.as_ref().map(|_| &**name).ok_or(&*self.plan_flags);
                     tracing::warn!(
                         policy = self.rollout.is_set().then_some(&**name),
                         "{}",
@@ -36,7 +35,8 @@ impl AccountController {
                 *announced = hold.objects.min(*announced);
                 if hold.objects > *announced && pacer.wait().is_zero() {
                     pacer.reserve();
-                    match self.announce(client, name, hold).await {
+                    let text = hold.message(Ok(name));
+                    match self.announce(client, name, "RemovalHeld", &hold.id, &text).await {
                         Err(error) if error.is_lost_race() => *announced = hold.objects,
                         Err(error) if error.is_transient() => {}
                         other => {
@@ -51,7 +51,39 @@ impl AccountController {
         }
     }
 
-    async fn announce(&self, client: &Client, name: &str, hold: &Hold) -> Result<(), ApiError> {
+    /// Once for each generation and reason.
+    pub(super) async fn announce_refusals(&self, client: &Client) -> ! {
+        let mut announced = Vec::new();
+        while let Some(status) = &self.status {
+            let refusals = Vec::from_iter(status.follower.verdicts.borrow().iter().filter_map(
+                |(name, it)| {
+                    let refusal = it.refusal.clone()?;
+                    Some(((name.clone(), it.uid.clone(), it.generation, refusal.reason()), refusal))
+                },
+            ));
+            announced.retain(|key| refusals.iter().any(|(standing, _)| standing == key));
+            for (key @ (name, _, generation, reason), refusal) in &refusals {
+                if !announced.contains(key) {
+                    let text = printable(&format!("generation {generation} is refused: {refusal}"));
+                    let sent = self.announce(client, name, reason, reason, &text).await;
+                    let is_due = sent.is_err_and(|it| it.is_transient() && !it.is_lost_race());
+                    announced.extend((!is_due).then(|| key.clone()));
+                }
+            }
+            tokio::time::sleep(PERIOD).await;
+        }
+        std::future::pending().await
+    }
+
+    /// `id` tells it from other Events about the same generation.
+    async fn announce(
+        &self,
+        client: &Client,
+        name: &str,
+        reason: &str,
+        id: &str,
+        text: &str,
+    ) -> Result<(), ApiError> {
         let Some(policy) = self.status.as_ref().and_then(|it| it.follower.store.get(name, name))
         else {
             return Ok(());
@@ -67,15 +99,8 @@ impl AccountController {
             uid: Some(policy.meta.uid.clone()),
             ..ObjectReference::default()
         };
-        let note = Note::new(Reason::RemovalHeld, hold.message(Some(&policy.meta.name)));
-        let content =
-            format!("{} {} {}", policy.meta.uid, policy.json["metadata"]["generation"], hold.id);
-        events::warn(
-            client,
-            about,
-            &format!("sakeeper.{}", short_hash(content.as_bytes(), 16)),
-            &note,
-        )
-        .await
+        let content = format!("{} {} {id}", policy.meta.uid, policy.json["metadata"]["generation"]);
+        let event = format!("sakeeper.{}", short_hash(content.as_bytes(), 16));
+        events::send(client, about, &event, reason, text).await
     }
 }

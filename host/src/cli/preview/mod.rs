@@ -1,0 +1,195 @@
+//! What policies would do to the cluster as it is now.
+
+mod caution;
+mod groups;
+mod report;
+
+use super::logging::Progress;
+use super::selection::{Selection, Used};
+use super::warnings;
+use crate::cluster::{Caches, Watches};
+use crate::document::status::Release;
+use crate::engine::{Engine, Member, Outcome};
+use crate::kinds::{Change, Edit, ObjectId, Snapshot};
+use crate::model::{Note, PolicyName, Reason};
+use crate::modules::Modules;
+use crate::rollout::{Budgets, Hold, Surveys, load};
+use caution::Caution;
+pub use groups::of_changes;
+use serde::Serialize;
+use std::collections::{BTreeMap, HashSet};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    policies: Vec<Used>,
+    pub changes: Vec<PlannedChange>,
+    notes: Vec<PlannedNote>,
+    summary: Summary,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release_hold: Option<String>,
+    /// The same for each of several policies.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    release_holds: BTreeMap<PolicyName, String>,
+    #[serde(skip)]
+    holds: Vec<(PolicyName, Hold)>,
+    /// Each is told once, for the first namespace that wants it.
+    #[serde(skip)]
+    missing_sources: HashSet<Note>,
+}
+
+#[derive(Serialize)]
+pub struct PlannedChange {
+    pub namespace: String,
+    pub action: &'static str,
+    pub kind: &'static str,
+    pub name: String,
+    pub held: bool,
+    edits: Vec<Edit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    caution: Option<Caution>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    policies: Vec<PolicyName>,
+    #[serde(skip)]
+    payers: Vec<PolicyName>,
+}
+
+#[derive(Serialize)]
+struct PlannedNote {
+    namespace: String,
+    #[serde(flatten)]
+    note: Note,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    namespaces: usize,
+    in_scope: usize,
+    failing: usize,
+    create: usize,
+    update: usize,
+    delete: usize,
+    held: usize,
+    leftovers: usize,
+}
+
+impl Preview {
+    pub async fn of(selection: &Selection, modules: &Modules) -> anyhow::Result<Self> {
+        let Selection { engine, statuses, .. } = selection;
+        let progress = Progress::start("reading the cluster");
+        let watches = Watches::new(modules.cluster.client().await?.clone(), None);
+        let caches = Caches::fill(&watches, &engine.grants, true).await?;
+        let snapshots = Vec::from_iter(
+            caches.namespaces.buckets().iter().filter_map(|name| caches.snapshot(name)),
+        );
+        let run = |engine: &Engine| {
+            let (mut surveys, mut outcomes) = (Surveys::default(), Vec::new());
+            for snapshot in &snapshots {
+                progress.namespaces(outcomes.len(), snapshots.len());
+                outcomes.push(engine.run(snapshot));
+                outcomes.last().iter().for_each(|it| surveys.add(snapshot.name(), &it.plan));
+            }
+            (surveys, outcomes)
+        };
+        let (mut budgets, (found, outcomes)) = (Budgets::default(), run(engine));
+        let accepted = |member: &Member| {
+            let status = statuses.get(&member.name)?;
+            Some((status, &status.accepted.as_ref()?.spec))
+                .filter(|(_, spec)| **spec != *member.spec)
+        };
+        // What is held already is told from what is new by the policy that is serving.
+        let edited = engine
+            .members()
+            .iter()
+            .find_map(|it| Some((&it.name, accepted(it)?)).filter(|it| it.1.0.held_removals > 0));
+        match edited {
+            Some((name, (_, spec))) if let Ok(policy) = load(modules, spec, None).await => {
+                let serving = engine.clone().with(Member::serving(name, policy));
+                budgets.resume(&serving, statuses, run(&serving).0);
+                budgets.begin(engine, name, found);
+            }
+            _ => budgets.resume(engine, statuses, found),
+        }
+        let named = Vec::from_iter(snapshots.iter().map(Snapshot::name).zip(&outcomes));
+        let (policies, warnings) = (selection.used.clone(), warnings::find(selection, &named));
+        let mut preview = Self { policies, warnings, ..Self::default() };
+        for (snapshot, mut outcome) in snapshots.iter().zip(outcomes) {
+            let held = budgets.withhold(engine, snapshot, &mut outcome);
+            preview.add(snapshot, outcome, held);
+        }
+        for (name, mut hold) in budgets.holds() {
+            // For the policy that is serving, the controller's ID is the one that it is sure to know.
+            let status =
+                statuses.get(&name).filter(|_| engine.member(&name).and_then(accepted).is_none());
+            hold.id = status.and_then(|it| it.removals.hold_id.clone()).unwrap_or(hold.id);
+            preview.release_hold.get_or_insert(hold.id.clone());
+            preview.release_holds.extend(engine.is_set.then(|| (name.clone(), hold.id.clone())));
+            preview.holds.push((name, hold));
+        }
+        Ok(preview)
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    pub fn policy_failed(&self) -> bool {
+        self.notes.iter().any(|entry| entry.note.reason == Reason::PolicyFailed)
+    }
+
+    /// The held removals that a release covers: how many, and their lines.
+    pub fn released_by(&self, policy: &PolicyName, release: &Release) -> (usize, Vec<String>) {
+        let held = self.changes.iter().filter(|it| {
+            it.held && it.payers.contains(policy) && release.covers(&it.namespace, it.kind)
+        });
+        (held.clone().filter(|it| it.action != "create").count(), groups::of_changes(held))
+    }
+
+    fn add(&mut self, snapshot: &Snapshot, outcome: Outcome, held: Vec<Change>) {
+        let namespace = snapshot.name();
+        let summary = &mut self.summary;
+        summary.namespaces += 1;
+        summary.in_scope += usize::from(outcome.in_scope());
+        summary.failing +=
+            usize::from(outcome.plan.notes.iter().any(|note| note.reason.is_failure()));
+        summary.leftovers +=
+            outcome.plan.notes.iter().filter(|it| it.reason == Reason::Leftover).count();
+        for note in outcome.plan.notes.into_iter().filter(|it| it.reason != Reason::RemovalHeld) {
+            if note.reason != Reason::SourceMissing || self.missing_sources.insert(note.clone()) {
+                self.notes.push(PlannedNote { namespace: namespace.into(), note });
+            }
+        }
+        for change in PlannedChange::all(snapshot, outcome.plan.changes, held) {
+            match change.action {
+                _ if change.held => {
+                    summary.held += usize::from(change.caution == Some(Caution::Removes))
+                }
+                "create" => summary.create += 1,
+                "update" => summary.update += 1,
+                _ => summary.delete += 1,
+            }
+            self.changes.push(change);
+        }
+    }
+}
+
+impl PlannedChange {
+    pub fn all(snapshot: &Snapshot, due: Vec<Change>, held: Vec<Change>) -> Vec<Self> {
+        let changes = due.into_iter().map(|change| (change, false));
+        let changes = changes.chain(held.into_iter().map(|change| (change, true)));
+        let with_sequel = |(mut change, held): (Change, bool)| {
+            let then = change.then.take().map(|create| (*create, held));
+            std::iter::once((change, held)).chain(then)
+        };
+        let planned = |(change, held): (Change, bool)| {
+            let (action, caution) = (change.verb(), Caution::of(&change, snapshot));
+            let Change { object: ObjectId { kind, name }, edits, policies, payers, .. } = change;
+            let namespace = snapshot.name().to_owned();
+            Self { namespace, action, kind, name, held, edits, caution, policies, payers }
+        };
+        changes.flat_map(with_sequel).map(planned).collect()
+    }
+}
