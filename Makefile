@@ -6,8 +6,10 @@ TOOLS := $(CURDIR)/.tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 SAKEEPER := "$(TARGET)/debug/sakeeper"
 WASM := wasm32-unknown-unknown
-POLICY_CRATES := builtin puppet tenant-tiers workload-identity
+POLICY_CRATES := builtin kyverno puppet tenant-tiers workload-identity
 OLDEST_KUBERNETES := 1.30.3
+# Each module that is embedded in the binary, and its folder.
+EMBEDDED := builtin:default kyverno:kyverno
 CORE_SUITE := parity scope selectors fields other_writers removal revocation bindings secrets swap_resource tokens webhook
 TEST_TOOLS := nodejs=22.22.3 lua=5.5.0 selene=0.29.0
 NODE_PACKAGES := @bytecodealliance/jco@1.42.0 @biomejs/biome@2.6.11 typescript@7.0.2
@@ -74,23 +76,23 @@ lint: tools test-tools
 		"$(TARGET)"/javascript/*.d.ts host/templates/javascript/policy.js
 
 # The bytes depend on no path of the machine that builds them.
-BUILD_BUILTIN = CARGO_TARGET_DIR="$(TARGET)/builtin" \
+BUILD_EMBEDDED = for module in $(EMBEDDED); do CARGO_TARGET_DIR="$(TARGET)/builtin" \
 	CARGO_PROFILE_RELEASE_LTO=fat CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1 CARGO_PROFILE_RELEASE_OPT_LEVEL=s \
 	CARGO_ENCODED_RUSTFLAGS="--remap-path-prefix=$$(dirname "$$(cargo metadata --locked --format-version 1 \
 		| grep -o '"manifest_path":"[^"]*/postcard-[^"]*' | cut -d'"' -f4)" | xargs -d'\n' dirname)=deps" \
-	$(SAKEEPER) policy build policies/default --out
+	$(SAKEEPER) policy build "policies/$${module\#*:}" --out "$(1)/$${module%:*}.wasm"; done
 
 check-builtin: build
-	@$(BUILD_BUILTIN) "$(TARGET)/builtin.wasm"
+	@$(call BUILD_EMBEDDED,$(TARGET))
 ifdef PINNED
-	@cmp "$(TARGET)/builtin.wasm" host/builtin.wasm || { echo 'host/builtin.wasm is stale: run `make generate`'; exit 1; }
+	@for file in host/*.wasm; do cmp "$(TARGET)/$${file#*/}" "$$file" || { echo "$$file is stale: run \`make generate\`"; exit 1; }; done
 else
-	@echo 'The built-in policy builds. Only the pinned compiler reproduces its bytes; CI compares them.'
+	@echo 'The embedded policies build. Only the pinned compiler reproduces their bytes; CI compares them.'
 endif
 
 # Rewrites the committed files that are made from source.
 generate: build
-	@$(BUILD_BUILTIN) host/builtin.wasm
+	@$(call BUILD_EMBEDDED,host)
 	UPDATE_SCHEMAS=1 cargo test --locked --workspace --lib the_published_schema
 
 # Each crate builds from its own archive, without this checkout.

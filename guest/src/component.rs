@@ -10,6 +10,10 @@ pub mod bindings {
     wit_bindgen::generate!({ path: "wit/2.0.0", world: "policy", pub_export_macro: true });
 }
 
+/// The annotations in which the host passes an account's fields to a policy that asks for them.
+const AUTOMOUNT: &str = "field.sakeeper.dev/automountServiceAccountToken";
+const PULL_SECRETS: &str = "field.sakeeper.dev/imagePullSecrets";
+
 pub trait Entry {
     type Policy: Policy;
     const NAME: &str;
@@ -87,7 +91,11 @@ fn each<A, B>(all: Vec<A>, convert: impl FnMut(A) -> B) -> Vec<B> {
     all.into_iter().map(convert).collect()
 }
 
-fn inputs(inputs: Inputs) -> wit::Inputs {
+fn inputs(mut inputs: Inputs) -> wit::Inputs {
+    if inputs.account_fields {
+        let keys = inputs.account_annotations.get_or_insert_with(|| ["*".to_owned()].into());
+        keys.extend([AUTOMOUNT, PULL_SECRETS].map(String::from));
+    }
     wit::Inputs {
         namespace_labels: inputs.namespace_labels.map(Vec::from_iter),
         namespace_annotations: inputs.namespace_annotations.map(Vec::from_iter),
@@ -110,14 +118,22 @@ fn request(request: wit::Request) -> Request {
             labels: namespace.labels.into_iter().collect(),
             annotations: namespace.annotations.into_iter().collect(),
         },
-        existing: each(existing, |account| ExistingAccount {
-            name: account.name,
-            labels: account.labels.into_iter().collect(),
-            annotations: account.annotations.into_iter().collect(),
-        }),
+        existing: each(existing, existing_account),
         batch: batch.map(|wit::Batch { start, end }| Batch { start, end }),
         limits: Limits { fuel, memory, decision_size, accounts },
         explain: extensions.iter().any(|(key, _)| key == "explain"),
+    }
+}
+
+fn existing_account(account: wit::ExistingAccount) -> ExistingAccount {
+    let mut annotations = crate::StringMap::from_iter(account.annotations);
+    let secrets = annotations.remove(PULL_SECRETS);
+    ExistingAccount {
+        name: account.name,
+        labels: account.labels.into_iter().collect(),
+        image_pull_secrets: secrets.iter().flat_map(|it| it.split(',')).map(String::from).collect(),
+        automount_token: annotations.remove(AUTOMOUNT).map(|it| it == "true"),
+        annotations,
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 /// A key with no value is always an error, because reading it as absent could widen a scope.
 pub fn configure<P: Policy>(json: &str) -> Result<P, String> {
     let value: Value = serde_json::from_str(json).map_err(|error| format!("settings: {error}"))?;
-    if let Some(path) = first_null(&value) {
+    if let Some(path) = first_null(&value).filter(|_| !P::TAKES_NULLS) {
         return Err(format!("settings{path} has no value; give it one or remove it"));
     }
     let policy: P = serde_path_to_error::deserialize(&value).map_err(|error| {

@@ -4,6 +4,10 @@ use serde::de::DeserializeOwned;
 
 /// A policy. The type that implements it holds the `spec.settings` of the policy document.
 pub trait Policy: DeserializeOwned {
+    /// Whether the settings may hold a null. Otherwise a key with no value refuses them, since it
+    /// is mostly a slip.
+    const TAKES_NULLS: bool = false;
+
     /// Decides what one namespace should have.
     fn evaluate(&self, request: &Request) -> Decision;
 

@@ -48,6 +48,10 @@ pub struct ExistingAccount {
     pub labels: StringMap,
     /// Its annotations. Whoever may edit the account chooses them.
     pub annotations: StringMap,
+    /// Its own pull secrets, if [`Inputs::account_fields`] asks for them.
+    pub image_pull_secrets: Vec<String>,
+    /// Its own `automountServiceAccountToken`, likewise.
+    pub automount_token: Option<bool>,
 }
 
 impl ExistingAccount {
@@ -96,6 +100,8 @@ pub struct Inputs {
     pub account_labels: Keys,
     /// Which of its annotations.
     pub account_annotations: Keys,
+    /// Whether it reads an account's pull secrets and `automountServiceAccountToken`.
+    pub account_fields: bool,
 }
 
 impl Inputs {

@@ -1,5 +1,6 @@
 //! The command line. Results go to standard output, and everything else to standard error.
 
+mod adopt;
 mod eval;
 mod explain;
 mod flags;
@@ -42,6 +43,8 @@ enum Command {
     Explain(explain::Options),
     /// Show how each policy in the cluster stands, and who leads
     Status(status::Options),
+    /// Take over, in place, what another tool or a restore left and a policy would have created
+    Adopt(adopt::Options),
     /// Evaluate a policy offline, on Namespace manifests or a List
     Eval(eval::Options),
     /// Write, test and ship policies
@@ -101,6 +104,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
             Command::Plan(options) => plan::run(options).await,
             Command::Explain(options) => explain::run(options).await,
             Command::Status(options) => status::run(options).await,
+            Command::Adopt(options) => adopt::run(options).await,
             Command::Eval(options) => eval::run(options).await,
             Command::Policy(command) => policy::run(command).await,
             Command::Crd => print_file(CRD),

@@ -1,7 +1,7 @@
 use crate::kinds::{Change, RoleBinding, ServiceAccount};
 use crate::model::{Wanted, printable};
 use console::style;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Output {
@@ -42,6 +42,17 @@ pub fn print(lines: &[String]) -> anyhow::Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// `None` without a terminal.
+pub fn ask(question: &str) -> anyhow::Result<Option<bool>> {
+    if !std::io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    console::Term::stderr().write_str(&format!("{question} [y/N] "))?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(Some(matches!(answer.trim(), "y" | "Y" | "yes")))
 }
 
 /// A Markdown code block, which nothing in the lines can end.

@@ -24,8 +24,12 @@ pub async fn run(Options { run, policy, modules }: Options) -> anyhow::Result<Ex
     );
     let (once, modules) = (run.once, modules.open()?);
     let cluster = modules.cluster.clone();
+    // With rights in only some namespaces, asking for all policies would be refused.
+    let may_list = run.grants.namespaces.is_empty();
     let warn = async {
-        overlooked(&policy, &cluster).await.inspect(|warning| tracing::warn!("{warning}"));
+        if may_list && let Some(warning) = overlooked(&policy, &cluster).await {
+            tracing::warn!("{warning}");
+        }
         std::future::pending().await
     };
     let ledger = Ledger::new(modules.cluster.metrics.clone());

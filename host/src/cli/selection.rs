@@ -159,6 +159,14 @@ pub fn with_defaults(mut grants: Grants, status: &Status) -> Grants {
     fill(&mut grants.subjects, &status.allowed_subjects);
     fill(&mut grants.secrets, &status.allowed_secrets);
     fill(&mut grants.revoke_secrets, &status.revoke_secrets);
+    if status.condition("Leftovers").is_some_and(|it| it.reason.ends_with("Remain")) {
+        let is_named = |name: &&String| {
+            grants.revoke_secrets.contains(name)
+                || grants.secrets.iter().any(|it| it.copy == **name)
+        };
+        grants.stranded_secrets =
+            status.secrets.keys().filter(|it| !is_named(it)).cloned().collect();
+    }
     grants
 }
 

@@ -1,4 +1,5 @@
 use super::credentials::{Credentials, Grant};
+use super::kind::escape;
 use super::{ApiError, Failure, Target};
 use crate::metrics::Metrics;
 use crate::model::ownership::FIELD_MANAGER;
@@ -113,6 +114,22 @@ impl Client {
     ) -> Result<Option<T>, ApiError> {
         let read = self.read(target, Request::get(target.path()), String::new()).await;
         ApiError::unless_gone(read.map(|(object, _)| object))
+    }
+
+    /// The objects that the server selects by their labels, and by any name that the target has.
+    pub async fn select(&self, target: &Target, labels: &str) -> Result<Vec<Value>, ApiError> {
+        let by_name = target
+            .name
+            .iter()
+            .map(|name| format!("&fieldSelector=metadata.name%3D{}", escape(name)));
+        let uri = format!(
+            "{}?labelSelector={}{}",
+            target.collection_path(),
+            escape(labels),
+            String::from_iter(by_name)
+        );
+        let (mut list, _): (Value, _) = self.read(target, Request::get(uri), String::new()).await?;
+        Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
     }
 
     /// Returns the object as the server stored it. A create may name its target, for messages.

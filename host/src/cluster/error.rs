@@ -74,7 +74,7 @@ impl ApiError {
 
     /// For a call that sent a Secret. An admission check or a proxy may quote what it was sent,
     /// so only what the server itself says of rights and quotas is kept.
-    pub(super) fn without_quotes(mut self) -> Self {
+    pub fn without_quotes(mut self) -> Self {
         const WITHHELD: &str = "(its message is left out, because it may quote the Secret)";
         if let Failure::Forbidden(message)
         | Failure::NotFound(message)

@@ -8,6 +8,8 @@ use std::str::FromStr;
 pub enum ModuleRef {
     #[display("builtin")]
     Builtin,
+    #[display("kyverno")]
+    Kyverno,
     /// Relative to the policy document.
     #[display("{}", _0.display())]
     File(PathBuf),
@@ -53,6 +55,7 @@ impl TryFrom<String> for ModuleRef {
     fn try_from(text: String) -> Result<Self, String> {
         match text.split_once("://") {
             None if text == "builtin" => Ok(Self::Builtin),
+            None if text == "kyverno" => Ok(Self::Kyverno),
             None if text.ends_with(".wasm") || text.starts_with(['.', '/']) => {
                 Ok(Self::File(text.into()))
             }
@@ -65,7 +68,7 @@ impl TryFrom<String> for ModuleRef {
                 _ => Err(format!("{text:?} is incomplete; write configmap://NAMESPACE/NAME/KEY")),
             },
             _ => Err(format!(
-                "{text:?} is not a module; write builtin, ./FILE.wasm, \
+                "{text:?} is not a module; write builtin, kyverno, ./FILE.wasm, \
                  configmap://NAMESPACE/NAME/KEY or oci://REGISTRY/REPO:TAG"
             )),
         }

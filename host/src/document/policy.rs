@@ -34,7 +34,7 @@ pub struct Metadata {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Spec {
-    /// builtin, ./FILE.wasm (in a file only), configmap://NAMESPACE/NAME/KEY, or
+    /// builtin, kyverno, ./FILE.wasm (in a file only), configmap://NAMESPACE/NAME/KEY, or
     /// oci://REGISTRY/REPO with :TAG or @sha256:DIGEST.
     #[schemars(with = "String")]
     pub module: ModuleRef,
@@ -125,14 +125,7 @@ impl PolicyDocument {
     /// Each with its place. Beside a policy, as in a chart's output, other groups' objects are
     /// passed over. Whatever may be a misspelt policy is not, since its rules would go missing.
     fn values(bytes: &[u8]) -> Result<Vec<(String, Value)>, String> {
-        let mut all = Vec::new();
-        for mut document in yaml::documents(bytes)? {
-            let is_list = document["kind"] == "List";
-            match document.get_mut("items").filter(|_| is_list) {
-                Some(Value::Array(items)) => all.append(items),
-                _ => all.push(document),
-            }
-        }
+        let all = yaml::objects(bytes)?;
         let is_foreign = |value: &Value| {
             let group = value["apiVersion"].as_str();
             value["kind"].as_str().is_some_and(|kind| kind != KIND)

@@ -15,7 +15,20 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
     documents_of_up_to(MOST_VALUES, bytes)
 }
 
-/// The same in what `kubectl get` prints, which only the file's size limits.
+/// The same, with the items of each `List` in its place.
+pub fn objects(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    let mut all = Vec::new();
+    for mut document in documents(bytes)? {
+        let is_list = document["kind"] == "List";
+        match document.get_mut("items").filter(|_| is_list) {
+            Some(Value::Array(items)) => all.append(items),
+            _ => all.push(document),
+        }
+    }
+    Ok(all)
+}
+
+/// The documents in what `kubectl get` prints, which only the file's size limits.
 pub fn exported_documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
     documents_of_up_to(usize::MAX, bytes)
 }

@@ -51,8 +51,12 @@ impl Keys {
         Self(keys)
     }
 
-    pub fn has(&self, key: &String) -> bool {
-        self.0.as_ref().is_none_or(|keys| keys.binary_search(key).is_ok())
+    pub fn has(&self, key: &str) -> bool {
+        self.0.is_none() || self.lists(key) || self.lists("*")
+    }
+
+    pub fn lists(&self, key: &str) -> bool {
+        self.0.as_ref().is_some_and(|keys| keys.binary_search_by(|it| it.as_str().cmp(key)).is_ok())
     }
 
     pub fn pick(&self, from: &StringMap) -> Vec<(String, String)> {

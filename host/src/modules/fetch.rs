@@ -3,7 +3,7 @@ use super::registry::{Descriptor, Registry, RegistryError};
 use crate::cluster::{ApiError, Cluster};
 use crate::document::{ModuleRef, OciRef, OciVersion};
 use crate::model::{digest, printable};
-use crate::sandbox::{BUILTIN, PolicyError, Size};
+use crate::sandbox::{BUILTIN, KYVERNO, PolicyError, Size};
 use anyhow::Context;
 use bytes::Bytes;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -39,6 +39,7 @@ impl Fetcher {
     ) -> Result<Located, Refusal> {
         let bytes = match module {
             ModuleRef::Builtin => Bytes::from_static(BUILTIN),
+            ModuleRef::Kyverno => Bytes::from_static(KYVERNO),
             ModuleRef::File(path) => {
                 let document = document.ok_or(Refusal::InvalidSpec(format!(
                     "spec.module: {module} is a file, which only a policy file can name; \

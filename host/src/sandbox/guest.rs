@@ -1,5 +1,5 @@
 use super::abi::Request;
-use super::{Module, Phase, PolicyError, Size, Usage, batches};
+use super::{LogLine, Module, Phase, PolicyError, Size, Usage, batches};
 use crate::model::names::{is_key, is_label_value};
 use crate::model::{
     AccountInput, Batch, Existing, Inputs, Namespace, RuleResult, Wanted, naming_invisible,
@@ -43,6 +43,12 @@ impl Module {
             result?.map_err(|why| PolicyError::SettingsRefused(naming_invisible(&why, &json)))?;
         let (description, inputs) = self.describe_with(Some(&prepared))?;
         Ok(Guest { module: self.clone(), description, inputs, prepared })
+    }
+
+    /// What it logs while it reads these settings, whether it takes them or not.
+    pub(crate) fn log_of_configure(&self, json: &Value) -> Vec<LogLine> {
+        let configure = |store: &mut _| self.adapter.configure(store, &json.to_string());
+        self.call(Phase::Configure, None, self.room_for_settings(), configure).1.log
     }
 
     /// Prepared settings may be somewhat larger than their JSON.

@@ -27,6 +27,9 @@ pub use runtime::{Module, Runtime};
 /// The built-in policy, built from `policies/default` by `make generate`.
 pub const BUILTIN: &[u8] = include_bytes!("../../builtin.wasm");
 
+/// From `policies/kyverno`. It is compiled when it is first used, so that it costs others nothing.
+pub(crate) static KYVERNO: &[u8] = include_bytes!("../../kyverno.wasm");
+
 /// Wraps the core module that cargo builds into a component.
 pub fn componentize(core_module: &[u8]) -> anyhow::Result<Vec<u8>> {
     wit_component::ComponentEncoder::default().validate(true).module(core_module)?.encode()

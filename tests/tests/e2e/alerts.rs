@@ -91,8 +91,9 @@ fn each_alert_fires_for_its_own_cause_after_its_time_and_for_no_other() {
         let at = |time, samples| json!({"expr": "count by (alertname) (ALERTS{alertstate=\"firing\"})", "eval_time": time, "exp_samples": samples});
         json!({"interval": "4m", "input_series": input, "promql_expr_test": [at("1m", Vec::new()), at("25h", firing)]})
     };
-    let queries =
-        dashboard_queries().into_iter().map(|query| json!({"record": "panel", "expr": query}));
+    let queries = (0..)
+        .zip(dashboard_queries())
+        .map(|(n, query)| json!({"record": format!("panel{n}"), "expr": query}));
     let groups =
         |rules: Vec<Value>| json!({"groups": [{"name": "all", "rules": rules}]}).to_string();
     files.write("panels.yaml", groups(queries.collect()));

@@ -28,14 +28,15 @@ fn with_cases(cases: &str) -> Workspace {
 fn the_examples_pass_their_cases() {
     let files = Workspace::new();
     copy_example(&files, "default");
+    copy_example(&files, "kyverno");
     for name in ["workload-identity", "tenant-tiers"] {
         copy_example(&files, name);
         guests::build(&format!("policies/{name}"), &files.path(&format!("{name}/policy.wasm")));
     }
     files
-        .run("policy test default workload-identity tenant-tiers")
+        .run("policy test default kyverno workload-identity tenant-tiers")
         .exits(0)
-        .says(&["20 passed, 0 failed"]);
+        .says(&["22 passed, 0 failed"]);
     let about = files.run("policy inspect tenant-tiers -o json").exits(0).json();
     let module = fs::read(files.path("tenant-tiers/policy.wasm")).unwrap();
     let expected = serde_json::json!({
@@ -107,7 +108,7 @@ fn a_python_policy_passes_its_cases_and_is_swapped_in_live() {
     files.write("policy.yaml", files.read("previews/policy.yaml").replace("./", "./previews/"));
     assert_eq!(
         plane.wait_for_account("shop-pr-7", "preview")["metadata"]["labels"],
-        yaml("{app: shop, number: '7'}")
+        yaml("{app: shop, number: '7', sakeeper.dev/created: 'true'}")
     );
     assert_eq!(controller.metric(&ACCEPTED), 1.0);
 }

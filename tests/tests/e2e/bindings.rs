@@ -79,7 +79,8 @@ fn a_binding_that_we_created_is_ours_whole() {
     wait_until("it is taken out", || subjects(&plane).len() == 4);
     plane.patch(&path(), yaml("{metadata: {labels: {team: other, theirs: x}}}"));
     wait_until("the label is repaired", || {
-        plane.get(&path()).unwrap()["metadata"]["labels"] == yaml("{team: web, theirs: x}")
+        plane.get(&path()).unwrap()["metadata"]["labels"]
+            == yaml("{team: web, theirs: x, sakeeper.dev/created: 'true'}")
     });
 
     // The same subjects, in another order, repeated, and with what the server leaves or fills in.

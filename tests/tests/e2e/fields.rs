@@ -203,7 +203,7 @@ fn templates_never_half_fill_and_tenant_text_stays_text() {
     assert_eq!(annotations["arn"], format!("role/{sly}"));
     assert_eq!(
         (cloud.get("automountServiceAccountToken"), cloud["metadata"].get("labels")),
-        (None, None)
+        (None, Some(&yaml("sakeeper.dev/created: 'true'")))
     );
 }
 

@@ -186,7 +186,7 @@ fn release_lets_a_part_go_once_and_push_and_rollback_say_what_is_held() {
     let rolled_back = plane.files.run("policy rollback").exits(0).stdout;
     assert_mentions(rolled_back.lines().last().unwrap(), &["8 objects", "releaseHold"]);
     wait_until("they are bound again", || count_bindings(&plane) == 7);
-    plane.files.run("policy rollback").exits(0);
+    plane.files.run("policy rollback --force").exits(0);
     wait_until_held(&plane, &controller, 15);
 
     controller.stop(Signal::TERM);

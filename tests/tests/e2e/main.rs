@@ -11,6 +11,7 @@ mod fields;
 mod gitops;
 mod holds;
 mod kubeconfig;
+mod kyverno;
 mod leader;
 mod manual;
 mod observability;

@@ -33,7 +33,7 @@ fn a_missing_label_keeps_its_own_entry_and_stops_no_other_revocation() {
     assert_eq!(binding_names(&plane), ["sakeeper:app:clusterrole:edit"]);
     assert_eq!(plane.account("a", "app"), before);
     let ci = plane.account("a", "ci").expect("no account is deleted while there is a problem");
-    assert!(ci["metadata"]["labels"].is_null());
+    assert_eq!(ci["metadata"]["labels"], sakeeper_tests::yaml("sakeeper.dev/created: 'true'"));
 
     // What the failing entry itself no longer names goes too, and so does what a pattern gave.
     once(&plane, &with_accounts(APP)).exits(1);

@@ -245,7 +245,10 @@ fn a_dropped_grant_deletes_its_bindings_everywhere_and_a_refusal_protects_only_i
     puppet(&format!("{{name: ci, labels: {{a: x, b: x}}, {edit}}}, {{name: old, {edit}}}"))
         .exits(0);
     puppet(&format!("{{name: ci, labels: {{a: 'not valid'}}, {edit}}}")).exits(1);
-    assert_eq!(plane.account("plain", "ci").unwrap()["metadata"]["labels"], yaml("a: x"));
+    assert_eq!(
+        plane.account("plain", "ci").unwrap()["metadata"]["labels"],
+        yaml("{a: x, sakeeper.dev/created: 'true'}")
+    );
     assert_eq!((left("plain"), plane.account("plain", "old")), (vec![CI_BINDING.to_owned()], None));
 }
 

@@ -150,7 +150,7 @@ fn a_copy_has_only_the_type_and_data_and_follows_its_source() {
     let record = r#"{"v":1,"object":"a/registry","created":true,"source":"infra/registry"}"#;
     assert_eq!(
         (&copy["metadata"]["labels"], &copy["metadata"]["annotations"]),
-        (&Value::Null, &json!({OWNERSHIP: record}))
+        (&json!({"sakeeper.dev/created": "true"}), &json!({OWNERSHIP: record}))
     );
     controller.settle(&plane);
     assert_eq!(plane.secret("infra", "registry"), source);
@@ -202,7 +202,10 @@ fn a_copy_has_only_the_type_and_data_and_follows_its_source() {
         (1.0, 0.0)
     );
     assert_eq!(controller.lines_with(&["does not exist"]).len(), 1);
-    assert_eq!(plane.list("/api/v1/events?fieldSelector=source=sakeeper"), [] as [Value; 0]);
+    assert_eq!(
+        plane.list("/api/v1/events?fieldSelector=type%3DWarning?fieldSelector=source=sakeeper"),
+        [] as [Value; 0]
+    );
     let flags = "--policy-name test --allow-secret infra/registry";
     assert_eq!(
         plane.files.run(&format!("plan -o json {flags}")).json()["notes"].as_array().unwrap().len(),

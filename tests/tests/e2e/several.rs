@@ -303,7 +303,7 @@ fn a_second_document_rewrites_nothing_and_old_records_follow_the_lowest_limit() 
     });
     file(&[("platform", &platform)]);
     wait_until("it is withdrawn", || {
-        plane.account("a", "default").unwrap()["metadata"]["labels"].is_null()
+        plane.account("a", "default").unwrap()["metadata"]["labels"]["by"].is_null()
     });
     file(&[("platform", &platform), ("platform", "")]);
     plane

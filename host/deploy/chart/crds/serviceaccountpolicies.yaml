@@ -47,7 +47,7 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 module:
-                  description: builtin (the default), configmap://NAMESPACE/NAME/KEY, or oci://REGISTRY/REPO with :TAG or @sha256:DIGEST.
+                  description: builtin (the default), kyverno, configmap://NAMESPACE/NAME/KEY, or oci://REGISTRY/REPO with :TAG or @sha256:DIGEST.
                   type: string
                   nullable: true
                 prune:

@@ -70,6 +70,8 @@ flags_for!(Grants {
     #[arg(skip)]
     earlier_secrets: Vec<String>,
     #[arg(skip)]
+    stranded_secrets: Vec<String>,
+    #[arg(skip)]
     lenient: bool,
 });
 

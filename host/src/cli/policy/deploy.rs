@@ -4,7 +4,7 @@ use super::managers;
 use crate::cli::Exit;
 use crate::cli::flags::{ModuleFlags, values};
 use crate::cli::logging::Progress;
-use crate::cli::output::print;
+use crate::cli::output::{ask, print};
 use crate::cli::preview::Preview;
 use crate::cli::selection::{Selection, Used, Version, followed_with, with_defaults};
 use crate::cli::warnings::Strict;
@@ -17,7 +17,6 @@ use crate::modules::Modules;
 use crate::rollout::{Request, Requests, get_resource, list_resources, load, names_of};
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
-use std::io::IsTerminal;
 use std::time::Duration;
 
 /// How long to wait where the cluster's controller follows other names. A second one may be waiting for this.
@@ -116,13 +115,7 @@ impl Deploy<'_> {
     }
 
     pub fn confirm(&self, question: &str) -> anyhow::Result<bool> {
-        if self.options.yes || !std::io::stdin().is_terminal() {
-            return Ok(true);
-        }
-        console::Term::stderr().write_str(&format!("{question} [y/N] "))?;
-        let mut answer = String::new();
-        std::io::stdin().read_line(&mut answer)?;
-        Ok(matches!(answer.trim(), "y" | "Y" | "yes"))
+        Ok(self.options.yes || ask(question)?.unwrap_or(true))
     }
 
     /// `annotation` is set in the same write.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A .wasm file, a policy document or its folder, builtin, configmap://… or oci://…
+    /// A .wasm file, a policy document or its folder, builtin, kyverno, configmap://… or oci://…
     #[arg(default_value = ".")]
     module: String,
     #[command(flatten)]
@@ -21,7 +21,11 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let text = &options.module;
     let path = Path::new(text);
-    let (reference, beside) = if text == "builtin" || text.contains("://") || is_module(path) {
+    let (reference, beside) = if text == "builtin"
+        || (text == "kyverno" && !path.join("policy.yaml").exists())
+        || text.contains("://")
+        || is_module(path)
+    {
         (ModuleRef::try_from(text.clone()).map_err(|why| anyhow!(why))?, PathBuf::from("here"))
     } else {
         let file = document::policy_file(path);

@@ -1,6 +1,7 @@
 mod build;
 mod deploy;
 mod files;
+mod import;
 mod inspect;
 mod language;
 mod managers;
@@ -16,6 +17,8 @@ use super::Exit;
 pub enum Command {
     /// Start a policy: its code, a policy.yaml and a passing test
     New(new::Options),
+    /// Print a policy that runs Kyverno's ClusterPolicies as they are, and the grants that it needs
+    Import(import::Options),
     /// Build a policy in Rust, Python or JavaScript into a component
     Build(build::Options),
     /// Run a policy's test cases in the real runtime
@@ -33,6 +36,7 @@ pub enum Command {
 pub async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::New(options) => new::run(&options),
+        Command::Import(options) => import::run(options).await,
         Command::Build(options) => build::run(&options),
         Command::Test(options) => test::run(options).await,
         Command::Inspect(options) => inspect::run(options).await,

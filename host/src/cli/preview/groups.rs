@@ -118,7 +118,7 @@ pub fn of_notes(notes: &[PlannedNote]) -> Vec<String> {
     lines
 }
 
-fn places<'a>(namespaces: impl Iterator<Item = &'a String> + Clone) -> String {
+pub fn places<'a>(namespaces: impl Iterator<Item = &'a String> + Clone) -> String {
     let names = some_of(namespaces.clone().cloned(), NAMES_SHOWN);
     match group_by(namespaces, |name| *name).len() {
         1 => format!("in {names}"),
@@ -135,7 +135,10 @@ fn some_of(items: impl Iterator<Item = String>, most: usize) -> String {
 }
 
 /// In the order in which each key first appears.
-fn group_by<T, K: Hash + Eq>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+pub fn group_by<T, K: Hash + Eq>(
+    items: impl Iterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
     let (mut groups, mut places) = (Vec::new(), HashMap::new());
     for item in items {
         let place = *places.entry(key(&item)).or_insert(groups.len());

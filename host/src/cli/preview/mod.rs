@@ -15,7 +15,7 @@ use crate::model::{Note, PolicyName, Reason};
 use crate::modules::Modules;
 use crate::rollout::{Budgets, Hold, Surveys, load};
 use caution::Caution;
-pub use groups::of_changes;
+pub use groups::{group_by, of_changes, places};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashSet};
 

@@ -5,6 +5,10 @@ use crate::model::{Existing, Inputs, Keys, StringMap, WantedAccount, hash};
 use serde_json::{Map, Value, json};
 use std::collections::{BTreeMap, HashSet};
 
+/// A policy that lists these annotations gets the fields in them, whatever a tenant put there.
+const AS_AUTOMOUNT: &str = "field.sakeeper.dev/automountServiceAccountToken";
+const AS_PULL_SECRETS: &str = "field.sakeeper.dev/imagePullSecrets";
+
 /// The parts of a ServiceAccount that sakeeper may write.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fields {
@@ -40,15 +44,22 @@ impl Fields {
             map
         };
         let record = self.ownership.as_deref();
-        (!self.created_by_us()).then(|| Existing {
-            name: name.to_owned(),
-            labels: theirs(&self.labels, record.map(|it| &it.labels), &inputs.account_labels),
-            annotations: theirs(
-                &self.annotations,
-                record.map(|it| &it.annotations),
-                &inputs.account_annotations,
-            ),
-        })
+        if self.created_by_us() {
+            return None;
+        }
+        let keys = &inputs.account_annotations;
+        let mut annotations = theirs(&self.annotations, record.map(|it| &it.annotations), keys);
+        let automount =
+            record.and_then(|it| it.automount.as_ref()).map_or(self.automount, |it| it.was);
+        let automount = automount.filter(|_| keys.lists(AS_AUTOMOUNT));
+        annotations.set(AS_AUTOMOUNT, automount.map(|it| it.to_string()));
+        let is_theirs =
+            |name: &&String| record.is_none_or(|it| !it.image_pull_secrets.contains(name));
+        let secrets =
+            self.pull_secrets.iter().filter(|_| keys.lists(AS_PULL_SECRETS)).filter(is_theirs);
+        annotations.set(AS_PULL_SECRETS, secrets.cloned().reduce(|all, next| all + "," + &next));
+        let labels = theirs(&self.labels, record.map(|it| &it.labels), &inputs.account_labels);
+        Some(Existing { name: name.to_owned(), labels, annotations })
     }
 }
 

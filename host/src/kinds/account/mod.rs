@@ -164,7 +164,11 @@ impl ServiceAccount {
 }
 
 /// Whether a deployment tool has taken the account, by a mark that is not the policy's own.
-fn has_an_owner(labels: &StringMap, annotations: &StringMap, record: &Ownership) -> bool {
+pub(crate) fn has_an_owner(
+    labels: &StringMap,
+    annotations: &StringMap,
+    record: &Ownership,
+) -> bool {
     let is_annotated =
         |key: &&str| annotations.get(key).is_some() && !record.annotations.contains_key(*key);
     OWNER_ANNOTATIONS.iter().any(is_annotated)

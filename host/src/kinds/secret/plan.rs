@@ -128,6 +128,8 @@ impl SecretCopy {
             planner.held_by_finalizer(self);
         } else if !Self::is_granted(planner.grants) && !planner.grants.lenient {
             planner.leftover(self, &format!("there is no --allow-secret; {}", how_to_revoke(name)));
+        } else if planner.grants.stranded_secrets.contains(name) {
+            planner.leftover(self, &format!("its grant is gone; {}", how_to_revoke(name)));
         } else {
             let (id, keeps) = (ObjectId::of(self), |it: &Protected| self.is_kept_by(it));
             match planner.voices.fate(&id, &self.owners, keeps) {
