@@ -11,7 +11,7 @@ OLDEST_KUBERNETES := 1.30.3
 # Each module that is embedded in the binary, and its folder.
 EMBEDDED := builtin:default kyverno:kyverno
 CORE_SUITE := parity scope selectors fields other_writers removal revocation bindings secrets swap_resource tokens webhook
-TEST_TOOLS := nodejs=22.22.3 lua=5.5.0 selene=0.29.0
+TEST_TOOLS := cosign=3.0.4 nodejs=22.22.3 lua=5.5.0 selene=0.29.0
 NODE_PACKAGES := @bytecodealliance/jco@1.42.0 @biomejs/biome@2.6.11 typescript@7.0.2
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 ARCHIVE := sakeeper-$(VERSION)-$(shell uname -s -m | tr 'A-Z ' 'a-z-')
@@ -32,7 +32,7 @@ build: tools
 tools:
 	@$(if $(PINNED),.ci/install-tools "$(TOOLS)/env" --file environment.yml,true)
 
-# Apart from the rest, because only the JavaScript template, the Argo CD health check and the alerts need them.
+# Apart from the rest, because only the tests of signatures, JavaScript, the Argo CD health check and the alerts need them.
 test-tools:
 ifdef PINNED
 	@.ci/install-tools "$(TOOLS)/test" $(TEST_TOOLS)

@@ -30,6 +30,11 @@ pub fn puppet() -> &'static str {
     built.to_str().unwrap()
 }
 
+/// The puppet under another digest, by a custom section.
+pub fn puppet_version(version: u8) -> Vec<u8> {
+    [std::fs::read(puppet()).unwrap(), vec![0, 3, 1, b'x', version]].concat()
+}
+
 /// A guest that accepts any settings and finds every namespace out of scope, after running the
 /// given code.
 #[derive(Default)]

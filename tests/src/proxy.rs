@@ -34,6 +34,11 @@ impl Action {
     }
 }
 
+/// The body of the request that a rule was given.
+pub fn body_of(request: &Parts) -> String {
+    String::from_utf8_lossy(request.extensions.get::<Bytes>().unwrap()).into()
+}
+
 type Rule = Box<dyn FnMut(&Parts) -> Action + Send>;
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -157,8 +162,9 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Share
 }
 
 async fn handle(request: Request<Incoming>, shared: Arc<Shared>) -> io::Result<Response<Body>> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+    head.extensions.insert(body.clone());
     let (ruling, asked) = (shared.clone(), head.clone());
     let action = tokio::task::spawn_blocking(move || ruling.rule.lock().unwrap()(&asked)).await?;
     let path = match &action {

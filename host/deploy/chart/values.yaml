@@ -47,7 +47,16 @@ revokeSecrets: []
 # or delete only the copies that it created. Recommended with allowedSecrets.
 confineSecrets: false
 
+# cosign public keys in PEM, by any name: --set-file moduleKeys.ci=cosign.pub. With any, a module that
+# is not embedded must be signed by one of them.
+moduleKeys: {}
+# The registries that a policy may name, as HOST or HOST:PORT. Empty: any.
+allowedRegistries: []
+
 registry:
+  # A volume in which accepted modules over 1 MiB outlast the pod, such as
+  # {persistentVolumeClaim: {claimName: modules}}. All replicas mount it. Smaller ones are kept in ConfigMaps.
+  keepVolume: {}
   # A Secret of type kubernetes.io/dockerconfigjson, for pulling modules.
   credentialsSecret: ""
   # A ConfigMap with a ca.crt to trust for registries.

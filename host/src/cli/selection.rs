@@ -85,10 +85,10 @@ impl Selection {
                 );
                 (name.clone(), printable(&text))
             }));
-            if let Some(accepted) = request.accepted.clone().filter(|it| it.generation != latest)
+            if let Some(accepted) = request.as_accepted()
                 && (version == Version::Serving || (refusal.is_some() && requests.is_set))
             {
-                (request.generation, request.spec) = (accepted.generation, Ok(accepted.spec));
+                *request = accepted;
             }
             used.push(Used { source: source_of(request, latest), name, is_subject: false });
         }

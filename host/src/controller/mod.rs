@@ -3,6 +3,7 @@
 
 pub mod accounts;
 pub mod fights;
+pub mod keeper;
 pub mod queue;
 pub mod status;
 pub mod tokens;

@@ -41,6 +41,10 @@ pub enum OciVersion {
 }
 
 impl ModuleRef {
+    pub fn is_tag(&self) -> bool {
+        matches!(self, Self::Oci(OciRef { version: OciVersion::Tag(_), .. }))
+    }
+
     /// Whether this is a tag in the repository that `pinned` names.
     pub fn may_resolve_to(&self, pinned: &Self) -> bool {
         matches!((self, pinned), (Self::Oci(tag), Self::Oci(pinned))

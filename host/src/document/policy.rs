@@ -38,6 +38,9 @@ pub struct Spec {
     /// oci://REGISTRY/REPO with :TAG or @sha256:DIGEST.
     #[schemars(with = "String")]
     pub module: ModuleRef,
+    /// Any text. A tag in `module` is resolved again when this changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refresh: Option<String>,
     /// Whether to delete accounts that sakeeper created and the policy no longer wants.
     pub prune: bool,
     /// The most objects that one change of policy may remove things from, and the most accounts
@@ -72,6 +75,7 @@ impl Default for Spec {
     fn default() -> Self {
         Self {
             module: ModuleRef::Builtin,
+            refresh: None,
             prune: false,
             max_removals: 50,
             release_hold: None,
@@ -83,9 +87,9 @@ impl Default for Spec {
 }
 
 impl Spec {
-    /// The policy itself: a release is spent once it has been applied.
+    /// The policy itself: a release or a refresh is spent once it has been applied.
     pub fn without_release(&self) -> Self {
-        Self { release_hold: None, ..self.clone() }
+        Self { release_hold: None, refresh: None, ..self.clone() }
     }
 
     /// Reads the `spec` of a cluster resource.

@@ -1,6 +1,6 @@
 //! The status of a ServiceAccountPolicy.
 
-use super::Spec;
+use super::{ModuleRef, Spec};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -121,6 +121,9 @@ pub struct Revision {
     /// 0 if it came from an earlier resource of the same name.
     pub generation: u64,
     pub spec: Spec,
+    /// The module as it was written, if that was a tag.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tag: Option<ModuleRef>,
 }
 
 impl Status {

@@ -4,6 +4,7 @@ use super::leader::Elector;
 use super::selection::{ACCOUNTS, TOKENS, is_enabled};
 use crate::cluster::{Caches, Watches, crd};
 use crate::controller::accounts::AccountController;
+use crate::controller::keeper::Keeper;
 use crate::controller::queue::Queues;
 use crate::controller::status::StatusWriter;
 use crate::controller::tokens::TokenController;
@@ -48,6 +49,7 @@ impl Replica {
         if options.upgrade_crd && !options.dry_run {
             crd::upgrade(&client).await.unwrap_or_else(|error| tracing::warn!("{error}"));
         }
+        modules.kept.namespace.get_or_init(|| options.leader.namespace(&client).to_string());
         let issuer = options.tokens.issuer(client.config().root_cert.as_deref().unwrap_or(&[]))?;
         // One pass needs no watches, unless it may have to wait for its turn.
         let period =
@@ -118,14 +120,17 @@ impl Replica {
             let lease = (options.leader.leader_elect).then(|| {
                 format!("{}/{}", options.leader.namespace(&client), options.leader.resource_name)
             });
+            let keeper = Arc::new(Keeper::new(modules.clone(), &options.leader.resource_name));
             replica.accounts = Some(AccountController {
                 client,
                 plan_flags: source.flags() + &grants.flags() + &cluster.flags(),
                 reports: cluster.client_for("reports").await?,
                 rollout: rollout.clone(),
                 statuses,
-                status: follower
-                    .map(|follower| StatusWriter::new(follower, rollout.clone(), lease)),
+                status: follower.map(|follower| {
+                    StatusWriter::new(follower, rollout.clone(), lease, keeper.clone())
+                }),
+                keeper,
                 resync_period: options.resync_period,
             });
         }

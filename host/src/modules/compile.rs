@@ -19,8 +19,7 @@ pub struct Compiler {
 
 #[derive(Default)]
 struct Compiled {
-    /// By the module's digest, and by any registry reference that is pinned to it.
-    by_name: HashMap<String, Weak<Module>>,
+    by_digest: HashMap<String, Weak<Module>>,
     /// Kept even if its settings were refused, because a correction is likely to follow.
     latest: Option<Arc<Module>>,
 }
@@ -51,14 +50,14 @@ impl Compiler {
         task.await.map_err(|error| PolicyError::Host(error.to_string()))?
     }
 
-    pub(super) fn find(&self, name: &str) -> Option<Arc<Module>> {
-        self.compiled.lock().by_name.get(name)?.upgrade()
+    pub(super) fn find(&self, digest: &str) -> Option<Arc<Module>> {
+        self.compiled.lock().by_digest.get(digest)?.upgrade()
     }
 
-    pub(super) fn remember(&self, name: String, module: &Arc<Module>) {
+    fn remember(&self, digest: String, module: &Arc<Module>) {
         let mut compiled = self.compiled.lock();
         compiled.latest = Some(module.clone());
-        compiled.by_name.retain(|_, module| module.strong_count() > 0);
-        compiled.by_name.insert(name, Arc::downgrade(module));
+        compiled.by_digest.retain(|_, module| module.strong_count() > 0);
+        compiled.by_digest.insert(digest, Arc::downgrade(module));
     }
 }

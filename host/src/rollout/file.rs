@@ -4,7 +4,7 @@ use super::source::{check_names, requests_in};
 use super::{Follower, Request, Rollout};
 use crate::document::ModuleRef;
 use crate::file_watch::FileWatch;
-use crate::modules::Modules;
+use crate::modules::{Modules, bundle_beside};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::signal::unix::Signal;
@@ -32,13 +32,17 @@ impl FileFollower {
     /// A policy that is alone has been loaded already.
     pub async fn follow(mut self, rollout: Rollout, modules: Arc<Modules>, mut hangup: Signal) {
         let mut follower = Follower::new(rollout.clone(), modules, Default::default());
-        if rollout.is_set() {
+        let is_editable =
+            |it: &Request| matches!(it.best_spec().module, ModuleRef::ConfigMap { .. });
+        if rollout.is_set() || self.requests.iter().any(is_editable) {
             follower.follow(self.requests.clone()).await;
+        } else {
+            self.requests.iter().for_each(|request| follower.note_serving(request));
         }
         for generation in 1.. {
             tokio::select! {
                 () = self.watch.changed() => {}
-                _ = hangup.recv() => {}
+                _ = hangup.recv() => follower.forget_tags(),
             }
             self.watch.settled().await;
             self.read_again(&rollout).await;
@@ -54,9 +58,10 @@ impl FileFollower {
     /// Where a file cannot be read, each policy that it had is refused and stays.
     async fn read_again(&mut self, rollout: &Rollout) {
         self.watch.clear();
-        let refused = |request: &Request, why: &anyhow::Error| Request {
-            spec: Err(why.to_string()),
-            ..request.clone()
+        let refused = |request: &Request, why: &anyhow::Error| {
+            let mut request = request.clone();
+            request.spec = Err(why.to_string());
+            request
         };
         let mut requests = Vec::new();
         for file in self.files.clone() {
@@ -79,11 +84,8 @@ impl FileFollower {
         {
             let is_gone = !requests.iter().any(|request| request.name == earlier.name);
             if let Some(member) = rollout.incumbent(&earlier.name).filter(|_| is_gone) {
-                let gone = Request {
-                    spec: Ok((*member.spec).clone()),
-                    is_withdrawn: true,
-                    ..earlier.clone()
-                };
+                let mut gone = earlier.clone();
+                (gone.spec, gone.is_withdrawn) = (Ok((*member.spec).clone()), true);
                 requests.extend(Some(gone).filter(Request::withdraws));
             }
         }
@@ -96,6 +98,7 @@ impl FileFollower {
         for spec in requests.iter().flat_map(|request| &request.spec) {
             if let ModuleRef::File(module) = &spec.module {
                 self.watch.track(&file.with_file_name(module));
+                self.watch.track(&bundle_beside(&file.with_file_name(module)));
             }
         }
         Ok(requests)

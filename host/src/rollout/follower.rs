@@ -1,15 +1,14 @@
 //! Keeps the set in step with what the files or the resources ask for, each policy by itself.
 
-use super::{Rollout, load};
-use crate::document::status::{Revision, Status, generation};
-use crate::document::{OnDelete, Spec};
+use super::{Request, Rollout};
+use crate::document::Spec;
+use crate::document::status::Revision;
 use crate::engine::Member;
-use crate::model::{PolicyName, printable};
-use crate::modules::{Modules, Refusal};
+use crate::model::PolicyName;
+use crate::modules::{Edits, Modules, Refusal};
 use crate::pacer::backoff;
-use serde_json::Value;
+use futures::future::OptionFuture;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::watch;
@@ -17,20 +16,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// How long a start waits for all the policies, so that accounts get them in one write.
 const START: Duration = Duration::from_secs(5);
-
-/// What a document or a resource asks for.
-#[derive(Clone)]
-pub struct Request {
-    pub name: PolicyName,
-    /// Empty for a file.
-    pub uid: String,
-    pub generation: u64,
-    pub spec: Result<Spec, String>,
-    pub file: Option<PathBuf>,
-    pub is_withdrawn: bool,
-    /// The spec that was last accepted, which stands in after a restart.
-    pub accepted: Option<Revision>,
-}
 
 /// What became of one generation.
 #[derive(Clone)]
@@ -40,77 +25,6 @@ pub struct Verdict {
     pub refusal: Option<Refusal>,
     /// What is serving, and its module's digest unless it is withdrawn.
     pub serving: Option<(Revision, Option<String>)>,
-}
-
-impl Request {
-    /// From a file, or else from flags.
-    pub fn of_spec(name: &str, spec: Result<Spec, String>, file: Option<&Path>) -> Self {
-        let (name, uid, file) = (name.into(), String::new(), file.map(Path::to_owned));
-        Self { name, uid, generation: 0, spec, file, is_withdrawn: false, accepted: None }
-    }
-
-    pub fn of_resource(resource: &Value) -> Self {
-        let (metadata, generation) = (&resource["metadata"], generation(resource));
-        let accepted = Status::of_resource(resource).accepted;
-        // A tag is resolved once for each generation, and every replica and restart keeps to that.
-        let pinned =
-            accepted.as_ref().filter(|it| it.generation == generation).map(|it| &it.spec.module);
-        let spec = Spec::of_resource(resource).map(|spec| match pinned {
-            Some(pinned) if spec.module.may_resolve_to(pinned) => {
-                Spec { module: pinned.clone(), ..spec }
-            }
-            _ => spec,
-        });
-        let [name, uid] = ["name", "uid"].map(|key| metadata[key].as_str().unwrap_or_default());
-        let (name, uid) = (name.into(), uid.into());
-        let mut request =
-            Self { name, uid, generation, spec, file: None, is_withdrawn: false, accepted };
-        request.is_withdrawn = metadata["deletionTimestamp"].is_string() && request.withdraws();
-        request
-    }
-
-    /// The spec, or if that is invalid the last one that was not.
-    pub fn best_spec(&self) -> Spec {
-        self.spec
-            .as_ref()
-            .ok()
-            .or(self.accepted.as_ref().map(|it| &it.spec))
-            .cloned()
-            .unwrap_or_default()
-    }
-
-    pub fn withdraws(&self) -> bool {
-        self.best_spec().on_delete == OnDelete::Withdraw
-    }
-
-    /// Writes of status or metadata leave it the same.
-    fn is_same(&self, other: &Self) -> bool {
-        (&self.uid, self.generation, &self.spec, self.is_withdrawn)
-            == (&other.uid, other.generation, &other.spec, other.is_withdrawn)
-    }
-
-    pub async fn load(&self, modules: &Modules) -> Result<Member, Refusal> {
-        match &self.spec {
-            _ if self.is_withdrawn => Ok(Member::withdrawn(&self.name, self.best_spec())),
-            Ok(spec) => {
-                Ok(Member::serving(&self.name, load(modules, spec, self.file.as_deref()).await?))
-            }
-            Err(problem) => Err(Refusal::InvalidSpec(printable(problem))),
-        }
-    }
-
-    /// The last accepted spec, if that is an earlier one.
-    pub async fn load_accepted(&self, modules: &Modules) -> Option<Result<Member, Refusal>> {
-        let accepted = self
-            .accepted
-            .as_ref()
-            .filter(|it| it.generation != self.generation && !self.is_withdrawn)?;
-        Some(
-            load(modules, &accepted.spec, None)
-                .await
-                .map(|policy| Member::serving(&self.name, policy)),
-        )
-    }
 }
 
 pub struct Follower {
@@ -142,6 +56,25 @@ impl Follower {
 
     pub fn rollout(&self) -> &Rollout {
         &self.attempt.rollout
+    }
+
+    /// For a policy that was loaded before this began to follow it.
+    pub fn note_serving(&self, request: &Request) {
+        let serving = self
+            .rollout()
+            .incumbent(&request.name)
+            .map(|it| serving(&it, Some(request.revision())));
+        let verdict = Verdict { uid: String::new(), generation: 0, refusal: None, serving };
+        self.attempt.verdicts.send_modify(|all| drop(all.insert(request.name.clone(), verdict)));
+    }
+
+    /// Lets each tag be resolved again.
+    pub fn forget_tags(&self) {
+        self.attempt.verdicts.send_modify(|all| {
+            all.values_mut()
+                .flat_map(|it| &mut it.serving)
+                .for_each(|(revision, _)| revision.tag = None);
+        });
     }
 
     /// `requests` are all that there are now. A policy that is alone stays when its request goes.
@@ -201,53 +134,65 @@ impl Follower {
     }
 }
 
+/// A member as a verdict has it. `origin` is what asked for it, if that is known.
+fn serving(member: &Member, origin: Option<Revision>) -> (Revision, Option<String>) {
+    let (generation, tag) = origin.map_or((0, None), |it| (it.generation, it.tag));
+    (Revision { generation, spec: Spec::clone(&member.spec), tag }, member.digest().cloned())
+}
+
 fn leave(rollout: &Rollout, name: &PolicyName) -> AbortOnDropHandle<()> {
     let (rollout, name) = (rollout.clone(), name.clone());
     AbortOnDropHandle::new(tokio::spawn(async move { rollout.remove(&name).await }))
 }
 
 impl Attempt {
-    /// Offers the request, and again while that may help.
+    /// Offers the request, and again while that may help or when its ConfigMap is edited.
     async fn run(self, request: Request) {
-        let mut failures = 0;
-        while !self.try_once(&request).await {
-            tokio::time::sleep(backoff(
-                Duration::from_millis(500),
-                failures,
-                Duration::from_secs(60),
-            ))
-            .await;
-            failures += 1;
+        let module =
+            request.spec.as_ref().ok().filter(|_| !request.is_withdrawn).map(|it| &it.module);
+        let edits =
+            OptionFuture::from(module.map(|module| Edits::of(module, &self.modules.cluster)));
+        let (mut edits, mut failures) = (edits.await.flatten(), 0);
+        loop {
+            let is_final = self.try_once(request.clone()).await;
+            let pause = backoff(Duration::from_millis(500), failures, Duration::from_secs(60));
+            tokio::select! {
+                Some(()) = OptionFuture::from(edits.as_mut().map(Edits::next)) => failures = 0,
+                () = tokio::time::sleep(pause), if !is_final => failures += 1,
+                else => return,
+            }
         }
     }
 
     /// Says whether the verdict is final.
-    async fn try_once(&self, request: &Request) -> bool {
-        let (Self { rollout, modules, verdicts }, name) = (self, &request.name);
+    async fn try_once(&self, mut request: Request) -> bool {
+        let (Self { rollout, modules, verdicts }, name) = (self, &request.name.clone());
+        let earlier = verdicts.borrow().get(name).cloned().filter(|it| it.uid == request.uid);
+        let mut origin = earlier.and_then(|it| Some(it.serving?.0));
+        // A file has no status, and a resource's may lag.
+        origin.iter().for_each(|serving| request.keep_to(serving));
         let fallback = if rollout.incumbent(name).is_none() {
             request.load_accepted(modules).await
         } else {
             None
         };
         let candidate = request.load(modules).await;
-        let refusal =
-            rollout.offer(name, candidate, fallback.clone().and_then(Result::ok)).await.err();
+        let stand_in = fallback.clone().and_then(Result::ok);
+        let is_new = |it: &Member| candidate.as_ref().ok() != Some(it) || request.is_ahead();
+        let stand_in = stand_in.filter(is_new);
+        let refusal = rollout.offer(name, candidate, stand_in).await.err();
         let mut is_final = !refusal.as_ref().is_some_and(Refusal::is_transient);
 
-        let earlier = verdicts.borrow().get(name).cloned().filter(|it| it.uid == request.uid);
-        let mut generation = earlier.and_then(|it| Some(it.serving?.0.generation)).unwrap_or(0);
         if refusal.is_none() {
-            generation = request.generation;
-        } else if let Some((revision, fallback)) = request.accepted.as_ref().zip(fallback) {
-            generation = revision.generation;
+            origin = Some(request.revision());
+        } else if let Some(fallback) = fallback {
+            origin = request.accepted.clone();
             if let Err(error) = async { rollout.activate(fallback?, None).await }.await {
                 tracing::warn!("the last accepted policy cannot serve either: {error}");
                 is_final &= !error.is_transient();
             }
         }
-        let serving = rollout.incumbent(name).map(|member| {
-            (Revision { generation, spec: Spec::clone(&member.spec) }, member.digest().cloned())
-        });
+        let serving = rollout.incumbent(name).map(|member| serving(&member, origin));
         let verdict =
             Verdict { uid: request.uid.clone(), generation: request.generation, refusal, serving };
         verdicts.send_modify(|all| drop(all.insert(name.clone(), verdict)));

@@ -5,6 +5,7 @@ mod budget;
 mod file;
 mod follower;
 mod lane;
+mod request;
 mod resource;
 mod serving;
 mod source;
@@ -13,7 +14,8 @@ mod trial;
 pub use active::{Active, Patience};
 pub use budget::{Budgets, Hold, Surveys};
 pub use file::FileFollower;
-pub use follower::{Follower, Request, Verdict};
+pub use follower::{Follower, Verdict};
+pub use request::Request;
 pub use resource::ResourceFollower;
 pub use serving::Serving;
 pub use source::{

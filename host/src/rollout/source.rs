@@ -8,7 +8,7 @@ use crate::engine::{Engine, Member, Policy};
 use crate::files;
 use crate::model::names::is_object_name;
 use crate::model::{Grants, PolicyName, quoted};
-use crate::modules::{Modules, Refusal};
+use crate::modules::{Got, Modules, Refusal};
 use crate::sandbox::{Module, PolicyError};
 use anyhow::{anyhow, ensure};
 use serde_json::Value;
@@ -74,8 +74,13 @@ impl Source {
         check_names(&all)?;
         for resource in self.resources(modules).await? {
             let request = Request::of_resource(&resource);
-            statuses.insert(request.name.clone(), Status::of_resource(&resource));
-            all.extend(Some(request).filter(|new| !all.iter().any(|it| it.name == new.name)));
+            let status = Status::of_resource(&resource);
+            modules.look_where_kept(&status);
+            statuses.insert(request.name.clone(), status);
+            match all.iter_mut().find(|it| it.name == request.name) {
+                Some(document) => request.accepted.iter().for_each(|it| document.keep_to(it)),
+                None => all.push(request),
+            }
         }
         if self.files.is_empty() && !self.has_resources() {
             all.push(Request::of_spec("", Ok(self.flags.clone()), None));
@@ -166,7 +171,7 @@ pub async fn load(
     spec: &Spec,
     document: Option<&Path>,
 ) -> Result<Policy, Refusal> {
-    let (pinned, module) = modules.get(&spec.module, document).await?;
+    let Got { pinned, module, .. } = modules.get(&spec.module, document).await?;
     Ok(configure(module, Spec { module: pinned, ..spec.clone() }).await?)
 }
 

@@ -169,7 +169,7 @@ impl Process {
         let removals = serving.budgets.lock().of(&super::name()).save();
         let spec = Spec::clone(&serving.get().unwrap().engine.members()[0].spec);
         let (held_removals, accepted) =
-            (removals.held.values().sum(), Some(Revision { generation: 1, spec }));
+            (removals.held.values().sum(), Some(Revision { tag: None, generation: 1, spec }));
         Status { removals, held_removals, accepted, ..Status::default() }
     }
 

@@ -4,7 +4,6 @@
 use super::options::{Protection, WebhookOptions};
 use super::review::{self, Answer};
 use crate::cluster::{Caches, Client, Kind};
-use crate::document::Spec;
 use crate::engine::Outcome;
 use crate::http::{Handler, Reply, text};
 use crate::kinds::account::fields;
@@ -14,6 +13,7 @@ use crate::model::ownership::{ANNOTATION, Provenance};
 use crate::model::wire::{AccountWire, Trimmed};
 use crate::model::{Grants, Namespace, printable};
 use crate::modules::Modules;
+use crate::rollout::Request;
 use crate::rollout::{Serving, configure};
 use http::{Method, StatusCode};
 use serde::Deserialize;
@@ -165,7 +165,7 @@ impl Admission {
         if !is_ours || new["spec"] == old["spec"] {
             return None;
         }
-        let spec = match Spec::of_resource(new) {
+        let spec = match Request::of_resource(new).spec {
             Ok(spec) => spec,
             Err(problem) => return Some(Answer::Deny(printable(&problem))),
         };

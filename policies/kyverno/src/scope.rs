@@ -179,8 +179,8 @@ impl Scope {
         let explained = |why| format!("in {{{{ {expression} }}}}, {why}");
         let ast = jmespath::parse(&filled).map_err(|error| explained(error.reason.to_string()))?;
         if within.is_none() && !self.failures.is_empty() {
-            let mut reads = Reads::default();
-            reads.trigger = crate::matching::Kind::ServiceAccount;
+            let mut reads =
+                Reads { trigger: crate::matching::Kind::ServiceAccount, ..Reads::default() };
             reads.variables.extend(
                 self.values
                     .keys()

@@ -203,7 +203,7 @@ fn a_copy_has_only_the_type_and_data_and_follows_its_source() {
     );
     assert_eq!(controller.lines_with(&["does not exist"]).len(), 1);
     assert_eq!(
-        plane.list("/api/v1/events?fieldSelector=type%3DWarning?fieldSelector=source=sakeeper"),
+        plane.list("/api/v1/events?fieldSelector=source=sakeeper,type=Warning"),
         [] as [Value; 0]
     );
     let flags = "--policy-name test --allow-secret infra/registry";

@@ -50,6 +50,10 @@ spec:
                   description: builtin (the default), kyverno, configmap://NAMESPACE/NAME/KEY, or oci://REGISTRY/REPO with :TAG or @sha256:DIGEST.
                   type: string
                   nullable: true
+                refresh:
+                  description: Any text. A tag in module is resolved again when this changes.
+                  type: string
+                  nullable: true
                 prune:
                   description: Whether to delete accounts that sakeeper created and no longer wants. The default is false.
                   type: boolean
@@ -201,9 +205,11 @@ spec:
                   properties:
                     generation: {type: integer, format: int64}
                     spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                    tag: {type: string}
                 previous:
                   description: The spec that served before it, for a rollback.
                   type: object
                   properties:
                     generation: {type: integer, format: int64}
                     spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                    tag: {type: string}

@@ -9,7 +9,12 @@ spec:
   template:
     metadata:
       labels: {{ include "sakeeper.labelsWith" (list . .Values.podLabels) }}
-      annotations: {{ toJson .Values.podAnnotations }}
+      {{- /* Keys are read at the start, so a change of them has to replace the pods. */}}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- with .Values.moduleKeys }}
+      {{- $_ := set $annotations "sakeeper.dev/module-keys" (toJson . | sha256sum) }}
+      {{- end }}
+      annotations: {{ toJson $annotations }}
     spec:
       serviceAccountName: {{ $name }}
       automountServiceAccountToken: true
@@ -30,6 +35,9 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        {{- if .Values.registry.keepVolume }}
+        fsGroup: 65532
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: sakeeper
@@ -67,6 +75,15 @@ spec:
             {{- end }}
             {{- range .Values.revokeSecrets }}
             - --revoke-secret={{ . }}
+            {{- end }}
+            {{- range $key, $_ := .Values.moduleKeys }}
+            - --module-key=/etc/sakeeper/module-keys/{{ $key }}
+            {{- end }}
+            {{- range .Values.allowedRegistries }}
+            - {{ print "--allow-registry=" . | quote }}
+            {{- end }}
+            {{- if .Values.registry.keepVolume }}
+            - --keep-dir=/var/lib/sakeeper
             {{- end }}
             {{- if .Values.registry.credentialsSecret }}
             - --registry-config=/etc/sakeeper/registry/.dockerconfigjson
@@ -114,6 +131,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           {{- $mounts := dict }}
+          {{- if .Values.moduleKeys }}
+          {{- $_ := set $mounts "module-keys" (dict "configMap" (dict "name" (print $name "-module-keys"))) }}
+          {{- end }}
           {{- with .Values.registry.credentialsSecret }}
           {{- $_ := set $mounts "registry" (dict "secret" (dict "secretName" .)) }}
           {{- end }}
@@ -128,11 +148,17 @@ spec:
           {{- end }}
           volumeMounts:
             - {name: cache, mountPath: /var/cache/sakeeper}
+            {{- if .Values.registry.keepVolume }}
+            - {name: kept, mountPath: /var/lib/sakeeper}
+            {{- end }}
             {{- range $volume, $_ := $mounts }}
             - {name: {{ $volume }}, mountPath: /etc/sakeeper/{{ $volume }}, readOnly: true}
             {{- end }}
       volumes:
         - {name: cache, emptyDir: {}}
+        {{- with .Values.registry.keepVolume }}
+        - {{ set (deepCopy .) "name" "kept" | toJson }}
+        {{- end }}
         {{- range $volume, $source := $mounts }}
         - {{ set $source "name" $volume | toJson }}
         {{- end }}

@@ -73,7 +73,7 @@
 {{- end }}
 {{- end }}
 
-{{/* Its Lease, its certificate, Events about the policy, and the modules that `sakeeper policy push` uploads. */}}
+{{/* Its Lease, its certificate, Events about the policy, the modules in ConfigMaps, and its copies of accepted ones. */}}
 {{- define "sakeeper.rules.own" }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -84,7 +84,7 @@
   verbs: [get, list, watch, update]
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [get]
+  verbs: [get, list, watch, create, delete]
 {{- if .Values.namespaces }}
 - apiGroups: [""]
   resources: [events]

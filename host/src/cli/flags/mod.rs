@@ -45,7 +45,7 @@ use crate::modules::registry::RegistryOptions;
 use crate::sandbox::{Limits, Size, TABLE_SLOT};
 use std::path::PathBuf;
 use std::time::Duration;
-use values::{duration, namespace_name, object_name, rate};
+use values::{duration, namespace_name, object_name, rate, registry_host};
 
 flags_for!(Grants {
     heading: "Grants",
@@ -95,13 +95,19 @@ flags_for!(ClusterOptions {
 });
 
 flags_for!(ModuleOptions {
-    heading: "Module cache",
+    heading: "Modules",
+    /// A cosign public key, one of which must have signed each module that is not embedded (repeatable)
+    #[arg(long, value_name = "FILE")]
+    module_key: Vec<PathBuf>,
     /// Where to keep compiled modules [default: ~/.cache/sakeeper]
     #[arg(long, value_name = "DIR", env = "SAKEEPER_CACHE_DIR")]
     cache_dir: Option<PathBuf>,
     /// Compile every time
     #[arg(long)]
     no_cache: bool,
+    /// Where the controller keeps accepted modules that are too large for a ConfigMap [default: in the cache]
+    #[arg(long, value_name = "DIR")]
+    keep_dir: Option<PathBuf>,
     #[command(flatten)]
     registry: RegistryOptions,
     #[command(flatten)]
@@ -110,6 +116,9 @@ flags_for!(ModuleOptions {
 
 flags_for!(RegistryOptions {
     heading: "Registry",
+    /// Get modules from this registry, and from no other (repeatable) [default: any]
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = registry_host)]
+    allow_registry: Vec<String>,
     /// A Docker config file with credentials [default: $DOCKER_CONFIG/config.json, or in ~/.docker]
     #[arg(long, value_name = "FILE")]
     registry_config: Option<PathBuf>,

@@ -6,7 +6,6 @@ use crate::document::{self, Spec};
 use crate::model::{Grants, Role, SecretGrant, Subject};
 use crate::modules::{ModuleOptions, Modules};
 use crate::rollout::Source;
-use crate::sandbox::PolicyError;
 use serde_json::{Map, json};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -63,7 +62,7 @@ pub struct ModuleFlags {
 }
 
 impl ModuleFlags {
-    pub fn open(&self) -> Result<Modules, PolicyError> {
+    pub fn open(&self) -> anyhow::Result<Modules> {
         Modules::new(&self.options, &Cluster::new(self.cluster.clone()))
     }
 }

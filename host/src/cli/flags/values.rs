@@ -30,3 +30,11 @@ pub fn object_name(text: &str) -> Result<String, &'static str> {
 pub fn rate(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|rate: &f64| rate.is_finite()).ok_or("give a number")
 }
+
+pub fn registry_host(text: &str) -> Result<String, String> {
+    let reference = format!("oci://{text}/r:t").parse::<crate::document::OciRef>().ok();
+    let host = reference.map(|it| it.registry).filter(|host| host == text);
+    host.ok_or(
+        "write the host alone, such as registry.example.com or registry.example.com:5000".into(),
+    )
+}

@@ -90,6 +90,7 @@ impl Deploy<'_> {
         if self.resource.as_ref().is_some_and(|it| Request::of_resource(it).is_withdrawn) {
             return Ok(Member::withdrawn(&name, spec));
         }
+        self.modules.look_where_kept(&self.status());
         let policy = load(self.modules, &spec, None).await.context("the policy that is serving")?;
         Ok(Member::serving(&name, policy))
     }

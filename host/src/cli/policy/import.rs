@@ -48,7 +48,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<Exit> {
         settings["ignoreRules"] = json!(options.ignore_rule);
     }
     options.modules.options.limits.max_log_lines = usize::MAX;
-    let (_, module) = options.modules.open()?.get(&ModuleRef::Kyverno, None).await?;
+    let module = options.modules.open()?.get(&ModuleRef::Kyverno, None).await?.module;
     let mut reporting = settings.clone();
     reporting["report"] = true.into();
     let report = module.log_of_configure(&reporting);

@@ -3,6 +3,7 @@ use crate::cli::Exit;
 use crate::cli::flags::ModuleFlags;
 use crate::cli::output::Output;
 use crate::document::{self, ModuleRef, PolicyDocument};
+use crate::modules::Got;
 use crate::sandbox::Size;
 use anyhow::{Context, anyhow};
 use std::path::{Path, PathBuf};
@@ -32,9 +33,10 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         (document::read(&file, PolicyDocument::parse)?.spec.module, file)
     };
     let modules = options.modules.open()?;
-    let (_, module) = modules.get(&reference, Some(&beside)).await.context(text.clone())?;
+    let Got { module, verified_by, .. } =
+        modules.get(&reference, Some(&beside)).await.context(text.clone())?;
     let about = module.describe().context(text.clone())?;
-    let json = serde_json::json!({
+    let mut json = serde_json::json!({
         "name": about.name,
         "version": about.version,
         "interfaceVersion": module.interface_version(),
@@ -42,17 +44,22 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         "size": module.size,
         "imports": module.imports,
     });
+    verified_by.iter().for_each(|key| json["verifiedBy"] = key.as_str().into());
     let imports =
         if module.imports.is_empty() { "none".to_owned() } else { module.imports.join(", ") };
     options.output.show(&json, || {
-        vec![
+        let lines = [
             format!("name:      {}", about.name),
             format!("version:   {}", about.version),
             format!("interface: sakeeper:policy@{}", module.interface_version()),
             format!("digest:    {}", module.digest),
             format!("size:      {}", Size(module.size)),
             format!("imports:   {imports}"),
-        ]
+        ];
+        lines
+            .into_iter()
+            .chain(verified_by.iter().map(|key| format!("verified:  by {key}")))
+            .collect()
     })?;
     Ok(Exit::Clean)
 }

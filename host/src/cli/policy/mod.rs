@@ -23,7 +23,7 @@ pub enum Command {
     Build(build::Options),
     /// Run a policy's test cases in the real runtime
     Test(test::Options),
-    /// Show a module's name, version, interface, digest, size and imports
+    /// Show a module's name, version, interface, digest, size and imports, and the key that verifies it
     Inspect(inspect::Options),
     /// Send a policy to the cluster, or its module to a registry
     Push(push::Options),

@@ -6,16 +6,15 @@ use crate::cli::output::print;
 use crate::cli::warnings::Strict;
 use crate::cluster::{ApiError, Client, Kind};
 use crate::document::{self, ModuleRef, OciRef, OciVersion, PolicyDocument, Spec};
-use crate::model::{digest, short_hash};
-use crate::modules::read_module;
-use crate::rollout::load;
+use crate::model::short_hash;
+use crate::modules::{Artifact, BUNDLE_SUFFIX, CONFIG_MAP_LIMIT, Got, MODULE_LABEL};
+use crate::rollout::configure;
 use crate::sandbox::Size;
 use anyhow::{Context, bail, ensure};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-const CONFIG_MAP_LIMIT: Size = Size(1 << 20);
 const KEY: &str = "policy.wasm";
 const USUAL_NAMESPACE: &str = "sakeeper-system";
 
@@ -61,10 +60,11 @@ async fn to_registry(options: &Options, reference: &OciRef) -> anyhow::Result<Ex
         }
     }
     let modules = options.deploy.modules.open()?;
-    let bytes = read_module(&path, modules.fetcher.limit)?;
-    let module =
-        modules.compiler.compile(bytes.clone()).await.context(path.display().to_string())?;
-    let pushed = modules.fetcher.registry.push(reference, bytes, &module).await;
+    let Got { module, artifact, .. } = modules
+        .get(&ModuleRef::File(path.clone()), Some(Path::new("here")))
+        .await
+        .context(path.display().to_string())?;
+    let pushed = modules.fetcher.registry.push(reference, &artifact, &module).await;
     print(&[pushed.context(format!("cannot push to {reference}"))?.to_string()])?;
     Ok(Exit::Clean)
 }
@@ -77,30 +77,35 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     let name =
         name.context(format!("{shown}: metadata.name is missing; add one, or give --name"))?;
     let modules = options.deploy.modules.open()?;
-    let (client, limit) = (modules.cluster.client().await?, modules.fetcher.limit);
+    let client = modules.cluster.client().await?;
     let resource = client.get(&Kind::POLICY.all().named(&name)).await?;
     let deploy =
         Deploy { client, modules: &modules, options: &options.deploy, name: &name, resource };
-    let local = match &document.spec.module {
-        ModuleRef::File(path) => Some(read_module(&file.with_file_name(path), limit)?),
-        _ => None,
-    };
-    if let Some(size) = local.as_ref().map(|bytes| Size(bytes.len())) {
+    let is_local = matches!(document.spec.module, ModuleRef::File(_));
+    if is_local {
+        // Before it is compiled, which takes long for just those that are too large.
+        let (local, _) = modules.fetcher.fetch(&document.spec.module, Some(&file)).await?;
+        let size = Size(local.wasm.len() + local.bundle().map_or(0, str::len));
         ensure!(
             size <= CONFIG_MAP_LIMIT,
             "the module is {size}, but a ConfigMap holds {CONFIG_MAP_LIMIT}; use a registry: run \
              `sakeeper policy push {shown} oci://REGISTRY/REPO:TAG` and set spec.module to that"
         );
     }
-    let policy = load(&modules, &document.spec, Some(&file)).await.context(shown.clone())?;
+    modules.look_where_kept(&deploy.status());
+    let Got { pinned, module, artifact, .. } =
+        modules.get(&document.spec.module, Some(&file)).await.context(shown.clone())?;
+    if document.spec.module.is_tag() {
+        tracing::info!("{} is {pinned} now, and the policy will name that", document.spec.module);
+    }
+    let policy =
+        configure(module, Spec { module: pinned, ..document.spec }).await.context(shown.clone())?;
     if !deploy.preview(&policy, shown, options.strict).await? {
         return Ok(Exit::Findings);
     }
     let mut spec = Spec::clone(&policy.spec);
-    if let Some(bytes) = local {
-        let is_same = digest(&bytes) == policy.guest.module.digest;
-        ensure!(is_same, "the module changed meanwhile; push again");
-        spec.module = upload(client, namespace(options, client).await, &bytes).await?;
+    if is_local {
+        spec.module = upload(client, namespace(options, client).await, &artifact).await?;
     }
     deploy.apply(&spec, None).await
 }
@@ -116,12 +121,22 @@ async fn namespace(options: &Options, client: &Client) -> String {
 }
 
 /// Immutable and named by digest, so that a rollback finds exactly what ran before.
-async fn upload(client: &Client, namespace: String, module: &[u8]) -> anyhow::Result<ModuleRef> {
-    let name = format!("sakeeper-module-{}", short_hash(module, 32));
-    let data = Some([(KEY.to_owned(), ByteString(module.to_vec()))].into());
-    let mut wanted =
-        ConfigMap { immutable: Some(true), binary_data: data.clone(), ..Default::default() };
-    wanted.metadata.labels = Some([("sakeeper.dev/module".into(), "true".into())].into());
+async fn upload(
+    client: &Client,
+    namespace: String,
+    module: &Artifact,
+) -> anyhow::Result<ModuleRef> {
+    let content = [&module.wasm, module.bundle().unwrap_or_default().as_bytes()].concat();
+    let name = format!("sakeeper-module-{}", short_hash(&content, 32));
+    let mut wanted = ConfigMap {
+        immutable: Some(true),
+        binary_data: Some([(KEY.to_owned(), ByteString(module.wasm.to_vec()))].into()),
+        data: module
+            .bundle()
+            .map(|bundle| [(format!("{KEY}{BUNDLE_SUFFIX}"), bundle.to_owned())].into()),
+        ..Default::default()
+    };
+    wanted.metadata.labels = Some([(MODULE_LABEL.into(), "true".into())].into());
     wanted.metadata.name = Some(name.clone());
     let api = client.api_in(&namespace);
     let stored = match api.create(&Default::default(), &wanted).await.map_err(ApiError::from) {
@@ -129,7 +144,8 @@ async fn upload(client: &Client, namespace: String, module: &[u8]) -> anyhow::Re
         other => other?,
     };
     ensure!(
-        stored.binary_data == data && stored.immutable == Some(true),
+        (stored.binary_data, stored.data, stored.immutable)
+            == (wanted.binary_data, wanted.data, Some(true)),
         "ConfigMap {namespace}/{name} exists but is not this module, or is mutable; delete it"
     );
     Ok(ModuleRef::ConfigMap { namespace, name, key: KEY.to_owned() })

@@ -39,6 +39,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     };
     let resource = get_resource(client, &name).await?;
     let status = Status::of_resource(&resource);
+    modules.look_where_kept(&status);
     // If the latest spec was never accepted, going back means withdrawing it.
     let latest = generation(&resource);
     let still_serving = status.accepted.filter(|accepted| accepted.generation != latest);
@@ -46,8 +47,8 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let revision = still_serving.or(status.previous);
     let revision =
         revision.context(format!("ServiceAccountPolicy {name} has no earlier accepted policy"))?;
-    let was_left =
-        resource["metadata"]["annotations"][LEFT_ANNOTATION] == revision.generation.to_string();
+    let was_left = resource["metadata"]["annotations"][LEFT_ANNOTATION].as_str()
+        == Some(&revision.generation.to_string());
     ensure!(
         options.force || !was_left,
         "ServiceAccountPolicy {name} was rolled back already, and going back again would return to \

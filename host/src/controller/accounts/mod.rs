@@ -6,6 +6,7 @@ mod events;
 mod policy_events;
 pub mod reconcile;
 
+use super::keeper::Keeper;
 use super::status::StatusWriter;
 use super::{Completion, Leadership, workers};
 use crate::cluster::{Client, Kind};
@@ -17,6 +18,7 @@ use apply::ApiWriter;
 use futures::future::OptionFuture;
 use reconcile::Reconciler;
 use serde_json::Value;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::SetOnce;
 
@@ -28,6 +30,7 @@ pub struct AccountController {
     /// Those of the resources as they were at the start, where they are not followed.
     pub statuses: Statuses,
     pub status: Option<StatusWriter>,
+    pub keeper: Arc<Keeper>,
     pub resync_period: Duration,
     /// The flags with which `plan` sees what this controller does.
     pub plan_flags: String,
@@ -83,7 +86,10 @@ impl AccountController {
                 reconciler.resync();
             }
         };
+        let statuses = || self.status.as_ref().map(|it| it.follower.statuses()).unwrap_or_default();
+        let is_lasting = !leadership.once && !leadership.dry_run;
         let completion = tokio::select! {
+            never = self.keeper.keep_current(reports, &serving, statuses), if is_lasting => never,
             completion = workers::work(&reconciler.queue, reconciler.clone(), leadership) => completion?,
             Some(never) = OptionFuture::from(announcing) => never,
             never = self.announce_holds(reports), if !leadership.once => never,

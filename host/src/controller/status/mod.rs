@@ -5,6 +5,7 @@ mod finalizer;
 mod kstatus;
 
 use super::fights::Fights;
+use super::keeper::Keeper;
 use crate::cluster::{ApiError, Client, Kind, Part, Watches, Write};
 use crate::document::status::{Release, Released, Status};
 use crate::kinds::{Managed, RoleBinding};
@@ -31,6 +32,7 @@ pub struct StatusWriter {
     pub follower: Arc<ResourceFollower>,
     rollout: Rollout,
     lease: Option<String>,
+    keeper: Arc<Keeper>,
     fights: Fights,
     /// By the resource's UID.
     memories: Mutex<HashMap<String, Memory>>,
@@ -50,12 +52,18 @@ struct Memory {
 }
 
 impl StatusWriter {
-    pub fn new(follower: Arc<ResourceFollower>, rollout: Rollout, lease: Option<String>) -> Self {
+    pub fn new(
+        follower: Arc<ResourceFollower>,
+        rollout: Rollout,
+        lease: Option<String>,
+        keeper: Arc<Keeper>,
+    ) -> Self {
         Self {
             fights: Fights::new("status", &rollout.metrics),
             follower,
             rollout,
             lease,
+            keeper,
             memories: Mutex::default(),
             unwatched: Mutex::default(),
         }
@@ -185,6 +193,10 @@ impl StatusWriter {
         if (Status { bindings: current.bindings.and(status.bindings), ..status.clone() }) == current
         {
             return Ok(());
+        }
+        // So that whoever sees a module accepted can count on a restart.
+        if status.active_digest != current.active_digest || status.accepted != current.accepted {
+            self.keeper.keep(client, &self.rollout.serving, &self.follower.statuses()).await;
         }
         let target = Kind::POLICY.all().named(&name).status();
         let conditions = Vec::from_iter(status.conditions.iter().map(|it| (&it.type_, &it.status)));

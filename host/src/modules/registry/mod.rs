@@ -1,28 +1,33 @@
 //! Modules in an OCI registry, in the CNCF wasm layout.
 //!
 //! oci-client 0.18 is not used because it reads manifests and tokens of any size, follows a
-//! redirect from HTTPS to HTTP, and knows no identity tokens.
+//! redirect from HTTPS to HTTP, gives credentials to a host that redirects to itself, and knows
+//! no identity tokens. The tests in `registry.rs` hold this client to each.
 
+mod credentials;
+mod manifest;
 mod session;
+mod signatures;
 
+pub(super) use manifest::Manifest;
+
+use super::artifact::{Artifact, Signature};
 use crate::document::{OciRef, OciVersion};
-use crate::model::{digest, printable};
+use crate::model::digest;
 use crate::sandbox::Module;
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
-use serde::Deserialize;
+use http::header::{CONTENT_TYPE, LOCATION};
+use manifest::{BUNDLE_ANNOTATION, CONFIG, Descriptor, LAYER, MANIFEST};
 use serde_json::{Value, json};
 use session::Session;
 use std::path::PathBuf;
 use std::time::Duration;
 
-const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-const CONFIG: &str = "application/vnd.wasm.config.v0+json";
-const LAYER: &str = "application/wasm";
 const LARGEST_MANIFEST: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct RegistryOptions {
+    pub allow_registry: Vec<String>,
     pub registry_config: Option<PathBuf>,
     pub registry_ca_file: Option<PathBuf>,
     pub plain_http_registry: Vec<String>,
@@ -43,6 +48,12 @@ pub enum RegistryError {
         "the registry denied access; put credentials for it in the Docker config file (--registry-config)"
     )]
     Denied,
+    #[error("the registry wants credentials, and the credential helper failed: {0}")]
+    Helper(String),
+    #[error(
+        "that registry is not allowed; pass --allow-registry {0} (the chart's allowedRegistries)"
+    )]
+    NotAllowed(String),
     #[error("the registry has no such repository, tag or digest")]
     NotFound,
     #[error("the registry answered {0}")]
@@ -51,68 +62,73 @@ pub enum RegistryError {
     TooLarge(usize),
     #[error("the registry sent content with digest {found}, not {expected}")]
     DigestMismatch { expected: String, found: String },
-    #[error("it is not a wasm artifact ({0}); push the module with `sakeeper policy push`")]
+    #[error(
+        "it is not a wasm artifact ({0}); push the module with `sakeeper policy push`, or with `oras push REF FILE:application/wasm`"
+    )]
     NotWasm(String),
 }
 
 impl RegistryError {
     pub fn is_transient(&self) -> bool {
-        !matches!(self, Self::NotWasm(_) | Self::TooLarge(_))
+        !matches!(self, Self::NotWasm(_) | Self::TooLarge(_) | Self::NotAllowed(_))
     }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Descriptor {
-    media_type: String,
-    pub digest: String,
-    pub size: usize,
-}
-
-#[derive(Deserialize)]
-struct Manifest {
-    config: Descriptor,
-    layers: Vec<Descriptor>,
 }
 
 pub struct Registry(pub RegistryOptions);
 
+/// A module whose digest and size are known, before it is downloaded.
+pub struct Resolved {
+    session: Session,
+    manifest: Bytes,
+    pub layer: Descriptor,
+}
+
+impl Resolved {
+    /// Downloads no more than the descriptor's size, and checks its digest.
+    pub async fn pull(self, with_signatures: bool) -> Result<Artifact> {
+        let Self { mut session, manifest, layer } = self;
+        let wasm = session.get(&format!("blobs/{}", layer.digest), layer.size).await?;
+        verify(&wasm, &layer.digest)?;
+        let mut signatures =
+            Vec::from_iter(layer.annotation(BUNDLE_ANNOTATION).map(Signature::Bundle));
+        if with_signatures {
+            signatures.extend(signatures::of(&mut session, &digest(&manifest)).await?);
+        }
+        Ok(Artifact { wasm, manifest: Some(manifest), signatures })
+    }
+}
+
 impl Registry {
-    /// The digest of the manifest that a tag or digest stands for, and its layer.
-    pub async fn resolve(&self, reference: &OciRef) -> Result<(String, Descriptor)> {
-        let mut session = Session::open(&self.0, reference, "pull").await?;
-        let url = session.url(&format!("manifests/{}", reference.version.as_str()))?;
-        let response = session.send(|http| http.get(url.clone()).header(ACCEPT, MANIFEST)).await?;
-        let bytes = session::read(response, LARGEST_MANIFEST).await?;
-        if let OciVersion::Digest(expected) = &reference.version {
-            verify(&bytes, expected)?;
-        }
-        let not_wasm = |why: String| RegistryError::NotWasm(printable(&why));
-        let Manifest { config, layers } =
-            serde_json::from_slice(&bytes).map_err(|error| not_wasm(error.to_string()))?;
-        match <[Descriptor; 1]>::try_from(layers) {
-            _ if config.media_type != CONFIG => {
-                Err(not_wasm(format!("its config is {}, not {CONFIG}", config.media_type)))
-            }
-            Ok([layer]) if layer.media_type == LAYER && OciVersion::is_digest(&layer.digest) => {
-                Ok((digest(&bytes), layer))
-            }
-            _ => Err(not_wasm(format!("it needs exactly one {LAYER} layer"))),
-        }
+    pub fn allows(&self, OciRef { registry, .. }: &OciRef) -> Result<()> {
+        let (allowed, host) =
+            (&self.0.allow_registry, |it: &str| it.trim_end_matches(":443").to_ascii_lowercase());
+        let is_allowed = allowed.is_empty() || allowed.iter().any(|it| host(it) == host(registry));
+        is_allowed.then_some(()).ok_or_else(|| RegistryError::NotAllowed(registry.clone()))
     }
 
-    /// Downloads no more than the descriptor's size, and checks its digest.
-    pub async fn pull(&self, reference: &OciRef, layer: &Descriptor) -> Result<Bytes> {
-        let mut session = Session::open(&self.0, reference, "pull").await?;
-        let url = session.url(&format!("blobs/{}", layer.digest))?;
-        let response = session.send(|http| http.get(url.clone())).await?;
-        let bytes = session::read(response, layer.size).await?;
-        verify(&bytes, &layer.digest).map(|()| bytes)
+    async fn open(&self, oci: &OciRef, actions: &str) -> Result<Session> {
+        self.allows(oci)?;
+        Session::open(&self.0, oci, actions).await
+    }
+
+    pub async fn resolve(&self, reference: &OciRef) -> Result<Resolved> {
+        let mut session = self.open(reference, "pull").await?;
+        let path = format!("manifests/{}", reference.version.as_str());
+        let manifest = session.get(&path, LARGEST_MANIFEST).await?;
+        if let OciVersion::Digest(expected) = &reference.version {
+            verify(&manifest, expected)?;
+        }
+        Ok(Resolved { layer: Manifest::parse(&manifest)?.module()?, session, manifest })
     }
 
     /// Uploads a module, and returns the reference that pins it.
-    pub async fn push(&self, oci: &OciRef, module: Bytes, compiled: &Module) -> Result<OciRef> {
-        let mut session = Session::open(&self.0, oci, "pull,push").await?;
+    pub async fn push(
+        &self,
+        oci: &OciRef,
+        artifact: &Artifact,
+        compiled: &Module,
+    ) -> Result<OciRef> {
+        let (mut session, module) = (self.open(oci, "pull,push").await?, artifact.wasm.clone());
         let export = format!("sakeeper:policy/decide@{}", compiled.interface_version());
         let config = json!({
             // A fixed time, so that the same module always has the same manifest.
@@ -125,6 +141,9 @@ impl Registry {
         let config = upload(&mut session, CONFIG, config.to_string().into()).await?;
         let mut layer = upload(&mut session, LAYER, module).await?;
         layer["annotations"] = json!({"org.opencontainers.image.title": "policy.wasm"});
+        if let Some(bundle) = artifact.bundle() {
+            layer["annotations"][BUNDLE_ANNOTATION] = bundle.into();
+        }
         let manifest =
             json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]});
         let manifest = manifest.to_string();

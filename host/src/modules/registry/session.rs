@@ -1,24 +1,25 @@
 //! Requests to one repository: TLS, credentials and the token service.
 
+use super::credentials::{self, Credential};
+use super::manifest::ANY_MANIFEST;
 use super::{RegistryError, RegistryOptions, Result};
 use crate::document::OciRef;
 use crate::model::{printable, with_causes};
 use base64::prelude::*;
 use bytes::Bytes;
-use docker_credential::{CredentialRetrievalError, DockerCredential};
-use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use http::{HeaderValue, StatusCode};
-use reqwest::{Certificate, Client, RequestBuilder, Response, Url};
-use std::env::var_os;
-use std::path::PathBuf;
+use docker_credential::DockerCredential;
+use http::header::{ACCEPT, AUTHORIZATION, LOCATION, WWW_AUTHENTICATE};
+use http::{HeaderValue, Method, StatusCode};
+use reqwest::{Certificate, Client, Request, RequestBuilder, Response, Url};
 
+const MOST_REDIRECTS: usize = 10;
 const LARGEST_TOKEN: usize = 1 << 20;
 
 pub struct Session {
     http: Client,
     base: Url,
     scope: String,
-    credential: Option<DockerCredential>,
+    credential: Credential,
     authorization: Option<HeaderValue>,
 }
 
@@ -28,16 +29,14 @@ impl Session {
         let OciRef { registry, repository, .. } = oci;
         let plain = options.plain_http_registry.contains(registry);
         let scheme = if plain { "http" } else { "https" };
-        let host = if registry == "docker.io" { "registry-1.docker.io" } else { registry };
+        let host =
+            if credentials::is_docker_hub(registry) { "registry-1.docker.io" } else { registry };
         let base = Url::parse(&format!("{scheme}://{host}/v2/{repository}/")).map_err(setup)?;
-        let (lookup, registry) = (options.clone(), registry.clone());
-        // A credential helper is a program, which may take its time.
-        let credential = tokio::task::spawn_blocking(move || credential(&lookup, &registry));
         Ok(Self {
             http: client(options, plain)?,
             base,
             scope: format!("repository:{repository}:{actions}"),
-            credential: credential.await.map_err(setup)??,
+            credential: credentials::find(options, registry).await?,
             authorization: None,
         })
     }
@@ -46,8 +45,30 @@ impl Session {
         self.base.join(path).map_err(setup)
     }
 
+    /// Reads no more than `limit`.
+    pub async fn get(&mut self, path: &str, limit: usize) -> Result<Bytes> {
+        let (url, accept) =
+            (self.url(path)?, if path.starts_with("blobs/") { "*/*" } else { ANY_MANIFEST });
+        read(self.send(|http| http.get(url.clone()).header(ACCEPT, accept)).await?, limit).await
+    }
+
     /// Sends a request, and once more with credentials if the registry asks for them.
     pub async fn send(&mut self, request: impl Fn(&Client) -> RequestBuilder) -> Result<Response> {
+        let result = self.authorized(request).await;
+        let Credential::HelperFailed(why) = &self.credential else { return result };
+        match &result {
+            Err(RegistryError::Denied) => return Err(RegistryError::Helper(why.clone())),
+            // A registry may deny that a private repository exists.
+            _ => tracing::warn!("going on without credentials, because their helper failed: {why}"),
+        }
+        self.credential = Credential::None;
+        result
+    }
+
+    async fn authorized(
+        &mut self,
+        request: impl Fn(&Client) -> RequestBuilder,
+    ) -> Result<Response> {
         let mut response = self.attempt(request(&self.http)).await?;
         // Only the registry itself may say where credentials go, not a host it redirected to.
         if response.status() == StatusCode::UNAUTHORIZED
@@ -69,7 +90,31 @@ impl Session {
         {
             request.headers_mut().insert(AUTHORIZATION, authorization.clone());
         }
-        self.http.execute(request).await.map_err(unreachable)
+        self.follow(request).await
+    }
+
+    /// reqwest's own redirects would put credentials back on a second hop within another host.
+    async fn follow(&self, mut request: Request) -> Result<Response> {
+        for _ in 0..MOST_REDIRECTS {
+            let again = request.try_clone();
+            let response = self.http.execute(request).await.map_err(unreachable)?;
+            let location = response.headers().get(LOCATION).and_then(|it| it.to_str().ok());
+            let to = location.and_then(|location| response.url().join(location).ok());
+            let Some((mut next, to)) = again.zip(to) else { return Ok(response) };
+            let leaves = to.origin() != next.url().origin();
+            match (response.status().as_u16(), next.method()) {
+                // Its body may be an identity token.
+                (_, &Method::POST) if leaves => return Ok(response),
+                (301..=303, &Method::GET) | (307 | 308, _) => {}
+                _ => return Ok(response),
+            }
+            if leaves {
+                next.headers_mut().remove(AUTHORIZATION);
+            }
+            *next.url_mut() = to;
+            request = next;
+        }
+        Err(RegistryError::Unreachable("it redirects without end".into()))
     }
 
     /// The Authorization header that meets the response's challenge.
@@ -87,19 +132,20 @@ impl Session {
         };
         let mut realm = Url::parse(&parameter("realm")).map_err(|_| RegistryError::Denied)?;
         let wish = [("service", parameter("service")), ("scope", self.scope.clone())];
-        let request = if let Some(DockerCredential::IdentityToken(token)) = &self.credential {
-            let grant = [("grant_type", "refresh_token"), ("refresh_token", token)];
-            let mut form = url::form_urlencoded::Serializer::new(String::new());
-            form.extend_pairs(wish).extend_pairs(grant).append_pair("client_id", "sakeeper");
-            let post = self.http.post(realm).body(form.finish());
-            post.header("content-type", "application/x-www-form-urlencoded")
-        } else {
-            realm.query_pairs_mut().extend_pairs(wish);
-            self.basic()
-                .into_iter()
-                .fold(self.http.get(realm), |get, basic| get.header(AUTHORIZATION, basic))
-        };
-        let response = succeeded(request.send().await.map_err(unreachable)?)?;
+        let request =
+            if let Credential::Found(DockerCredential::IdentityToken(token)) = &self.credential {
+                let grant = [("grant_type", "refresh_token"), ("refresh_token", token)];
+                let mut form = url::form_urlencoded::Serializer::new(String::new());
+                form.extend_pairs(wish).extend_pairs(grant).append_pair("client_id", "sakeeper");
+                let post = self.http.post(realm).body(form.finish());
+                post.header("content-type", "application/x-www-form-urlencoded")
+            } else {
+                realm.query_pairs_mut().extend_pairs(wish);
+                self.basic()
+                    .into_iter()
+                    .fold(self.http.get(realm), |get, basic| get.header(AUTHORIZATION, basic))
+            };
+        let response = succeeded(self.follow(request.build().map_err(unreachable)?).await?)?;
         let body: serde_json::Value =
             serde_json::from_slice(&read(response, LARGEST_TOKEN).await?).unwrap_or_default();
         let token = body["token"].as_str().or(body["access_token"].as_str());
@@ -107,7 +153,9 @@ impl Session {
     }
 
     fn basic(&self) -> Option<String> {
-        let Some(DockerCredential::UsernamePassword(user, password)) = &self.credential else {
+        let Credential::Found(DockerCredential::UsernamePassword(user, password)) =
+            &self.credential
+        else {
             return None;
         };
         Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
@@ -115,7 +163,7 @@ impl Session {
 }
 
 /// Reads a body, and stops as soon as it is longer than `limit`.
-pub async fn read(mut response: Response, limit: usize) -> Result<Bytes> {
+async fn read(mut response: Response, limit: usize) -> Result<Bytes> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
         if body.len() + chunk.len() > limit {
@@ -141,33 +189,11 @@ fn client(options: &RegistryOptions, plain: bool) -> Result<Client> {
             // Also for redirects and the token service.
             .https_only(!plain)
             .timeout(options.registry_timeout)
-            .referer(false)
+            .redirect(reqwest::redirect::Policy::none())
     };
     // The first fails on a system with no certificates at all, which need not matter.
     let client = builder().tls_certs_merge(roots.clone()).build();
     client.or_else(|_| builder().tls_certs_only(roots).build()).map_err(|e| setup(with_causes(&e)))
-}
-
-fn credential(options: &RegistryOptions, registry: &str) -> Result<Option<DockerCredential>> {
-    let folder = var_os("DOCKER_CONFIG").map(PathBuf::from);
-    let folder = folder.or_else(|| Some(PathBuf::from(var_os("HOME")?).join(".docker")));
-    let usual = folder.map(|folder| folder.join("config.json")).filter(|file| file.exists());
-    let Some(file) = options.registry_config.clone().or(usual) else { return Ok(None) };
-    let unusable = |why: String| setup(format!("the Docker config file {}: {why}", file.display()));
-    let bytes = crate::files::read(&file).map_err(|error| unusable(error.to_string()))?;
-    let text = crate::document::yaml::decode(&bytes).map_err(unusable)?;
-    let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
-    match docker_credential::get_credential_from_reader(text.as_bytes(), server) {
-        Ok(credential) => Ok(Some(credential)),
-        Err(CredentialRetrievalError::ConfigReadError) => {
-            Err(unusable("it is not valid JSON".into()))
-        }
-        Err(CredentialRetrievalError::CredentialDecodingError) => {
-            Err(unusable("`auth` is not USER:PASSWORD in base64".into()))
-        }
-        // A helper also fails when it has nothing for this registry, which may well be public.
-        Err(_) => Ok(None),
-    }
 }
 
 fn succeeded(response: Response) -> Result<Response> {
@@ -179,7 +205,7 @@ fn succeeded(response: Response) -> Result<Response> {
     }
 }
 
-fn setup(why: impl ToString) -> RegistryError {
+pub fn setup(why: impl ToString) -> RegistryError {
     RegistryError::Setup(printable(&why.to_string()))
 }
 

@@ -9,7 +9,7 @@ use crate::cli::Exit;
 use crate::cli::flags::OfflineFlags;
 use crate::cli::output::Output;
 use crate::document::{self, ModuleRef, PolicyDocument, Spec, cases};
-use crate::modules::Modules;
+use crate::modules::{Got, Modules};
 use crate::sandbox::Module;
 use anyhow::Context;
 use report::{CaseResult, Status};
@@ -73,7 +73,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
 async fn open(modules: &Modules, dir: &Path) -> anyhow::Result<(Subject, Vec<PathBuf>)> {
     let file = if dir.is_file() { dir.to_owned() } else { dir.join("policy.yaml") };
     let spec = document::read(&file, PolicyDocument::parse)?.spec;
-    let (_, module) =
+    let Got { module, .. } =
         modules.get(&spec.module, Some(&file)).await.context(file.display().to_string())?;
     if let ModuleRef::File(built) = &spec.module {
         let modified = |path: PathBuf| path.metadata().and_then(|file| file.modified()).ok();
