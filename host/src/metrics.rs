@@ -31,6 +31,7 @@ macro_rules! metrics {
 
 metrics! {
     queue_depth: By<1, Gauge>, "workqueue_depth", "Keys waiting";
+    workers: By<1, Gauge>, "sakeeper_workers", "Turns that a sweep may run at once, as the server allows";
     queue_adds: By<1, Counter>, "workqueue_adds", "Keys added";
     queue_retries: By<1, Counter>, "workqueue_retries", "Retries scheduled";
     queue_wait: By<1, Histogram> = decades(), "workqueue_queue_duration_seconds", "Time a key waited";

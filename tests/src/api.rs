@@ -112,6 +112,7 @@ impl Api {
         self.delete(&path);
         self.delete(&accounts(name));
         self.delete(&bindings(name));
+        self.delete(&secrets(name));
         self.finalize(name);
     }
 

@@ -30,7 +30,7 @@ pub struct Plane {
     flags: Vec<String>,
     // Dropped in this order: the folder goes last.
     server: Option<Process>,
-    _etcd: Process,
+    etcd: Process,
     pub etcd_url: String,
     pub files: Workspace,
 }
@@ -74,7 +74,7 @@ impl Plane {
         let port = free_port();
         let api = Api::new(format!("https://127.0.0.1:{port}"), "admin");
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
-        let mut plane = Self { api, port, flags, server: None, _etcd: etcd, etcd_url, files };
+        let mut plane = Self { api, port, flags, server: None, etcd, etcd_url, files };
         plane.start_server();
         if let Ok(expected) = std::env::var("EXPECT_KUBERNETES") {
             assert_eq!(plane.get("/version").unwrap()["gitVersion"], expected);
@@ -104,12 +104,16 @@ impl Plane {
         server.talkative = false;
         wait_until("the API server is ready", || {
             server.assert_running();
-            self._etcd.assert_running();
+            self.etcd.assert_running();
             let system = ["default", "kube-system", "kube-public", "kube-node-lease"];
             let mut paths = system.iter().map(|name| format!("/api/v1/namespaces/{name}"));
             self.api.answers("/readyz") && paths.all(|path| self.api.answers(&path))
         });
         self.server = Some(server);
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.server.iter().chain([&self.etcd])
     }
 
     pub fn kill_server(&mut self) {

@@ -21,6 +21,9 @@ use tokio::time::{Instant, sleep, timeout};
 /// Parsing more than this would keep probes, the Lease and the webhook waiting.
 const LARGE_ANSWER: usize = 2 << 20;
 
+/// Otherwise the server reads each body a second time, for warnings that nobody sees.
+const LENIENT: &str = "fieldValidation=Ignore";
+
 /// API calls with a deadline each. Clones share connections and the rate limit.
 #[derive(Clone)]
 pub struct Client {
@@ -159,8 +162,10 @@ impl Client {
         };
         let uri = match method {
             Method::DELETE => target.path(),
-            Method::POST => format!("{}?fieldManager={FIELD_MANAGER}", target.collection_path()),
-            _ => format!("{}?fieldManager={FIELD_MANAGER}", target.path()),
+            Method::POST => {
+                format!("{}?fieldManager={FIELD_MANAGER}&{LENIENT}", target.collection_path())
+            }
+            _ => format!("{}?fieldManager={FIELD_MANAGER}&{LENIENT}", target.path()),
         };
         let request = Request::builder().method(method).uri(uri).header(CONTENT_TYPE, media_type);
         Ok(self.read(target, request, body).await?.0)

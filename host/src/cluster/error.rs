@@ -58,6 +58,11 @@ impl ApiError {
         }
     }
 
+    /// A 429 that a namespace's own admission webhook chose says nothing of the server.
+    pub fn is_overload(&self) -> bool {
+        matches!(&self.failure, Failure::Status { code: 429, message } if !message.contains("admission webhook"))
+    }
+
     pub fn is_not_found(&self) -> bool {
         matches!(self.failure, Failure::NotFound(_) | Failure::NoNamespace)
     }

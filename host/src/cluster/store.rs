@@ -114,6 +114,11 @@ impl<T: Trimmed> Store<T> {
         let version = T::metadata(&wire).resource_version;
         let mut state = self.state.lock();
         state.set_position(part, Some(version));
+        // Most events are the echo of a write, whose reply is here already.
+        let cached = find(&state.buckets, &bucket, &T::metadata(&wire).name);
+        if !deleted && cached.is_some_and(|it| it.meta().version >= version) {
+            return;
+        }
         let Some(object) = T::trim(wire) else { return };
         if deleted {
             let is_older = |cached: &T| cached.meta().version <= version;

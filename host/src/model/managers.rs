@@ -27,7 +27,10 @@ impl Manager {
 
     pub fn has_record(&self) -> bool {
         let is_named = self.fields_v1.as_ref().is_some_and(|text| text.get().contains(ANNOTATION));
-        is_named && self.fields()["f:metadata"]["f:annotations"][record_key()].is_object()
+        // Only another writer could have that name in some other place.
+        let is_annotation =
+            || self.fields()["f:metadata"]["f:annotations"][record_key()].is_object();
+        is_named && (self.manager == FIELD_MANAGER || is_annotation())
     }
 
     fn fields(&self) -> Value {

@@ -10,6 +10,7 @@ mod objects;
 pub mod ownership;
 mod protected;
 mod rbac;
+pub(crate) mod shared;
 mod string_map;
 pub mod text;
 pub mod wire;

@@ -1,8 +1,10 @@
 //! The record that sakeeper keeps on each object of what it did there.
 
+use super::shared::{Recent, shared};
 use super::{PolicyName, WantedAccount};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub const ANNOTATION: &str = "sakeeper.dev/managed";
 /// For `kubectl get -l`. It comes with the record of an object that we create and goes with it, and
@@ -42,8 +44,12 @@ pub struct Ownership {
     pub(crate) source: String,
     /// The [`Item`]s that are each policy's. One that is in no list is everyone's.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    policies: BTreeMap<PolicyName, Vec<String>>,
+    policies: Arc<Owners>,
 }
+
+type Owners = BTreeMap<PolicyName, Vec<String>>;
+
+thread_local!(static OWNERS: Recent<Owners> = Recent::default());
 
 /// A value that we set, and the one it replaced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -142,7 +148,12 @@ impl Ownership {
     }
 
     pub(crate) fn parse(annotation: &str) -> Option<Self> {
-        serde_json::from_str(annotation).ok().filter(|record: &Self| record.v == record.version())
+        let mut record =
+            serde_json::from_str(annotation).ok().filter(|it: &Self| it.v == it.version())?;
+        record.policies = shared(&OWNERS, record.policies);
+        record.image_pull_secrets.shrink_to_fit();
+        record.subjects.shrink_to_fit();
+        Some(record)
     }
 
     fn version(&self) -> u32 {
@@ -173,13 +184,13 @@ impl Ownership {
     }
 
     pub(crate) fn set_owners(&mut self, mut owners: impl FnMut(&Self, Item) -> Vec<PolicyName>) {
-        let mut policies: BTreeMap<PolicyName, Vec<String>> = BTreeMap::new();
+        let mut policies = Owners::new();
         for item in self.items() {
             for owner in owners(self, item) {
                 policies.entry(owner).or_default().push(item.to_string());
             }
         }
-        self.policies = policies;
+        self.policies = shared(&OWNERS, policies.into());
         self.v = self.version();
     }
 

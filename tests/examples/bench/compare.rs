@@ -1,156 +1,145 @@
-//! The side-by-side rounds.
+//! The side-by-side rounds. In each, the contenders in one part run back to back.
 
-use crate::contender::{self, UNTHROTTLED, cpu_seconds, fresh_plane, mebibytes};
-use crate::evaluate;
+use crate::contender::{
+    self, CREATE, bare_writes, cpu_seconds, fresh_plane, mebibytes, milliseconds, server_seconds,
+};
+use crate::delay::Delay;
+use crate::job;
 use crate::observer::Observer;
-use crate::report::{Measure, Results, Who, percentile};
-use sakeeper_tests::process::{Process, Signal};
-use sakeeper_tests::{Controller, Plane};
+use crate::report::Measure::*;
+use crate::report::Who::{self, Bare, Peer, Sakeeper};
+use crate::report::{Results, percentile};
+use base64::prelude::*;
+use sakeeper_tests::Plane;
+use sakeeper_tests::api::{accounts, bindings, in_parallel};
+use sakeeper_tests::process::Process;
+use serde_json::json;
+use std::ops::Deref;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-const IDLE_PROBES: usize = 1000;
+const IDLE_PROBES: usize = 500;
+/// At a distance the peer would need minutes for all namespaces, at a steady rate.
+const DISTANT_PEER_SAMPLE: usize = 200;
 
-pub fn run(rounds: usize, namespaces: usize) {
+type Part = fn(&[Who], usize, &mut Results);
+
+pub fn run(rounds: usize, namespaces: usize, only: &[String]) {
+    let parts: [(&str, Part); 4] =
+        [("default", bare_default), ("distant", distant), ("job", job::compare), ("crowd", crowd)];
     let mut results = Results::default();
     for round in 0..rounds {
-        let mut order = [Who::Sakeeper, Who::Peer, Who::Ceiling];
-        order.rotate_left(round % 3);
-        for who in order {
-            eprintln!("round {} of {rounds}: {who:?}", round + 1);
-            cold_start(who, namespaces, &mut results);
-            if who != Who::Ceiling {
-                latency_in_sweep(who, namespaces, &mut results);
-            }
+        // sakeeper is next to each of the others, and who goes first alternates.
+        let mut order =
+            if round % 2 == 0 { vec![Bare, Sakeeper, Peer] } else { vec![Peer, Sakeeper, Bare] };
+        order.retain(|who| {
+            std::env::var("BENCH_ONLY").map_or(true, |only| only.contains(&format!("{who:?}")))
+        });
+        for (name, part) in
+            parts.iter().filter(|(name, _)| only.is_empty() || only.iter().any(|it| it == name))
+        {
+            eprintln!("round {} of {rounds}: {name}", round + 1);
+            part(&order, namespaces, &mut results);
         }
-        cold_start(Who::PeerAtDefaults, namespaces / 10, &mut results);
-        results.add(Measure::Evaluation, Who::Sakeeper, evaluate::microseconds()[0]);
     }
     results.print();
-    let chart = sakeeper_tests::tools::build_dir().join("performance.svg");
-    std::fs::write(&chart, results.chart()).unwrap();
-    println!("\nThe chart is in {}", chart.display());
 }
 
-enum Running {
-    Sakeeper(Controller),
-    Peer(Process),
-}
-
-impl Running {
-    fn start(who: Who, plane: &Plane) -> Self {
-        match who {
-            Who::Sakeeper => Self::Sakeeper(contender::sakeeper(plane, "")),
-            Who::Peer => Self::Peer(contender::peer(plane, &UNTHROTTLED)),
-            _ => Self::Peer(contender::peer(plane, &[])),
-        }
-    }
-
-    fn process(&self) -> &Process {
-        match self {
-            Self::Sakeeper(controller) => controller,
-            Self::Peer(process) => process,
+/// `None` for the bare client, which has finished by then.
+fn start(
+    who: Who,
+    plane: &Plane,
+    server: &str,
+    namespaces: usize,
+) -> Option<Box<dyn Deref<Target = Process>>> {
+    plane.kubeconfig_for("sakeeper", server, json!({"token": "sakeeper"}));
+    match who {
+        Sakeeper => Some(Box::new(contender::sakeeper(plane, ""))),
+        Peer => Some(Box::new(Box::new(contender::peer(plane, server)))),
+        Bare => {
+            let body = r#"{"metadata": {"name": "default"}}"#;
+            bare_writes(server, namespaces, CREATE, |name| vec![(accounts(name), body.into())]);
+            None
         }
     }
 }
 
-pub fn cold_start(who: Who, namespaces: usize, results: &mut Results) {
-    let plane = fresh_plane(namespaces);
-    let observer = Observer::start(&plane);
-    let started = Instant::now();
-    let running = (who != Who::Ceiling).then(|| Running::start(who, &plane));
-    if running.is_none() {
-        contender::bare_client(&plane, namespaces);
-    }
-    observer.wait_until(|seen| seen.swept == namespaces);
-    let (first, last) =
-        observer.look(|seen| (*seen.first.values().min().unwrap(), seen.last_swept.unwrap()));
-    results.add(Measure::Throughput, who, namespaces as f64 / (last - started).as_secs_f64());
-    results.add(Measure::FirstAccount, who, milliseconds(first - started));
-    let Some(running) = running else { return };
-    results.add(Measure::Cpu, who, cpu_seconds(running.process()));
-    results.add(Measure::Memory, who, mebibytes(running.process(), "VmHWM"));
-    if who == Who::PeerAtDefaults {
-        return;
-    }
+fn rate(observer: &Observer, started: Instant, count: usize) -> f64 {
+    observer.wait_until(|seen| seen.swept >= count);
+    observer.look(|seen| seen.swept as f64 / (seen.last_swept.unwrap() - started).as_secs_f64())
+}
 
-    sleep(Duration::from_secs(2));
+fn bare_default(order: &[Who], namespaces: usize, results: &mut Results) {
+    for &who in order {
+        let plane = fresh_plane(namespaces);
+        let (observer, before, started) =
+            (Observer::start(&plane), server_seconds(&plane), Instant::now());
+        let running = start(who, &plane, &plane.server, namespaces);
+        results.add(Rate, who, rate(&observer, started, namespaces));
+        results.add(ServerCpu, who, server_seconds(&plane) - before);
+        let Some(process) = running else { continue };
+        results.add(Cpu, who, cpu_seconds(&process));
+        results.add(Memory, who, mebibytes(&process, "VmHWM"));
+        let times = probe_when_idle(&plane, &observer, IDLE_PROBES);
+        results.add(IdleMedian, who, percentile(&times, 50));
+        results.add(IdleTail, who, percentile(&times, 99));
+    }
+}
+
+pub fn probe_when_idle(plane: &Plane, observer: &Observer, count: usize) -> Vec<f64> {
+    sleep(Duration::from_secs(1));
     let probe = |index| {
-        sleep(Duration::from_millis(10));
-        let (name, sent) = send_probe(&plane, index);
+        sleep(Duration::from_millis(5));
+        let (name, sent) = (format!("idle-{index}"), Instant::now());
+        plane.create_namespace(&name, "");
         milliseconds(observer.arrival(&name) - sent)
     };
-    let times: Vec<f64> = (0..IDLE_PROBES).map(probe).collect();
-    results.add(Measure::IdleMedian, who, percentile(&times, 50));
-    results.add(Measure::IdleTail, who, percentile(&times, 99));
-    if let Running::Sakeeper(controller) = running {
-        drop(controller);
-        restart_swap_and_fail_over(&plane, &observer, results);
-    }
+    (0..count).map(probe).collect()
 }
 
-/// A run of its own, because the probes would slow the sweep that `cold_start` times.
-fn latency_in_sweep(who: Who, namespaces: usize, results: &mut Results) {
-    let plane = fresh_plane(namespaces);
-    let observer = Observer::start(&plane);
-    let _running = Running::start(who, &plane);
-    observer.wait_until(|seen| seen.swept > 0);
-    let mut probes = Vec::new();
-    while observer.look(|seen| seen.swept < namespaces) {
-        probes.push(send_probe(&plane, probes.len()));
-        sleep(Duration::from_millis(20));
-    }
-    let times: Vec<f64> =
-        probes.iter().map(|(name, sent)| milliseconds(observer.arrival(name) - *sent)).collect();
-    results.add(Measure::SweepTail, who, percentile(&times, 99));
-}
-
-fn restart_swap_and_fail_over(plane: &Plane, observer: &Observer, results: &mut Results) {
-    let timed = |action: &dyn Fn(), done: &dyn Fn() -> bool| {
-        let started = Instant::now();
-        action();
-        while !done() {
-            sleep(Duration::from_millis(10));
+fn distant(order: &[Who], namespaces: usize, results: &mut Results) {
+    for &who in order {
+        let plane = fresh_plane(namespaces);
+        let (observer, delay, mut started) =
+            (Observer::start(&plane), Delay::before(plane.port), Instant::now());
+        let _running = start(who, &plane, &delay.server, namespaces);
+        if who == Peer {
+            // Its start is not counted against so few.
+            observer.wait_until(|seen| seen.swept > 0);
+            started = observer.look(|seen| *seen.complete.values().min().unwrap());
         }
-        milliseconds(started.elapsed())
-    };
-    let events = observer.look(|seen| seen.events);
-    plane.files.policy("");
-    let flags = "--policy policy.yaml --leader-elect";
-    let started = Instant::now();
-    let leader = contender::sakeeper(plane, flags);
-    timed(&|| (), &|| leader.page("/readyz").0 == 200);
-    results.add(Measure::Restart, Who::Sakeeper, milliseconds(started.elapsed()));
-    leader.wait_until_idle();
-
-    // An added custom section makes it another module, which has to be compiled.
-    plane.files.write("same.wasm", [sakeeper::sandbox::BUILTIN, b"\0\x02\x01x"].concat());
-    let swap = || plane.files.policy("module: ./same.wasm");
-    results.add(
-        Measure::Swap,
-        Who::Sakeeper,
-        timed(&swap, &|| leader.lines_with(&["is active"]).len() == 2),
-    );
-    leader.wait_until_idle();
-    let calls = ["create", "patch", "delete"]
-        .map(|verb| leader.metric(&["api_requests", verb, "serviceaccounts"]));
-    let writes = calls.iter().sum::<f64>().max((observer.look(|seen| seen.events) - events) as f64);
-    results.add(Measure::NeedlessWrites, Who::Sakeeper, writes);
-
-    let standby = contender::sakeeper(plane, flags);
-    standby.wait_for_line(&["standing by"]);
-    let started = Instant::now();
-    leader.stop(Signal::TERM);
-    let (name, _) = send_probe(plane, IDLE_PROBES);
-    results.add(Measure::Takeover, Who::Sakeeper, milliseconds(observer.arrival(&name) - started));
+        let count = if who == Peer { DISTANT_PEER_SAMPLE.min(namespaces) } else { namespaces };
+        results.add(DistantRate, who, rate(&observer, started, count));
+    }
 }
 
-fn send_probe(plane: &Plane, index: usize) -> (String, Instant) {
-    let (name, sent) = (format!("probe-{index}"), Instant::now());
-    plane.create_namespace(&name, "");
-    (name, sent)
-}
-
-fn milliseconds(duration: Duration) -> f64 {
-    duration.as_secs_f64() * 1e3
+fn crowd(order: &[Who], namespaces: usize, results: &mut Results) {
+    let (namespaces, plane) = (namespaces / 10, fresh_plane(namespaces / 10));
+    in_parallel(namespaces * 10, |index| {
+        // Each is different, and none is `kubectl apply`'s, which sakeeper would drop.
+        let mut noise = [0; 3 << 10];
+        fastrand::Rng::with_seed(index as u64).fill(&mut noise);
+        let (namespace, name) = (format!("n-{}", index % namespaces), format!("theirs-{index}"));
+        let metadata = json!({"name": name, "annotations": {"example.com/notes": BASE64_STANDARD.encode(noise)}});
+        let (role, subject) = (
+            json!({"kind": "ClusterRole", "name": "view"}),
+            json!({"kind": "ServiceAccount", "name": name}),
+        );
+        plane.create(&accounts(&namespace), json!({"metadata": metadata}));
+        plane.create(
+            &bindings(&namespace),
+            json!({"metadata": metadata, "roleRef": role, "subjects": [subject]}),
+        );
+    });
+    for &who in order.iter().filter(|who| **who != Bare) {
+        let observer = Observer::start(&plane);
+        let process: Box<dyn Deref<Target = Process>> = match who {
+            Sakeeper => Box::new(contender::sakeeper(&plane, "--allow-role ClusterRole/edit")),
+            _ => Box::new(Box::new(contender::peer(&plane, &plane.server))),
+        };
+        observer.wait_until(|seen| seen.swept == namespaces);
+        results.add(CrowdMemory, who, mebibytes(&process, "VmHWM"));
+        drop(process);
+        in_parallel(namespaces, |index| plane.delete_account(&format!("n-{index}"), "default"));
+    }
 }

@@ -2,12 +2,14 @@
 
 use bytes::Bytes;
 use reqwest::Method;
-use sakeeper_tests::api::accounts;
 use sakeeper_tests::process::Process;
 use sakeeper_tests::{Controller, Plane, Workspace};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
-pub const UNTHROTTLED: [&str; 2] = ["--kube-api-qps=100000", "--kube-api-burst=100000"];
+pub const PATIENCE: Duration = Duration::from_secs(1800);
+pub const CREATE: (Method, &str) = (Method::POST, "application/json");
+const UNTHROTTLED: [&str; 2] = ["--kube-api-qps=100000", "--kube-api-burst=100000"];
 /// Where more requests in flight stopped helping.
 const BARE_IN_FLIGHT: usize = 64;
 
@@ -26,23 +28,19 @@ pub fn sakeeper(plane: &Plane, flags: &str) -> Controller {
     Controller::spawn(command, &plane.files)
 }
 
-pub fn peer(plane: &Plane, flags: &[&str]) -> Process {
-    plane.controller_manager("serviceaccount-controller", flags)
+pub fn peer(plane: &Plane, server: &str) -> Process {
+    let master = format!("--master={server}");
+    plane
+        .controller_manager("serviceaccount-controller", &[UNTHROTTLED[0], UNTHROTTLED[1], &master])
 }
 
 /// The API server's ceiling: a client that lists nothing, watches nothing and decides nothing.
-pub fn bare_client(plane: &Plane, namespaces: usize) {
-    let body = r#"{"metadata": {"name": "default"}}"#.into();
-    bare_writes(plane, namespaces, (Method::POST, "application/json"), accounts, body);
-}
-
-/// Sends the same body to a path in each namespace.
+/// It sends each namespace's paths and bodies in turn.
 pub fn bare_writes(
-    plane: &Plane,
+    server: &str,
     namespaces: usize,
     (method, media_type): (Method, &str),
-    path: fn(&str) -> String,
-    body: Bytes,
+    writes: impl Fn(&str) -> Vec<(String, Bytes)>,
 ) {
     let http = reqwest::Client::builder()
         .no_proxy()
@@ -54,14 +52,39 @@ pub fn bare_writes(
         while let Some(index) =
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < namespaces)
         {
-            let url = format!("{}{}", plane.server, path(&format!("n-{index}")));
-            let request = http.request(method.clone(), url).header("content-type", media_type);
-            let response = request.bearer_auth("admin").body(body.clone()).send().await.unwrap();
-            response.error_for_status().unwrap().bytes().await.unwrap();
+            for (path, body) in writes(&format!("n-{index}")) {
+                let request = http
+                    .request(method.clone(), format!("{server}{path}?fieldValidation=Ignore"))
+                    .header("content-type", media_type);
+                let response = request.bearer_auth("admin").body(body).send().await.unwrap();
+                response.error_for_status().unwrap().bytes().await.unwrap();
+            }
         }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(futures::future::join_all((0..BARE_IN_FLIGHT).map(|_| worker())));
+}
+
+pub fn milliseconds(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+/// Polls seldom, because that takes CPU from what is being measured.
+pub fn wait_for_writes(controller: &Controller, parts: &[&str], count: usize) {
+    let (started, parts) = (Instant::now(), [&["sakeeper_changes_total"], parts].concat());
+    loop {
+        let left = count as f64 - controller.metric(&parts);
+        if left <= 0.0 {
+            return;
+        }
+        assert!(started.elapsed() < PATIENCE, "{left} writes never came");
+        std::thread::sleep(Duration::from_millis(if left > 5000.0 { 1000 } else { 50 }));
+    }
+}
+
+/// Of kube-apiserver and etcd.
+pub fn server_seconds(plane: &Plane) -> f64 {
+    plane.processes().map(cpu_seconds).sum()
 }
 
 /// User and system time so far.

@@ -1,6 +1,8 @@
 //! A 100 KiB Secret copied to 2,000 namespaces: memory, and the speed of a rotation.
 
-use crate::contender::{bare_writes, cpu_seconds, fresh_plane, mebibytes, sakeeper};
+use crate::contender::{
+    bare_writes, cpu_seconds, fresh_plane, mebibytes, sakeeper, wait_for_writes,
+};
 use crate::observer::Observer;
 use crate::report::{figure, percentile};
 use base64::prelude::*;
@@ -8,8 +10,7 @@ use reqwest::Method;
 use sakeeper_tests::api::{in_parallel, secrets};
 use sakeeper_tests::{Controller, Plane};
 use serde_json::{Value, json};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 const NAMESPACES: usize = 2000;
 const UNRELATED: usize = 10_000;
@@ -29,12 +30,6 @@ fn row(measure: &str, value: f64) {
     println!("| {measure} | {} |", figure(value));
 }
 
-fn wait_for_writes(controller: &Controller, kind: &str, action: &str, count: usize) {
-    while controller.metric(&["sakeeper_changes_total", kind, action]) < count as f64 {
-        sleep(Duration::from_millis(50));
-    }
-}
-
 /// From a cold start until every namespace has its account.
 fn converged(secrets_of_rule: &str, flags: &str) -> (Plane, Controller) {
     let plane = fresh_plane(NAMESPACES);
@@ -47,7 +42,7 @@ fn converged(secrets_of_rule: &str, flags: &str) -> (Plane, Controller) {
          accounts: [{{name: '*', imagePullSecrets: [registry]}}]}}]}}"
     ));
     let controller = sakeeper(&plane, flags);
-    wait_for_writes(&controller, "ServiceAccount", "create", NAMESPACES);
+    wait_for_writes(&controller, &["ServiceAccount", "create"], NAMESPACES);
     (plane, controller)
 }
 
@@ -70,12 +65,13 @@ pub fn run(rounds: usize) {
         let (plane, controller) = converged("{from: infra/registry}", FLAGS);
         let started = Instant::now();
         plane.patch(&path("infra"), data(1));
-        wait_for_writes(&controller, "Secret", "update", NAMESPACES);
+        wait_for_writes(&controller, &["Secret", "update"], NAMESPACES);
         let ours = NAMESPACES as f64 / started.elapsed().as_secs_f64();
         row("Peak RSS with copies and a rotation, MiB", mebibytes(&controller, "VmHWM"));
         drop(controller);
+        let body = bytes::Bytes::from(data(2).to_string());
         let (started, patch) = (Instant::now(), (Method::PATCH, "application/merge-patch+json"));
-        bare_writes(&plane, NAMESPACES, patch, path, data(2).to_string().into());
+        bare_writes(&plane.server, NAMESPACES, patch, |name| vec![(path(name), body.clone())]);
         let bare = NAMESPACES as f64 / started.elapsed().as_secs_f64();
         println!(
             "| Rotation, copies a second | {}, or {:.0}% of the bare client's {} |",
@@ -98,7 +94,7 @@ pub fn run(rounds: usize) {
 /// The bare client has changed every copy, so a start rotates them all back.
 fn new_namespaces_in_a_rotation(plane: &Plane) {
     let (observer, controller) = (Observer::start(plane), sakeeper(plane, FLAGS));
-    wait_for_writes(&controller, "Secret", "update", 1);
+    wait_for_writes(&controller, &["Secret", "update"], 1);
     let (started, mut times) = (Instant::now(), Vec::new());
     while controller.metric(&["sakeeper_changes_total", "Secret", "update"]) < NAMESPACES as f64 {
         let (name, sent) = (format!("probe-{}", times.len()), Instant::now());

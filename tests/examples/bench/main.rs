@@ -1,13 +1,17 @@
 //! `make bench`: sakeeper beside kube-controller-manager. docs/performance.md gives the method.
 //!
-//! Usage: bench compare [ROUNDS [NAMESPACES]] | copies [ROUNDS] | evaluate | policies [ROUNDS] | scale | soak [MINUTES]
+//! Usage: bench [compare [ROUNDS [NAMESPACES [PART...]]]] | copies [ROUNDS] | evaluate
+//!              | policies [ROUNDS] | scale [NAMESPACES] | soak [MINUTES]
 //!
-//! For profiling, `cold [NAMESPACES]` runs one part with sakeeper alone.
+//! The parts are default, distant, job and crowd. For profiling, `BENCH_ONLY=Sakeeper` leaves the
+//! other contenders out, and `BENCH_SAKEEPER_FLAGS` adds flags.
 
 mod compare;
 mod contender;
 mod copies;
+mod delay;
 mod evaluate;
+mod job;
 mod observer;
 mod policies;
 mod report;
@@ -19,13 +23,12 @@ fn main() {
     let number =
         |index: usize, default| arguments.get(index).map_or(default, |text| text.parse().unwrap());
     match arguments.first().map_or("compare", String::as_str) {
-        "compare" => compare::run(number(1, 3), number(2, 10_000)),
-        "cold" => {
-            compare::cold_start(report::Who::Sakeeper, number(1, 10_000), &mut Default::default())
+        "compare" => {
+            compare::run(number(1, 5), number(2, 10_000), arguments.get(3..).unwrap_or_default())
         }
         "copies" => copies::run(number(1, 3)),
         "policies" => policies::run(number(1, 3)),
-        "scale" => scale::run(),
+        "scale" => scale::run(number(1, 50_000)),
         "soak" => soak::run(number(1, 10)),
         "evaluate" => evaluate::run(),
         other => panic!(

@@ -1,5 +1,6 @@
-//! Sees accounts arrive from outside, through a watch.
+//! Sees objects arrive from outside, through a watch.
 
+use crate::contender::PATIENCE;
 use reqwest::Method;
 use sakeeper_tests::Api;
 use std::collections::HashMap;
@@ -7,12 +8,11 @@ use std::io::{BufRead, BufReader};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(1800);
-
 #[derive(Default)]
 pub struct Seen {
-    /// When each namespace's first account appeared.
-    pub first: HashMap<String, Instant>,
+    /// When each namespace had its objects.
+    pub complete: HashMap<String, Instant>,
+    counts: HashMap<String, usize>,
     /// The same, counted for the namespaces that were there from the start.
     pub swept: usize,
     pub last_swept: Option<Instant>,
@@ -24,10 +24,15 @@ pub struct Seen {
 pub struct Observer(Arc<(Mutex<Seen>, Condvar)>);
 
 impl Observer {
+    /// For each namespace's first account.
     pub fn start(api: &Api) -> Self {
-        let list = api.get("/api/v1/serviceaccounts?limit=1").unwrap();
+        Self::of(api, "/api/v1/serviceaccounts", 1)
+    }
+
+    pub fn of(api: &Api, collection: &str, each: usize) -> Self {
+        let list = api.get(&format!("{collection}?limit=1")).unwrap();
         let from = list["metadata"]["resourceVersion"].as_str().unwrap();
-        let path = format!("/api/v1/serviceaccounts?watch=true&resourceVersion={from}");
+        let path = format!("{collection}?watch=true&resourceVersion={from}");
         let response = api.request(Method::GET, &path).timeout(PATIENCE).send().unwrap();
         let observer = Self::default();
         let shared = observer.0.clone();
@@ -38,8 +43,10 @@ impl Observer {
                 let (namespace, now) = (rest.split('"').next().unwrap(), Instant::now());
                 let mut seen = shared.0.lock().unwrap();
                 seen.events += 1;
-                if !seen.first.contains_key(namespace) {
-                    seen.first.insert(namespace.to_owned(), now);
+                let count = seen.counts.entry(namespace.to_owned()).or_default();
+                *count += 1;
+                if *count == each {
+                    seen.complete.insert(namespace.to_owned(), now);
                     if namespace.starts_with("n-") {
                         (seen.swept, seen.last_swept) = (seen.swept + 1, Some(now));
                     }
@@ -62,14 +69,14 @@ impl Observer {
     pub fn wait_until(&self, done: impl Fn(&Seen) -> bool) {
         let started = Instant::now();
         while !self.look(&done) {
-            assert!(started.elapsed() < PATIENCE, "the accounts never came");
+            assert!(started.elapsed() < PATIENCE, "the objects never came");
             std::thread::sleep(Duration::from_millis(20));
         }
     }
 
     pub fn arrival(&self, namespace: &str) -> Instant {
-        let missing = |seen: &mut Seen| !seen.ended && !seen.first.contains_key(namespace);
-        self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, missing).unwrap().0.first
+        let missing = |seen: &mut Seen| !seen.ended && !seen.complete.contains_key(namespace);
+        self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, missing).unwrap().0.complete
             [namespace]
     }
 }

@@ -1,5 +1,7 @@
-//! Medians, spread and ratios, as a table and a chart.
+//! Each round's figures, and the ratios within rounds with their intervals.
 
+use Measure::*;
+use Who::*;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -7,66 +9,72 @@ pub enum Who {
     Sakeeper,
     /// kube-controller-manager with its rate limit lifted.
     Peer,
-    PeerAtDefaults,
-    Ceiling,
+    Bare,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
-    Throughput,
-    FirstAccount,
+    Rate,
     Cpu,
+    ServerCpu,
     Memory,
     IdleMedian,
     IdleTail,
-    SweepTail,
-    Evaluation,
-    Swap,
+    DistantRate,
+    JobRate,
+    JobCpu,
+    JobServerCpu,
+    JobMemory,
+    JobIdleTail,
+    JobSweepTail,
+    JobSweepCreate,
+    Listing,
     Restart,
-    NeedlessWrites,
-    Takeover,
+    Swap,
+    CrowdMemory,
 }
-
-const EVERYONE: [(Who, &str); 4] = [
-    (Who::Sakeeper, "sakeeper"),
-    (Who::Peer, "Peer, unthrottled"),
-    (Who::PeerAtDefaults, "Peer, defaults"),
-    (Who::Ceiling, "Bare client"),
-];
 
 impl Measure {
     fn title(self) -> &'static str {
         match self {
-            Self::Throughput => "Accounts a second, cold start",
-            Self::FirstAccount => "Start to first account, ms",
-            Self::Cpu => "CPU for the cold start, s",
-            Self::Memory => "Peak RSS, MiB",
-            Self::IdleMedian => "New namespace, idle, p50, ms",
-            Self::IdleTail => "New namespace, idle, p99, ms",
-            Self::SweepTail => "New namespace, in sweep, p99, ms",
-            Self::Evaluation => "One evaluation, 20 rules, µs",
-            Self::Swap => "Swap to a new module, ms",
-            Self::Restart => "Restart to ready, ms",
-            Self::NeedlessWrites => "Account writes in both",
-            Self::Takeover => "SIGTERM to standby serving, ms",
+            Rate => "Bare `default`: accounts a second",
+            Cpu => "Bare `default`: CPU, s",
+            ServerCpu => "Bare `default`: the control plane's CPU, s",
+            Memory => "Bare `default`: peak RSS, MiB",
+            IdleMedian => "New namespace when idle: p50, ms",
+            IdleTail => "New namespace when idle: p99, ms",
+            DistantRate => "20 ms away: accounts a second",
+            JobRate => "Whole job: writes a second",
+            JobCpu => "Whole job: CPU, s",
+            JobServerCpu => "Whole job: the control plane's CPU, s",
+            JobMemory => "Whole job: peak RSS, MiB",
+            JobIdleTail => "Whole job: new namespace when idle, p99, ms",
+            JobSweepTail => "Whole job: new namespace in the sweep, p99, ms",
+            JobSweepCreate => "Of that, creating the namespace, p99, ms",
+            Listing => "Whole job: listing the objects, ms",
+            Restart => "Whole job: restart to ready, ms",
+            Swap => "Whole job: a swap that changes nothing, ms",
+            CrowdMemory => "Other people's objects: peak RSS, MiB",
         }
     }
 }
 
-/// Each target: a measure, whom it is divided by, and whether it must be at least or at most a bound.
-const TARGETS: [(Measure, Option<Who>, char, f64); 12] = [
-    (Measure::Throughput, Some(Who::Peer), '≥', 2.5),
-    (Measure::Throughput, Some(Who::Ceiling), '≥', 0.9),
-    (Measure::Cpu, Some(Who::Peer), '≤', 0.4),
-    (Measure::Memory, Some(Who::Peer), '≤', 0.45),
-    (Measure::IdleMedian, Some(Who::Peer), '≤', 1.1),
-    (Measure::IdleTail, Some(Who::Peer), '≤', 1.1),
-    (Measure::SweepTail, Some(Who::Peer), '≤', 0.02),
-    (Measure::Evaluation, None, '≤', 100.0),
-    (Measure::Swap, None, '≤', 2000.0),
-    (Measure::Restart, None, '≤', 2000.0),
-    (Measure::NeedlessWrites, None, '≤', 0.0),
-    (Measure::Takeover, None, '≤', 1000.0),
+/// sakeeper's figure, what it is divided by, and the bound that it must be at least or at most.
+const TARGETS: [(Measure, (Measure, Who), char, f64); 14] = [
+    (Rate, (Rate, Bare), '≥', 0.92),
+    (Rate, (Rate, Peer), '≥', 2.5),
+    (Cpu, (Cpu, Peer), '≤', 0.25),
+    (Memory, (Memory, Peer), '≤', 0.3),
+    (IdleMedian, (IdleMedian, Peer), '≤', 1.1),
+    (IdleTail, (IdleTail, Peer), '≤', 1.1),
+    (DistantRate, (DistantRate, Bare), '≥', 0.9),
+    (DistantRate, (DistantRate, Peer), '≥', 25.0),
+    (JobRate, (JobRate, Bare), '≥', 0.85),
+    (JobMemory, (Memory, Peer), '≤', 0.75),
+    (JobSweepTail, (JobIdleTail, Sakeeper), '≤', 3.0),
+    (Restart, (Listing, Bare), '≤', 1.5),
+    (Swap, (Listing, Bare), '≤', 1.5),
+    (CrowdMemory, (CrowdMemory, Peer), '≤', 0.25),
 ];
 
 /// By nearest rank.
@@ -82,6 +90,17 @@ pub fn figure(value: f64) -> String {
     format!("{value:.*}", decimals as usize)
 }
 
+/// The geometric mean of some ratios, and the ends of its 95% interval by Student's t.
+pub fn interval(ratios: &[f64]) -> [f64; 3] {
+    const T: [f64; 10] = [f64::NAN, 12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262];
+    let (logs, count) = (|| ratios.iter().map(|ratio| ratio.ln()), ratios.len() as f64);
+    let mean = logs().sum::<f64>() / count;
+    let variance = logs().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    let margin = T[ratios.len().min(T.len()) - 1] * (variance / count).sqrt();
+    [mean, mean - margin, mean + margin].map(f64::exp)
+}
+
+/// A value for each round.
 #[derive(Default)]
 pub struct Results(BTreeMap<Measure, BTreeMap<Who, Vec<f64>>>);
 
@@ -91,79 +110,39 @@ impl Results {
         self.0.entry(measure).or_default().entry(who).or_default().push(value);
     }
 
-    fn median(&self, measure: Measure, who: Who) -> f64 {
-        percentile(&self.0[&measure][&who], 50)
-    }
-
     pub fn print(&self) {
-        println!(
-            "| Median (least–most) | {} |\n|---|---|---|---|---|",
-            EVERYONE.map(|(_, name)| name).join(" | ")
-        );
+        println!("| Median | sakeeper | Peer | Bare client |\n|---|---|---|---|");
         for (measure, samples) in &self.0 {
-            let cell = |(who, _)| {
-                let figures = samples
-                    .get(&who)
-                    .map(|values| [50, 0, 100].map(|p| figure(percentile(values, p))));
-                figures
-                    .map(|[median, least, most]| format!("{median} ({least}–{most})"))
-                    .unwrap_or_default()
+            let cell =
+                |who| samples.get(&who).map(|it| figure(percentile(it, 50))).unwrap_or_default();
+            println!("| {} | {} |", measure.title(), [Sakeeper, Peer, Bare].map(cell).join(" | "));
+        }
+        println!(
+            "\n| sakeeper's | Against | Ratio (95% interval) | Target | Met |\n|---|---|---|---|---|"
+        );
+        let of = |measure, who| self.0.get(&measure)?.get(&who);
+        for (measure, (other, who), sign, bound) in TARGETS {
+            let Some((ours, theirs)) = of(measure, Sakeeper).zip(of(other, who)) else { continue };
+            let ends = interval(&Vec::from_iter(ours.iter().zip(theirs).map(|(a, b)| a / b)));
+            let verdict = match [ends[1], ends[2]]
+                .map(|end| if sign == '≥' { end >= bound } else { end <= bound })
+            {
+                _ if ends[1].is_nan() => "needs more rounds",
+                [true, true] => "yes",
+                [false, false] => "**no**",
+                _ => "unclear",
             };
-            println!("| {} | {} |", measure.title(), EVERYONE.map(cell).join(" | "));
-        }
-        println!("\n| sakeeper's | Divided by | Is | Target | Met |\n|---|---|---|---|---|");
-        for (measure, against, sign, bound) in TARGETS {
-            let value = self.median(measure, Who::Sakeeper)
-                / against.map_or(1.0, |who| self.median(measure, who));
-            let met = if sign == '≥' { value >= bound } else { value <= bound };
-            let against = against.map_or("", |who| EVERYONE[who as usize].1);
-            let verdict = if met { "yes" } else { "**no**" };
+            let against = match (other, who) {
+                (Listing, _) => "Listing",
+                (_, Sakeeper) => "When idle",
+                (_, Peer) => "Peer",
+                (_, Bare) => "Bare client",
+            };
+            let [mean, low, high] = ends.map(figure);
             println!(
-                "| {} | {against} | {} | {sign} {bound} | {verdict} |",
-                measure.title(),
-                figure(value)
-            );
-        }
-    }
-
-    pub fn chart(&self) -> String {
-        let (mut body, mut y) = (String::new(), 4);
-        for measure in [Measure::Throughput, Measure::Cpu, Measure::Memory, Measure::SweepTail] {
-            y += 24;
-            body += &format!(
-                "<text x=\"12\" y=\"{y}\" font-weight=\"bold\">{}</text>\n",
+                "| {} | {against} | {mean} ({low}–{high}) | {sign} {bound} | {verdict} |",
                 measure.title()
             );
-            // The peer at its defaults has fewer namespaces, so only its rate compares.
-            let comparable =
-                |who: &&Who| measure == Measure::Throughput || **who != Who::PeerAtDefaults;
-            let bars: Vec<(Who, f64)> = self.0[&measure]
-                .keys()
-                .filter(comparable)
-                .map(|&who| (who, self.median(measure, who)))
-                .collect();
-            let longest = bars.iter().map(|(_, value)| *value).fold(0.0, f64::max);
-            for (who, value) in bars {
-                y += 20;
-                let (width, fill) = (
-                    400.0 * value / longest,
-                    if who == Who::Sakeeper { "#1f6feb" } else { "#9aa4af" },
-                );
-                body += &format!(
-                    "<text x=\"12\" y=\"{y}\">{}</text><rect x=\"140\" y=\"{}\" width=\"{width:.0}\" height=\"14\" \
-                     fill=\"{fill}\"/><text x=\"{:.0}\" y=\"{y}\">{}</text>\n",
-                    EVERYONE[who as usize].1,
-                    y - 12,
-                    146.0 + width,
-                    figure(value),
-                );
-            }
-            y += 8;
         }
-        format!(
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"600\" height=\"{}\" font-family=\"sans-serif\" font-size=\"13\">\n\
-             <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{body}</svg>\n",
-            y + 8
-        )
     }
 }

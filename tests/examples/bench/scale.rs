@@ -1,16 +1,17 @@
 //! How time and memory grow with the number of objects.
 
-use crate::contender::{cpu_seconds, fresh_plane, mebibytes, sakeeper};
+use crate::contender::{cpu_seconds, fresh_plane, mebibytes, sakeeper, wait_for_writes};
+use crate::job;
 use crate::observer::Observer;
 use crate::report::figure;
 use sakeeper_tests::api::in_parallel;
 use sakeeper_tests::process::Process;
 use std::time::Instant;
 
-pub fn run() {
+pub fn run(namespaces: usize) {
     println!("| Case | Objects | Time, s | CPU, s | Peak RSS, MiB |\n|---|---|---|---|---|");
     [500, 5_000].into_iter().for_each(one_namespace);
-    [10_000, 100_000].into_iter().for_each(many_namespaces);
+    [namespaces / 10, namespaces].into_iter().for_each(whole_job);
 }
 
 fn row(case: &str, objects: usize, started: Instant, process: &Process, cpu_before: f64) {
@@ -22,12 +23,11 @@ fn row(case: &str, objects: usize, started: Instant, process: &Process, cpu_befo
     println!("| {case} | {objects} | {} |", figures.map(figure).join(" | "));
 }
 
-fn many_namespaces(count: usize) {
-    let plane = fresh_plane(count);
-    let (observer, started) = (Observer::start(&plane), Instant::now());
-    let controller = sakeeper(&plane, "");
-    observer.wait_until(|seen| seen.swept == count);
-    row("Namespaces, cold start", count, started, &controller, 0.0);
+fn whole_job(count: usize) {
+    let (plane, started) = (job::plane(count), Instant::now());
+    let controller = sakeeper(&plane, job::FLAGS);
+    wait_for_writes(&controller, &[], count * job::WRITES);
+    row("Namespaces, the whole job", count, started, &controller, 0.0);
 }
 
 fn one_namespace(count: usize) {

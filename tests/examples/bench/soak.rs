@@ -1,29 +1,34 @@
-//! Churn, swaps and API server restarts, to see that it ends converged with flat memory.
+//! The whole job under churn, swaps, rotations and API server restarts, to see that it ends converged with flat memory.
 
-use crate::contender::{fresh_plane, mebibytes, sakeeper};
+use crate::contender::{mebibytes, sakeeper};
+use crate::job::{self, FLAGS};
 use crate::report::{figure, percentile};
-use sakeeper_tests::wait_until;
+use sakeeper_tests::api::{RBAC, secrets};
+use sakeeper_tests::{Plane, wait_until};
+use serde_json::json;
 use std::time::{Duration, Instant};
 
 const NAMESPACES: usize = 1000;
-const FLAGS: &str = "--policy policy.yaml --allow-role ClusterRole/edit";
 const SWAP_EVERY: Duration = Duration::from_secs(15);
 const RESTART_EVERY: Duration = Duration::from_secs(70);
 
 pub fn run(minutes: usize) {
-    let mut plane = fresh_plane(NAMESPACES);
-    // Each version is a new module, and changes one account in every namespace.
-    let publish = |files: &sakeeper_tests::Workspace, version: u8| {
-        files.write(
-            &format!("{version}.wasm"),
-            [sakeeper::sandbox::BUILTIN, &[0, 3, 1, b'x', version]].concat(),
+    let mut plane = job::plane(NAMESPACES);
+    // Each version is a new module, and changes an account and the copy in every namespace.
+    let publish = |plane: &Plane, version: u32| {
+        let module =
+            [sakeeper::sandbox::BUILTIN, &[0, 6, 1, b'x'], &version.to_le_bytes()].concat();
+        let file = plane.files.write("module.wasm", module);
+        plane.kubectl(&format!("create configmap v{version} --from-file=m={file}"), "").exits(0);
+        let spec =
+            format!("module: 'configmap://default/v{version}/m', prune: true, maxRemovals: 99999,");
+        job::set_delivery(plane, &spec, &format!("labels: {{v{version}: x}}"));
+        plane.patch(
+            &format!("{}/registry", secrets("infra")),
+            json!({"stringData": {"version": version.to_string()}}),
         );
-        files.policy(&format!(
-            "module: ./{version}.wasm, prune: true, maxRemovals: 99999, settings: {{rules: [{{accounts: [
-                {{name: ci, imagePullSecrets: [v{version}], roleBindings: [{{clusterRole: edit}}]}}]}}]}}"
-        ));
     };
-    publish(&plane.files, 0);
+    publish(&plane, 0);
     let controller = sakeeper(&plane, FLAGS);
     let (mut swaps, mut restarts, mut churned) = (0, 0, 0);
     let mut memory = vec![Vec::new(); minutes];
@@ -35,7 +40,7 @@ pub fn run(minutes: usize) {
         churned += 1;
         if started.elapsed() > SWAP_EVERY * (swaps + 1) {
             swaps += 1;
-            publish(&plane.files, swaps as u8);
+            publish(&plane, swaps);
         }
         if started.elapsed() > RESTART_EVERY * (restarts + 1) {
             restarts += 1;
@@ -45,6 +50,16 @@ pub fn run(minutes: usize) {
         std::thread::sleep(Duration::from_millis(50));
     }
     wait_until("it has converged", || plane.files.run(&format!("plan {FLAGS}")).code == Some(0));
+    // Counted without sakeeper too, in case it and its plan share a fault.
+    let ours = |path: &str| plane.list(&format!("{path}?labelSelector=sakeeper.dev/created")).len();
+    assert_eq!(
+        [ours(&format!("{RBAC}/rolebindings")), ours("/api/v1/secrets")],
+        [2 * NAMESPACES, NAMESPACES]
+    );
+    assert_eq!(
+        plane.list(&format!("/api/v1/serviceaccounts?labelSelector=v{swaps}")).len(),
+        NAMESPACES
+    );
     let accepted = controller.metric(&["sakeeper_policy_swaps_total", "accepted"]);
     println!(
         "Converged after {churned} namespaces replaced, {accepted} swaps and {restarts} API server restarts."

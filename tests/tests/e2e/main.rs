@@ -18,6 +18,7 @@ mod observability;
 mod on_call;
 mod other_writers;
 mod outages;
+mod overload;
 mod packaging;
 mod parity;
 mod preview;

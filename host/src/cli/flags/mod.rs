@@ -83,7 +83,7 @@ flags_for!(ClusterOptions {
     /// The kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// Most API calls a second for each controller; with 0, only --workers limits them
+    /// Most API calls a second for each controller; 0 is no limit
     #[arg(long, value_name = "N", default_value = "0", value_parser = rate)]
     kube_api_qps: f64,
     /// API calls that may exceed that rate in a burst

@@ -19,8 +19,8 @@ flags_for!(RunOptions {
     /// Log the changes and make none
     #[arg(long)]
     dry_run: bool,
-    /// Namespaces to work on at a time
-    #[arg(long, value_name = "N", default_value = "16")]
+    /// Most namespaces to work on at a time; below that, the server's latency and its 429s decide
+    #[arg(long, value_name = "N", default_value = "128")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     workers: u16,
     /// NAME enables a controller, -NAME disables it, and * enables the rest: serviceaccount-controller,

@@ -1,6 +1,6 @@
 use super::apply::{Applied, Apply};
 use super::drift::Drift;
-use crate::cluster::Caches;
+use crate::cluster::{ApiError, Caches};
 use crate::controller::Leadership;
 use crate::controller::fights::Fights;
 use crate::controller::queue::{Concurrency, Lane, Queue};
@@ -14,7 +14,7 @@ use futures::{StreamExt, stream};
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 /// Two rounds are usual: one writes, one confirms. Each lost race takes another.
 const ROUNDS: usize = 8;
@@ -226,6 +226,12 @@ impl<W: Apply> Reconciler<W> {
         }
     }
 
+    async fn write(&self, snapshot: &Snapshot, change: &Change) -> Result<Applied, ApiError> {
+        let (started, result) = (Instant::now(), self.writer.apply(snapshot, change).await);
+        self.queue.observe(started.elapsed(), result.as_ref().is_err_and(ApiError::is_overload));
+        result
+    }
+
     async fn write_in_stages(
         &self,
         snapshot: &Snapshot,
@@ -240,12 +246,13 @@ impl<W: Apply> Reconciler<W> {
                 |change: &Change| Some(self.fights.pause(fighter(change), change.intent)?.0);
             let writes: Vec<_> = (stage.iter())
                 .filter(|change| turn.admits(change, pause(change)))
-                .map(|change| async move { (change, self.writer.apply(snapshot, change).await) })
+                .map(|change| async move { (change, self.write(snapshot, change).await) })
                 .collect();
 
             let stopped = self.leadership.stop.cancelled();
             let writes = stream::iter(writes).take_until(stopped);
-            let mut results = std::pin::pin!(writes.buffer_unordered(WRITES_AT_ONCE));
+            let at_once = if self.queue.is_holding_back() { 1 } else { WRITES_AT_ONCE };
+            let mut results = std::pin::pin!(writes.buffer_unordered(at_once));
             while let Some((change, result)) = results.next().await {
                 match result {
                     Ok(Applied::Written) => {

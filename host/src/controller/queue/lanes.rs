@@ -1,14 +1,19 @@
 //! Which waiting key goes next, so that no namespace's writes keep another waiting.
 
 use super::Key;
+use super::level::Level;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
 use tokio::time::Instant;
 
 /// A turn that has lasted this long is waiting for the server, and gives up its worker.
 const STALLED: Duration = Duration::from_millis(250);
+/// Longer than the usual Retry-After, which is no reason to start more turns.
+const STALLED_IN_OVERLOAD: Duration = Duration::from_secs(3);
 /// After a turn this long, the key's next one is in the slow lane.
 const SLOW: Duration = Duration::from_secs(2);
+/// Events and new namespaces have this many workers, however slow a sweep finds the server.
+const RESERVED: usize = 16;
 /// Of this many turns, one goes to the lowest lane that is waiting.
 const CYCLE: u32 = 8;
 
@@ -26,6 +31,7 @@ pub enum Lane {
 
 #[derive(Clone, Copy)]
 pub struct Concurrency {
+    /// At most.
     pub workers: usize,
     /// Under a rate limit a turn waits for us, not for the server, and more turns would not help.
     pub is_rate_limited: bool,
@@ -37,6 +43,7 @@ impl Concurrency {
 
 pub struct Lanes {
     concurrency: Concurrency,
+    pub level: Level,
     waiting: [VecDeque<Key>; 4],
     running: HashMap<Key, Turn>,
     slow: HashSet<Key>,
@@ -55,7 +62,15 @@ struct Turn {
 impl Lanes {
     pub fn new(concurrency: Concurrency) -> Self {
         let (waiting, running, slow) = Default::default();
-        Self { concurrency, waiting, running, slow, streak: 0, takes_newest: false }
+        Self {
+            concurrency,
+            level: Level::new(concurrency.workers),
+            waiting,
+            running,
+            slow,
+            streak: 0,
+            takes_newest: false,
+        }
     }
 
     pub fn lane_for(&self, key: &Key, wanted: Lane) -> Lane {
@@ -92,9 +107,22 @@ impl Lanes {
             Lane::Live => 16,
             Lane::New => 32,
         };
-        let workers = self.concurrency.workers;
-        self.turns(lane == Lane::Slow).count() < workers * in_progress
-            && (lane == Lane::Slow || self.working_since().count() < workers)
+        let (level, most) = (self.level.get(), self.concurrency.workers);
+        let reserved = if self.level.was_refused() { level } else { RESERVED.min(most) };
+        let turns = self.turns(lane == Lane::Slow).count();
+        if lane == Lane::Slow {
+            return turns < reserved;
+        }
+        // One more, so that a new namespace need not wait for one of a sweep's turns to end.
+        let spare = usize::from(lane == Lane::New && self.waiting[lane as usize].len() == 1);
+        let sweeping = || self.working().filter(|turn| turn.lane == Lane::Background).count();
+        turns < (reserved * in_progress).max(level + spare)
+            && self.working().count() < (level.max(reserved) + spare).min(most)
+            && (lane != Lane::Background || level >= reserved || sweeping() < level)
+    }
+
+    pub fn answered(&mut self, took: Duration) {
+        self.level.answered(took, self.running.len());
     }
 
     fn turns(&self, are_slow: bool) -> impl Iterator<Item = &Turn> {
@@ -103,18 +131,21 @@ impl Lanes {
             .filter(move |turn| turn.took.is_none() && (turn.lane == Lane::Slow) == are_slow)
     }
 
-    /// When each turn that holds a worker began.
-    fn working_since(&self) -> impl Iterator<Item = Instant> {
-        let (now, is_rate_limited) = (Instant::now(), self.concurrency.is_rate_limited);
-        self.turns(false)
-            .map(|turn| turn.started)
-            .filter(move |started| is_rate_limited || now < *started + STALLED)
+    /// After how long a turn gives up its worker, if it ever does.
+    fn stall(&self) -> Option<Duration> {
+        let stall = if self.level.was_refused() { STALLED_IN_OVERLOAD } else { STALLED };
+        (!self.concurrency.is_rate_limited).then_some(stall)
+    }
+
+    /// The turns that hold a worker.
+    fn working(&self) -> impl Iterator<Item = &Turn> {
+        let (now, stall) = (Instant::now(), self.stall());
+        self.turns(false).filter(move |turn| stall.is_none_or(|stall| now < turn.started + stall))
     }
 
     /// When the next turn stalls. Ask before [`Self::pop`], so that none does between the two.
     pub fn alarm(&self) -> Option<Instant> {
-        let oldest = self.working_since().min().filter(|_| !self.concurrency.is_rate_limited);
-        oldest.map(|started| started + STALLED)
+        Some(self.working().map(|turn| turn.started).min()? + self.stall()?)
     }
 
     pub fn start(&mut self, key: Key, lane: Lane) {
@@ -137,7 +168,7 @@ impl Lanes {
     pub fn finish(&mut self, key: &Key) -> Option<(Lane, Duration)> {
         let Turn { lane, started, took } = self.running.remove(key)?;
         let took = took.unwrap_or(started.elapsed());
-        if took >= SLOW && !self.concurrency.is_rate_limited {
+        if took >= SLOW && self.stall() == Some(STALLED) {
             self.slow.insert(key.clone());
         } else {
             self.slow.remove(key);
@@ -153,7 +184,8 @@ impl Lanes {
         self.running.values().map(|turn| turn.started.elapsed())
     }
 
-    pub fn shrink(&mut self) {
+    pub fn idle(&mut self) {
+        self.level.idle();
         self.waiting.iter_mut().for_each(|lane| lane.shrink_to(1024));
     }
 }

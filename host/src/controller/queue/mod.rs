@@ -1,6 +1,7 @@
 //! The work queue. kube 5.3's scheduler is not used because it has no priorities.
 
 mod lanes;
+mod level;
 mod retries;
 #[cfg(test)]
 mod tests;
@@ -80,15 +81,17 @@ impl Queues {
 
     /// Updates the gauges, and returns the longest that any queue has had work and done none.
     pub fn inspect(&self) -> Duration {
-        let Metrics { queue_depth, queue_unfinished, queue_longest, .. } = &*self.metrics;
+        let Metrics { queue_depth, queue_unfinished, queue_longest, workers, .. } = &*self.metrics;
         queue_depth.clear();
         queue_unfinished.clear();
         queue_longest.clear();
+        workers.clear();
         let queues: Vec<Arc<Queue>> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
         let stalls = queues.iter().map(|queue| {
             let state = queue.state.lock();
             let waiting = || state.entries.values().filter_map(|entry| Some(entry.waiting?.1));
             let ages = || state.lanes.ages().map(|age| age.as_secs_f64());
+            workers.get_or_create(&queue.labels).set(state.lanes.level.get() as i64);
             queue_depth.get_or_create(&queue.labels).set(waiting().count() as i64);
             queue_unfinished.get_or_create(&queue.labels).set(ages().fold(0.0, |a, b| a + b));
             queue_longest.get_or_create(&queue.labels).set(ages().fold(0.0, f64::max));
@@ -144,6 +147,17 @@ impl Queue {
         }
     }
 
+    /// Tells how a write went, from which the queue finds how many turns to run.
+    pub fn observe(&self, took: Duration, was_refused: bool) {
+        let lanes = &mut self.state.lock().lanes;
+        if was_refused { lanes.level.refused() } else { lanes.answered(took) }
+    }
+
+    /// Whether the server has lately answered 429.
+    pub fn is_holding_back(&self) -> bool {
+        self.state.lock().lanes.level.was_refused()
+    }
+
     /// Ends a turn, but keeps the key from its next one for a while. That takes no worker.
     pub async fn rest(&self, key: Key, pause: Duration) {
         self.state.lock().lanes.rest(&key);
@@ -175,7 +189,7 @@ impl Queue {
             if state.entries.is_empty() {
                 // Give back the memory of a large sweep.
                 state.entries.shrink_to(1024);
-                state.lanes.shrink();
+                state.lanes.idle();
                 self.idle.notify_waiters();
             }
             return;

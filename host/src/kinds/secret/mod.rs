@@ -7,6 +7,7 @@ pub use content::Source;
 
 use super::{Edit, Edits, Managed, Planner};
 use crate::model::ownership::{ANNOTATION, Item, Ownership, Provenance};
+use crate::model::shared::{Recent, shared};
 use crate::model::{Grants, Meta, Metadata, PolicyName, SecretGrant, Trimmed, Wanted, hash};
 use content::{Digest, Outline, SecretWire};
 use serde_json::{Value, json};
@@ -33,6 +34,8 @@ pub struct SecretCopy {
     original: Option<Arc<Source>>,
 }
 
+thread_local!(static OUTLINES: Recent<Outline> = Recent::default());
+
 impl Trimmed for SecretCopy {
     type Wire = SecretWire<Digest>;
 
@@ -52,7 +55,7 @@ impl Trimmed for SecretCopy {
             has_lost_its_record: looks_ours && source.is_none(),
             source,
             owners,
-            outline: Arc::new(outline.unwrap_or_default()),
+            outline: shared(&OUTLINES, Arc::new(outline.unwrap_or_default())),
             is_immutable: immutable == Some(true),
             original: None,
         })
