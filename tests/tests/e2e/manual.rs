@@ -144,7 +144,7 @@ fn install_upgrade_and_uninstall_with_clean_up_work_as_written() {
 #[test]
 fn the_readmes_policy_has_the_effect_that_it_shows() {
     let plane = Plane::start();
-    plane.create_namespace("shop", "ci: 'true'");
+    plane.create_namespace("shop", "team: payments");
     plane.create_namespace("web", "");
     plane.create_registry_secret();
     plane.files.write("policy.yaml", &blocks("README.md", "yaml")[0]);
