@@ -5,6 +5,10 @@ pub fn engine_config() -> wasmtime::Config {
     config
         .consume_fuel(true)
         .wasm_backtrace_max_frames(None)
+        // Only backtraces and profilers read these, and they would stay in memory with the code.
+        .generate_address_map(false)
+        .native_unwind_info(false)
+        .debug_symbols(false)
         .wasm_memory64(false)
         // The same answer on every processor.
         .relaxed_simd_deterministic(true)
