@@ -101,6 +101,8 @@ fn a_module_too_large_for_the_cluster_is_kept_in_the_volume() {
     let controller = files.start(&format!("{flags} --keep-dir volume"));
     let folders = || files.path("volume/sakeeper").read_dir().into_iter().flatten().flatten();
     wait_until("it is kept", || folders().any(|it| it.path().join("signatures.json").exists()));
+    // Only the status says which module the tag meant.
+    plane.wait_for_verdict("Accepted");
     drop(registry);
     controller.stop(Signal::KILL);
     let controller = files.start(&format!("{flags} --keep-dir volume"));

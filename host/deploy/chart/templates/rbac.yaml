@@ -84,7 +84,11 @@
   verbs: [get, list, watch, update]
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [get, list, watch, create, delete]
+  verbs: [get]
+{{- /* To follow a module's ConfigMap, and to keep copies of accepted modules. */}}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, watch, create, delete]
 {{- if .Values.namespaces }}
 - apiGroups: [""]
   resources: [events]
