@@ -136,6 +136,11 @@ impl PolicyDocument {
                 && group.is_some_and(|group| !group.contains("sakeeper"))
         };
         let (are_several, has_own) = (all.len() > 1, !all.iter().all(is_foreign));
+        let is_kyverno =
+            |it: &Value| it["apiVersion"].as_str().is_some_and(|it| it.starts_with("kyverno.io/"));
+        if !has_own && all.iter().any(is_kyverno) {
+            return Err(format!("it is Kyverno's; `sakeeper policy import` wraps it in a {KIND}"));
+        }
         if !has_own && all.len() != 1 {
             let found =
                 if are_several { "none of its documents is a policy" } else { "it is empty" };

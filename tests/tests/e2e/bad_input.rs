@@ -69,6 +69,7 @@ fn a_bad_document_is_refused_with_the_file_the_field_and_the_fix() {
     for (text, part) in [
         (String::new(), "it is empty"),
         (NAMESPACE.into(), "write `kind: ServiceAccountPolicy`"),
+        ("{apiVersion: kyverno.io/v1, kind: ClusterPolicy}".into(), "`sakeeper policy import`"),
         (document("").replace("v1alpha1", "v1"), "write `apiVersion: sakeeper.dev/v1alpha1`"),
         (document("").replace("spec: {}\n", ""), "missing field `spec`"),
         (format!("{0}---\n{0}", document("")), "2 documents"),
