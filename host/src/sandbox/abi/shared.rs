@@ -1,6 +1,7 @@
 /// What the versions have in common. It is a macro because each has generated types of its own.
 macro_rules! shared_items {
     () => {
+        use self::sakeeper::policy::log;
         use super::{Adapter, Instance, Request, Store};
         use crate::model::{Inputs, Protected, Role, Wanted, WantedAccount, printable};
         use crate::sandbox::Description;
@@ -8,7 +9,6 @@ macro_rules! shared_items {
         use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
             LabelSelector, LabelSelectorRequirement,
         };
-        use sakeeper::policy::log;
         use wasmtime::Result;
         use wasmtime::component::{Component, HasSelf, Linker};
 
