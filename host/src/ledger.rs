@@ -97,6 +97,7 @@ struct State {
     missing: BTreeMap<String, usize>,
     /// Namespaces of the first sweep that have no report yet. `None` before it starts.
     unswept: Option<HashSet<Box<str>>>,
+    sweep_size: usize,
 }
 
 impl State {
@@ -223,8 +224,15 @@ impl Ledger {
     }
 
     pub fn begin_sweep(&self, namespaces: &[String]) {
-        self.state.lock().unswept =
-            Some(namespaces.iter().map(|name| name.as_str().into()).collect());
+        let mut state = self.state.lock();
+        state.unswept = Some(namespaces.iter().map(|name| name.as_str().into()).collect());
+        state.sweep_size = namespaces.len();
+    }
+
+    /// How many namespaces the first sweep has visited, and of how many.
+    pub fn swept(&self) -> Option<(usize, usize)> {
+        let state = self.state.lock();
+        Some((state.sweep_size - state.unswept.as_ref()?.len(), state.sweep_size))
     }
 
     /// How many namespaces the first sweep has yet to visit. The counts are whole at `Some(0)`.
@@ -250,6 +258,17 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sweep_keeps_its_size_however_late_it_is_first_asked_about() {
+        let ledger = Ledger::new(Metrics::new());
+        assert_eq!(ledger.swept(), None);
+        ledger.begin_sweep(&["a".into(), "b".into(), "c".into()]);
+        for namespace in ["a", "a", "newer"] {
+            ledger.record(namespace, Report::default());
+        }
+        assert_eq!(ledger.swept(), Some((1, 3)));
+    }
 
     #[test]
     fn a_namespace_keeps_under_20_kib_of_notes_and_still_counts_them_all() {

@@ -45,11 +45,9 @@ pub async fn run(Options { run, policy, modules }: Options) -> anyhow::Result<Ex
 
 async fn show_progress(ledger: &Ledger) -> ! {
     let progress = Progress::start("reconciling");
-    let mut total = 0;
     loop {
-        if let Some(left) = ledger.unswept() {
-            total = total.max(left);
-            progress.namespaces(total - left, total);
+        if let Some((done, total)) = ledger.swept() {
+            progress.namespaces(done, total);
         }
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
     }

@@ -74,5 +74,7 @@ fn plan_and_a_single_pass_show_progress_on_a_terminal_only() {
     let on_terminal = |arguments: &str| plane.files.run_on_terminal(arguments, "");
     on_terminal("plan").says(&["/24 namespaces", "24 to create"]);
     assert_eq!(plane.files.run("plan").exits(1).stderr, "");
-    on_terminal("run --once").says(&["/24 namespaces", "24 namespaces in scope"]);
+    // Without a limit, the pass can be over between two draws.
+    on_terminal("run --once --kube-api-qps 10 --kube-api-burst 1")
+        .says(&["/24 namespaces", "24 namespaces in scope"]);
 }
