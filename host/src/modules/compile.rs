@@ -5,6 +5,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use tokio::sync::oneshot;
 
 /// Compiles modules and keeps them in memory, so that a change of settings compiles nothing.
 #[derive(Clone)]
@@ -39,15 +40,24 @@ impl Compiler {
         // The built-in is compiled already, and must not wait for a module that takes seconds.
         let turn = if bytes == BUILTIN { &self.builtin_turn } else { &self.turn };
         let (this, turn) = (self.clone(), turn.clone().lock_owned().await);
-        let task = tokio::task::spawn_blocking(move || {
-            let (_turn, digest) = (turn, digest(&bytes));
-            if let Some(module) = this.find(&digest) {
-                return Ok(module);
-            }
-            this.metrics.compilations.inc();
-            this.runtime.compile(&bytes).inspect(|module| this.remember(digest, module))
+        let (done, result) = oneshot::channel();
+        // The allocator keeps what a thread has freed until that thread ends. On the pool's threads,
+        // which live on, each compilation would add to the RSS.
+        let started = std::thread::Builder::new().spawn(move || {
+            let _turn = turn;
+            drop(done.send(this.find_or_compile(&bytes)));
         });
-        task.await.map_err(|error| PolicyError::Host(error.to_string()))?
+        started.map_err(|error| PolicyError::Host(error.to_string()))?;
+        result.await.map_err(|_| PolicyError::Host("the compiler crashed".to_owned()))?
+    }
+
+    fn find_or_compile(&self, bytes: &[u8]) -> Result<Arc<Module>, PolicyError> {
+        let digest = digest(bytes);
+        if let Some(module) = self.find(&digest) {
+            return Ok(module);
+        }
+        self.metrics.compilations.inc();
+        self.runtime.compile(bytes).inspect(|module| self.remember(digest, module))
     }
 
     pub(super) fn find(&self, digest: &str) -> Option<Arc<Module>> {

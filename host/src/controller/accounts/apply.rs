@@ -6,10 +6,21 @@ use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::Semaphore;
 
 /// The API server delays a create by 50 ms if its own cache lacks the namespace, and we hear of a
 /// new one no later than that cache does.
 const HEAD_START: Duration = Duration::from_micros(500);
+
+/// Waits on a thread, because tokio's timer would make it two milliseconds. A burst of namespaces
+/// gets the timer all the same, since each thread that joins the pool holds on to memory.
+async fn give_head_start() {
+    static THREADS: Semaphore = Semaphore::const_new(4);
+    match THREADS.try_acquire() {
+        Ok(_thread) => drop(tokio::task::spawn_blocking(|| std::thread::sleep(HEAD_START)).await),
+        Err(_) => tokio::time::sleep(HEAD_START).await,
+    }
+}
 
 pub enum Applied {
     Written,
@@ -43,8 +54,7 @@ impl Apply for ApiWriter {
             return Ok(Applied::Needless);
         };
         if to.all::<ServiceAccount>().is_empty() && self.ledger.unswept() == Some(0) {
-            // On a thread, because tokio's timer would make it two milliseconds.
-            let _ = tokio::task::spawn_blocking(|| std::thread::sleep(HEAD_START)).await;
+            give_head_start().await;
         }
         match cache.write(&self.client, namespace, change).await {
             Ok(true) => {
