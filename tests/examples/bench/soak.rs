@@ -1,4 +1,4 @@
-//! The whole job under churn, swaps, rotations and API server restarts, to see that it ends converged with flat memory.
+//! The whole job under churn, swaps, rotations and API server restarts, to see that it ends converged and how its memory moves.
 
 use crate::contender::{mebibytes, sakeeper};
 use crate::job::{self, FLAGS};
