@@ -1,3 +1,4 @@
+use super::thread::on_own_thread;
 use crate::metrics::Metrics;
 use crate::model::digest;
 use crate::sandbox::{BUILTIN, Module, PolicyError, Runtime};
@@ -5,7 +6,6 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use tokio::sync::oneshot;
 
 /// Compiles modules and keeps them in memory, so that a change of settings compiles nothing.
 #[derive(Clone)]
@@ -40,15 +40,13 @@ impl Compiler {
         // The built-in is compiled already, and must not wait for a module that takes seconds.
         let turn = if bytes == BUILTIN { &self.builtin_turn } else { &self.turn };
         let (this, turn) = (self.clone(), turn.clone().lock_owned().await);
-        let (done, result) = oneshot::channel();
         // The allocator keeps what a thread has freed until that thread ends. On the pool's threads,
         // which live on, each compilation would add to the RSS.
-        let started = std::thread::Builder::new().spawn(move || {
+        let task = on_own_thread(move || {
             let _turn = turn;
-            drop(done.send(this.find_or_compile(&bytes)));
+            this.find_or_compile(&bytes)
         });
-        started.map_err(|error| PolicyError::Host(error.to_string()))?;
-        result.await.map_err(|_| PolicyError::Host("the compiler crashed".to_owned()))?
+        task.await.map_err(|error| PolicyError::Host(error.to_string()))?
     }
 
     fn find_or_compile(&self, bytes: &[u8]) -> Result<Arc<Module>, PolicyError> {

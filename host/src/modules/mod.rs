@@ -6,6 +6,7 @@ mod edits;
 mod fetch;
 mod kept;
 pub mod registry;
+mod thread;
 mod verify;
 
 pub use artifact::{Artifact, BUNDLE_SUFFIX};

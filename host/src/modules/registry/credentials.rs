@@ -2,6 +2,7 @@
 
 use super::session::setup;
 use super::{RegistryOptions, Result};
+use crate::modules::thread::on_own_thread;
 use docker_credential::{CredentialRetrievalError as Error, DockerCredential};
 use std::env::var_os;
 use std::path::PathBuf;
@@ -27,17 +28,14 @@ pub async fn find(options: &RegistryOptions, registry: &str) -> Result<Credentia
     let folder = folder.or_else(|| Some(PathBuf::from(var_os("HOME")?).join(".docker")));
     let usual = folder.map(|folder| folder.join("config.json")).filter(|file| file.exists());
     let Some(file) = options.registry_config.clone().or(usual) else { return Ok(Credential::None) };
-    let ((send, found), registry) = (tokio::sync::oneshot::channel(), registry.to_owned());
+    let registry = registry.to_owned();
     let look_up = move || {
         let bytes = crate::files::read(&file).map_err(|error| error.to_string());
         let found =
             bytes.and_then(|bytes| entry(&crate::document::yaml::decode(&bytes)?, &registry));
-        drop(send.send(
-            found.map_err(|why| setup(format!("the Docker config file {}: {why}", file.display()))),
-        ));
+        found.map_err(|why| setup(format!("the Docker config file {}: {why}", file.display())))
     };
-    std::thread::Builder::new().spawn(look_up).map_err(setup)?;
-    match tokio::time::timeout(options.registry_timeout, found).await {
+    match tokio::time::timeout(options.registry_timeout, on_own_thread(look_up)).await {
         Ok(found) => found.map_err(setup)?,
         Err(_) => {
             Ok(Credential::HelperFailed("it did not answer within --registry-timeout".into()))
