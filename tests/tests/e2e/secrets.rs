@@ -1,4 +1,4 @@
-//! Copies of Secrets, under the chart's own account.
+//! Copies of Secrets, from the grant to their removal, mostly under the chart's own account.
 
 use crate::packaging::{
     assert_nothing_was_forbidden, helm, install, may, pod_spec, run_pod, token,
