@@ -31,6 +31,28 @@ async fn a_trial_queues_only_the_namespaces_whose_result_changes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_the_old_policy_writes_behind_a_trial_is_taken_back() {
+    let (good, bad) = (wanting(50, "good"), wanting(50, "bad"));
+    let process = converged(2, "ci: x", &good).await;
+    process.offer(policy(&bad)).await.unwrap();
+    let mut trial = Box::pin(tokio::task::unconstrained(process.offer(policy(&good))));
+    // It yields before each namespace, so it has now found nothing to do in the first.
+    for _ in 0..2 {
+        assert!(futures::poll!(&mut trial).is_pending());
+    }
+    assert_eq!(process.settle().await.len(), 2, "the bad policy reaches both");
+    trial.await.unwrap();
+    let mut writes = process.settle().await;
+    writes.sort();
+    let undone = |n| {
+        format!(
+            r#"n{n}: update ServiceAccount a: - imagePullSecrets: "bad", + imagePullSecrets: "good""#
+        )
+    };
+    assert_eq!(writes, [undone(0), undone(1)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_candidate_is_refused_only_for_failing_where_the_incumbent_does_not() {
     let greedy = |last: &str| {
         let accounts = format!("[{{name: a}}, {{name: b}}, {{name: c}}, {{name: {last}}}]");
