@@ -1,0 +1,7 @@
+apiVersion: v2
+name: sakeeper
+description: Gives every namespace the ServiceAccounts that a WebAssembly policy asks for
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

@@ -1,0 +1,65 @@
+{{- define "sakeeper.name" -}}
+{{ ternary .Release.Name (printf "%s-sakeeper" .Release.Name) (contains "sakeeper" .Release.Name) | trunc 50 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "sakeeper.selector" -}}
+app.kubernetes.io/name: sakeeper
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "sakeeper.labels" -}}
+{{ include "sakeeper.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes the root and more labels, which cannot replace those that selectors use. */}}
+{{- define "sakeeper.labelsWith" -}}
+{{- $labels := dict }}
+{{- range $key, $value := merge (include "sakeeper.labels" (first .) | fromYaml) (last . | default dict) }}
+{{- $_ := set $labels $key (toString $value) }}
+{{- end }}
+{{- toJson $labels }}
+{{- end }}
+
+{{/* The metadata of an object that is named after the release and lives in its namespace. */}}
+{{- define "sakeeper.metadata" -}}
+metadata:
+  name: {{ include "sakeeper.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "sakeeper.labels" . | nindent 4 }}
+{{- end }}
+
+{{/* A role and its binding. Takes root, name, rules, and a namespace unless it is cluster-wide. */}}
+{{- define "sakeeper.grant" }}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+{{- range $suffix := list "" "Binding" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}{{ $suffix }}
+metadata:
+  name: {{ $.name }}
+  {{- with $.namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "sakeeper.labels" $.root | nindent 4 }}
+{{- if $suffix }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "sakeeper.name" $.root }}
+    namespace: {{ $.root.Release.Namespace | quote }}
+{{- else }}
+rules: {{- $.rules | trim | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The names that copies may have, as a JSON list. */}}
+{{- define "sakeeper.copies" -}}
+{{- $names := list }}
+{{- range .Values.allowedSecrets }}
+{{- $names = append $names (regexFind "[^/=]+$" .) }}
+{{- end }}
+{{- uniq $names | toJson }}
+{{- end }}

@@ -1,0 +1,127 @@
+{{/* What sakeeper does in each namespace that it serves. */}}
+{{- define "sakeeper.rules.served" }}
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- if .Values.allowedRoles }}
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings]
+  verbs: [get, list, watch, create, patch, delete]
+{{- else if .Values.revokeBindings }}
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings]
+  verbs: [get, list, watch, delete]
+{{- end }}
+{{- range .Values.allowedRoles }}
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [{{ dir . | lower }}s]
+  resourceNames: [{{ base . | quote }}]
+  verbs: [bind]
+{{- end }}
+{{- if .Values.allowedSecrets }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: {{ include "sakeeper.copies" . }}
+  verbs: [get, list, watch, create, patch, delete]
+{{- end }}
+{{- with .Values.revokeSecrets }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: {{ toJson . }}
+  verbs: [get, list, watch, delete]
+{{- end }}
+{{- if .Values.tokenController.keySecret }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch, patch, delete]
+{{- end }}
+{{- end }}
+
+{{- define "sakeeper.rules.cluster" }}
+- apiGroups: [""]
+  resources: [namespaces]
+  {{- with .Values.namespaces }}
+  resourceNames: {{ toJson . }}
+  {{- end }}
+  verbs: [get, list, watch]
+{{- /* Patching a policy itself is for the finalizer of onDelete: Withdraw. */}}
+{{- range list (list "" "get, list, watch") (list "" "patch") (list "/status" "patch") }}
+- apiGroups: [sakeeper.dev]
+  resources: [serviceaccountpolicies{{ first . }}]
+  {{- if not (or $.Values.allPolicies $.Values.policies) }}
+  resourceNames: [{{ quote $.Values.policy.name }}]
+  {{- end }}
+  verbs: [{{ last . }}]
+{{- end }}
+{{- if .Values.upgradeCRD }}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [serviceaccountpolicies.sakeeper.dev]
+  verbs: [get, patch]
+{{- end }}
+{{- if .Values.webhook.enabled }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [{{ include "sakeeper.name" . }}]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- if not .Values.namespaces }}
+{{- include "sakeeper.rules.served" . }}
+{{- end }}
+{{- end }}
+
+{{/* Its Lease, its certificate, Events about the policy, the modules in ConfigMaps, and its copies of accepted ones. */}}
+{{- define "sakeeper.rules.own" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "sakeeper.name" . }}]
+  verbs: [get, list, watch, update]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get]
+{{- /* To follow a module's ConfigMap, and to keep copies of accepted modules. */}}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, watch, create, delete]
+{{- if .Values.namespaces }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+{{- if and .Values.webhook.enabled (not .Values.webhook.tlsSecret) }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "sakeeper.name" . }}-tls]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- end }}
+
+{{- $name := include "sakeeper.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "sakeeper.metadata" . }}
+{{- include "sakeeper.grant" (dict "root" . "name" $name "rules" (include "sakeeper.rules.cluster" .)) }}
+{{- include "sakeeper.grant" (dict "root" . "name" (print $name "-own") "namespace" .Release.Namespace "rules" (include "sakeeper.rules.own" .)) }}
+{{- range .Values.namespaces }}
+{{- include "sakeeper.grant" (dict "root" $ "name" $name "namespace" . "rules" (include "sakeeper.rules.served" $)) }}
+{{- end }}
+
+{{- /* The sources that the rights on copies do not cover, by namespace. */}}
+{{- $copies := include "sakeeper.copies" . | fromJsonArray }}
+{{- $sources := dict }}
+{{- range .Values.allowedSecrets }}
+{{- $source := splitList "=" . | first }}
+{{- if or $.Values.namespaces (not (has (base $source) $copies)) }}
+{{- $_ := set $sources (dir $source) (append (get $sources (dir $source) | default list) (base $source)) }}
+{{- end }}
+{{- end }}
+{{- range $namespace, $names := $sources }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (uniq $names) "verbs" (list "list" "watch") }}
+{{- include "sakeeper.grant" (dict "root" $ "name" (print $name "-sources") "namespace" $namespace "rules" (list $rule | toYaml)) }}
+{{- end }}

@@ -1,0 +1,111 @@
+image:
+  # Build it with `make image` and push it to a registry of yours.
+  repository: sakeeper
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+policy:
+  # The ServiceAccountPolicy that the controller follows.
+  name: default
+  # Set to false to manage it yourself, with kubectl or `sakeeper policy push`.
+  create: true
+  # Empty: `default` in every namespace.
+  spec: {}
+
+# More policies beside that one, each a name and a spec. With any, allPolicies is on.
+policies: {}
+# Follow every ServiceAccountPolicy in the cluster, whoever creates it.
+allPolicies: false
+
+# Bring the ServiceAccountPolicy CRD up to date in an upgrade. sakeeper gets the right to patch it.
+upgradeCRD: true
+
+# Watch only these namespaces, with rights only in them. They must exist. Empty: the whole cluster.
+namespaces: []
+
+# The roles that a policy may bind, such as ClusterRole/edit or Role/releaser.
+# Empty: sakeeper has no rights on RoleBindings.
+allowedRoles: []
+# Whom a policy may bind those roles to, beside each namespace's own accounts: such as Group/oidc:*,
+# User/NAME or ServiceAccount/argocd/controller. They need no further rights.
+allowedSubjects: []
+# Keep the right to see and delete RoleBindings even with no allowedRoles. Set it in the upgrade that
+# drops the last role, until sakeeper has deleted the bindings that it created.
+revokeBindings: false
+
+# The Secrets that a policy may copy, as NAMESPACE/NAME or NAMESPACE/NAME=COPY. sakeeper gets rights
+# on Secrets of these names only. The source's namespace must exist if you rename it or set `namespaces`.
+allowedSecrets: []
+# Names of copies that are no longer allowed. List each in the upgrade that drops it, until sakeeper
+# has deleted those that it created.
+revokeSecrets: []
+# Add a ValidatingAdmissionPolicy under which sakeeper's account can write no token Secret, and change
+# or delete only the copies that it created. Recommended with allowedSecrets.
+confineSecrets: false
+
+# cosign public keys in PEM, by any name: --set-file moduleKeys.ci=cosign.pub. With any, a module that
+# is not embedded must be signed by one of them.
+moduleKeys: {}
+# The registries that a policy may name, as HOST or HOST:PORT. Empty: any.
+allowedRegistries: []
+
+registry:
+  # A volume in which accepted modules over 1 MiB outlast the pod, such as
+  # {persistentVolumeClaim: {claimName: modules}}. All replicas mount it. Smaller ones are kept in ConfigMaps.
+  keepVolume: {}
+  # A Secret of type kubernetes.io/dockerconfigjson, for pulling modules.
+  credentialsSecret: ""
+  # A ConfigMap with a ca.crt to trust for registries.
+  caConfigMap: ""
+
+tokenController:
+  # A Secret with the signing key, in the key `key`. Empty: the controller is off, and sakeeper
+  # has no rights on the cluster's Secrets. With it on, turn Kubernetes' own token controller off.
+  keySecret: ""
+
+webhook:
+  # Completes accounts as they are created, and objects to changes to what sakeeper owns.
+  enabled: false
+  # warn or deny.
+  protection: warn
+  # A Secret with tls.crt, tls.key and ca.crt. Empty: sakeeper manages a certificate itself.
+  tlsSecret: ""
+  # For both webhook configurations, such as AKS's admissions.enforcer/disabled.
+  annotations: {}
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+# The alerts in files/alerts.yaml, for the Prometheus Operator. They select the job that the
+# ServiceMonitor makes, which has the Service's name.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# files/dashboard.json in a ConfigMap, labelled for Grafana's sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+logFormat: json
+extraArgs: []
+# As a container's `env`.
+extraEnv: []
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  # Compiling a large module, such as one in Python, takes several hundred MiB.
+  limits: {memory: 1Gi}
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+affinity: {}
+nodeSelector: {}
+tolerations: []
