@@ -126,12 +126,13 @@ fn connect(
     };
     let is_insecure = cluster["insecure-skip-tls-verify"] == true;
     let server = text("server").ok_or("the cluster has no server")?;
-    // With no scheme it is plain HTTP, such as `kubectl proxy`, which nobody meant to give a token.
-    let (server, user) = match server.contains("://") {
-        true => (server.to_owned(), user),
-        false => (format!("http://{server}"), &Value::Null),
-    };
+    let server = if server.contains("://") { server.into() } else { format!("http://{server}") };
     let url = url::Url::parse(&server).map_err(|why| format!("server {server:?}: {why}"))?;
+    let mut user = user.as_object().cloned().unwrap_or_default();
+    // As with kubectl, a server without TLS gets no credentials. It is still told whom to impersonate.
+    if url.scheme() != "https" {
+        user.retain(|key, _| key == "as" || key.starts_with("as-"));
+    }
 
     let mut config =
         Config::new(server.parse().map_err(|why| format!("server {server:?}: {why}"))?);
@@ -151,8 +152,7 @@ fn connect(
         through.map(|url| url.parse().map_err(|_| "the proxy's URL is not valid")).transpose()?;
 
     let has_certificate =
-        ["client-certificate", "client-certificate-data"].iter().any(|key| user.get(key).is_some());
-    let mut user = user.as_object().cloned().unwrap_or_default();
+        ["client-certificate", "client-certificate-data"].iter().any(|key| user.contains_key(*key));
     let plugin = user.remove("exec").filter(|_| !has_certificate).map(|exec| {
         let mut about = json!({"server": server, "certificate-authority-data": authority.map(|pem| BASE64_STANDARD.encode(pem))});
         for key in ["tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression"] {
