@@ -105,13 +105,6 @@ impl Deploy<'_> {
         let preview = self.plan(Member::serving(&self.name.into(), policy.clone()), source).await?;
         print(&preview.lines())?;
         strict.judge(&preview.warnings)?;
-        if let Some(manager) = self.resource.as_ref().and_then(managers::manager) {
-            let text = format!("{KIND} {} is managed by {manager}", self.name);
-            tracing::warn!(
-                "{}; its next apply undoes this, so make the change there too",
-                printable(&text)
-            );
-        }
         self.confirm(&format!("Change {KIND} {}?", self.name))
     }
 

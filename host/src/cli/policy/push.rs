@@ -1,5 +1,6 @@
 use super::deploy::{Deploy, DeployOptions};
 use super::files::is_module;
+use super::managers;
 use crate::cli::Exit;
 use crate::cli::flags::values;
 use crate::cli::output::print;
@@ -32,6 +33,9 @@ pub struct Options {
     /// The ServiceAccountPolicy to write [default: the document's metadata.name]
     #[arg(long, value_name = "NAME", visible_alias = "policy-name", value_parser = values::object_name)]
     name: Option<String>,
+    /// Write even to a policy that Helm or a GitOps tool manages without server-side apply
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     strict: Strict,
     #[command(flatten)]
@@ -79,6 +83,9 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     let modules = options.deploy.modules.open()?;
     let client = modules.cluster.client().await?;
     let resource = client.get(&Kind::POLICY.all().named(&name)).await?;
+    if let Some(resource) = &resource {
+        managers::check_write(resource, options.force)?;
+    }
     let deploy =
         Deploy { client, modules: &modules, options: &options.deploy, name: &name, resource };
     let is_local = matches!(document.spec.module, ModuleRef::File(_));

@@ -1,4 +1,5 @@
 use super::deploy::{Deploy, DeployOptions};
+use super::managers;
 use crate::cli::Exit;
 use crate::cli::flags::values;
 use crate::cli::selection::typed_command;
@@ -17,7 +18,8 @@ pub struct Options {
     /// The same, spelt as for `run`
     #[arg(long, value_name = "NAME", conflicts_with = "name", value_parser = values::object_name)]
     policy_name: Option<String>,
-    /// Return even to the policy that the last rollback left
+    /// Return even to the policy that the last rollback left, or where Helm or a GitOps tool manages
+    /// it without server-side apply
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -56,6 +58,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         revision.generation,
         typed_command()
     );
+    managers::check_write(&resource, options.force)?;
 
     let policy = load(&modules, &revision.spec.without_release(), None)
         .await
