@@ -78,6 +78,18 @@ impl Counts {
     }
 }
 
+/// Whether the API server reaches the webhook.
+#[derive(Clone, Default, PartialEq)]
+pub enum WebhookState {
+    /// It does, or the webhook is off.
+    #[default]
+    Fine,
+    /// This replica has yet to find out, so what the last leader said stands.
+    Unknown,
+    /// With what to do about it.
+    Unreachable(String),
+}
+
 pub struct Ledger {
     state: Mutex<State>,
     metrics: Arc<Metrics>,
@@ -98,6 +110,7 @@ struct State {
     /// Namespaces of the first sweep that have no report yet. `None` before it starts.
     unswept: Option<HashSet<Box<str>>>,
     sweep_size: usize,
+    webhook: WebhookState,
 }
 
 impl State {
@@ -202,6 +215,24 @@ impl Ledger {
         sum
     }
 
+    pub fn webhook(&self) -> WebhookState {
+        self.state.lock().webhook.clone()
+    }
+
+    pub fn set_webhook(&self, now: WebhookState) {
+        self.metrics.webhook_unreachable.set(matches!(now, WebhookState::Unreachable(_)).into());
+        let before = std::mem::replace(&mut self.state.lock().webhook, now.clone());
+        match (before, now) {
+            (WebhookState::Unreachable(_), WebhookState::Fine) => {
+                tracing::info!("the API server reaches the webhook again");
+            }
+            (WebhookState::Fine | WebhookState::Unknown, WebhookState::Unreachable(advice)) => {
+                tracing::warn!("{advice}");
+            }
+            _ => {}
+        }
+    }
+
     pub fn missing_sources(&self) -> Vec<String> {
         self.state.lock().missing.keys().cloned().collect()
     }
@@ -242,7 +273,13 @@ impl Ledger {
 
     /// Forgets everything, for a replica that has stopped reconciling.
     pub fn clear(&self) {
-        *self.state.lock() = State::default();
+        let state = &mut *self.state.lock();
+        let webhook = match &state.webhook {
+            WebhookState::Unreachable(_) => WebhookState::Unknown,
+            other => other.clone(),
+        };
+        *state = State { webhook, ..State::default() };
+        self.metrics.webhook_unreachable.set(0);
         self.publish(Counts::default());
         self.metrics.missing_sources.set(0);
     }

@@ -60,6 +60,7 @@ metrics! {
     leftovers: Gauge, "sakeeper_leftovers", "Objects that keep something of ours that is not wanted";
     missing_sources: Gauge, "sakeeper_missing_secret_sources", "Secrets that are to be copied and cannot be";
     fights: By<1, Counter>, "sakeeper_fights", "Writes that were slowed because something keeps undoing them";
+    webhook_unreachable: Gauge, "sakeeper_webhook_unreachable", "1 while the API server does not reach the webhook";
     admissions: By<2, Counter>, "sakeeper_admission_requests", "Webhook calls";
 }
 

@@ -28,24 +28,24 @@ upgradeCRD: true
 namespaces: []
 
 # The roles that a policy may bind, such as ClusterRole/edit or Role/releaser.
-# Empty: sakeeper has no rights on RoleBindings.
 allowedRoles: []
 # Whom a policy may bind those roles to, beside each namespace's own accounts: such as Group/oidc:*,
 # User/NAME or ServiceAccount/argocd/controller. They need no further rights.
 allowedSubjects: []
-# Keep the right to see and delete RoleBindings even with no allowedRoles. Set it in the upgrade that
-# drops the last role, until sakeeper has deleted the bindings that it created.
-revokeBindings: false
+# Keep the right to see and delete RoleBindings even with no allowedRoles, so that dropping the last
+# role deletes its bindings. With false and no roles, sakeeper has no rights on RoleBindings.
+revokeBindings: true
 
 # The Secrets that a policy may copy, as NAMESPACE/NAME or NAMESPACE/NAME=COPY. sakeeper gets rights
 # on Secrets of these names only. The source's namespace must exist if you rename it or set `namespaces`.
+# An upgrade that drops one keeps the right to delete its copies.
 allowedSecrets: []
-# Names of copies that are no longer allowed. List each in the upgrade that drops it, until sakeeper
-# has deleted those that it created.
+# More names of copies to delete, for a grant that went without an upgrade, as in `helm rollback`.
 revokeSecrets: []
-# Add a ValidatingAdmissionPolicy under which sakeeper's account can write no token Secret, and change
-# or delete only the copies that it created. Recommended with allowedSecrets.
-confineSecrets: false
+
+# A ValidatingAdmissionPolicy under which sakeeper's account can write no token Secret, bind no subject
+# that is not allowed, and delete only the accounts, bindings and copies that it created.
+confineSecrets: true
 
 # cosign public keys in PEM, by any name: --set-file moduleKeys.ci=cosign.pub. With any, a module that
 # is not embedded must be signed by one of them.
@@ -68,8 +68,12 @@ tokenController:
   keySecret: ""
 
 webhook:
-  # Completes accounts as they are created, and objects to changes to what sakeeper owns.
-  enabled: false
+  # Completes accounts as they are created, so that their first pods have their pull secrets, and
+  # objects to changes to what sakeeper owns.
+  enabled: true
+  # The pods' port. A private GKE cluster's API server reaches only 443 and 10250. On EKS Fargate
+  # the kubelet has 10250, so choose another there.
+  port: 10250
   # warn or deny.
   protection: warn
   # A Secret with tls.crt, tls.key and ca.crt. Empty: sakeeper manages a certificate itself.

@@ -105,7 +105,7 @@ impl Policy {
             messages.extend(is_empty.then(|| "No namespace is in scope.".to_owned()));
             "Ready"
         };
-        let holding = ["Held", "Leftovers", "SourceMissing"]
+        let holding = ["Held", "Leftovers", "SourceMissing", "WebhookUnreachable"]
             .into_iter()
             .filter_map(|it| status.condition(it));
         messages.extend(

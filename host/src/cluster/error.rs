@@ -17,7 +17,9 @@ pub enum Failure {
     Unreachable { server: String, cause: String },
     #[error("the API server at {server} was silent for {after:.0?}")]
     Silent { server: String, after: Duration },
-    #[error("the API server rejected the credentials; check the kubeconfig or the token")]
+    #[error(
+        "the API server rejected the credentials; check the kubeconfig or the token, which is sent only over https"
+    )]
     Unauthorized,
     #[error("cannot get credentials: {0}")]
     NoCredentials(String),

@@ -4,7 +4,7 @@ use super::caches::{Cache, Sent};
 use super::{ApiError, Client, Failure, Kind, Part, Store, Watches, Write};
 use crate::kinds::{Action, Change, Managed, SecretCopy, Snapshot, Source};
 use crate::listeners::{OnNamespace, Subscription};
-use crate::model::{Grants, Namespace};
+use crate::model::{Grants, Namespace, WantedSecret};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,6 +69,22 @@ impl Secrets {
     /// How many copies of ours there are of each name that is watched.
     pub fn counts(&self) -> impl Iterator<Item = (&String, usize)> {
         self.copies.iter().map(|(name, (store, _))| (name, store.count(SecretCopy::is_marked)))
+    }
+
+    /// Whether a copy can be made, and no Secret of its name is there yet.
+    pub fn is_awaited(&self, namespace: &str, copy: &WantedSecret) -> bool {
+        let source = self.sources.get(&copy.source).and_then(|store| store.only());
+        let copies = self.copies.get(&copy.name);
+        source.is_some_and(|source| !source.is_token())
+            && copies.is_some_and(|(store, _)| store.get(namespace, &copy.name).is_none())
+    }
+
+    /// For the log, as in `infra/registry@4711`. A source that is missing is at 0.
+    pub fn source_versions(&self) -> Option<String> {
+        let versions = self.sources.iter().map(|(name, store)| {
+            format!("{name}@{}", store.only().map_or(0, |source| source.meta.version))
+        });
+        versions.reduce(|all, next| format!("{all},{next}"))
     }
 
     pub fn on_source_change(

@@ -171,8 +171,7 @@ impl Replica {
         let stop = &leadership.stop;
         let tokens = OptionFuture::from(self.tokens.as_ref().map(|it| it.run(leadership)));
         let accounts = OptionFuture::from(self.accounts.as_ref().map(|it| it.run(leadership)));
-        let hooks =
-            OptionFuture::from(self.registrar.as_ref().map(|it| it.keep_current(leadership)));
+        let hooks = OptionFuture::from(self.registrar.as_ref().map(|it| it.lead(leadership)));
         let (tokens, accounts, _) = tokio::try_join!(
             async { tokens.await.transpose() },
             async { accounts.await.transpose() },

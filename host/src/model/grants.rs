@@ -45,6 +45,11 @@ impl Grants {
         self.namespaces.is_empty() || self.namespaces.iter().any(|listed| listed == namespace)
     }
 
+    /// Events about cluster-scoped objects belong in `default`, if we have rights there.
+    pub fn namespace_for_events<'a>(&self, own: &'a str) -> &'a str {
+        if self.covers("default") { "default" } else { own }
+    }
+
     pub fn allows(&self, role: &Role) -> bool {
         self.roles.contains(role) || (self.lenient && self.roles.is_empty())
     }

@@ -142,7 +142,7 @@ fn pool() -> PoolingAllocationConfig {
     pool
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "precompile"))]
 mod tests {
     #[test]
     fn the_precompiled_builtin_fits_the_runtime() {

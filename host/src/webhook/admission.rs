@@ -2,6 +2,7 @@
 //! whatever cannot be judged is allowed and left to the controller.
 
 use super::options::{Protection, WebhookOptions};
+use super::probe;
 use super::review::{self, Answer};
 use crate::cluster::{Caches, Client, Kind};
 use crate::engine::Outcome;
@@ -11,7 +12,7 @@ use crate::kinds::{Action, Managed, ObjectId, ServiceAccount, Snapshot};
 use crate::metrics::Metrics;
 use crate::model::ownership::{ANNOTATION, Provenance};
 use crate::model::wire::{AccountWire, Trimmed};
-use crate::model::{Grants, Namespace, printable};
+use crate::model::{Grants, Namespace, Wanted, printable};
 use crate::modules::Modules;
 use crate::rollout::Request;
 use crate::rollout::{Serving, configure};
@@ -20,13 +21,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::{Instant, sleep, timeout_at};
 
 pub const MUTATE: &str = "mutate";
 pub const PROTECT: &str = "protect";
 pub const CHECK_POLICY: &str = "check-policy";
+pub const PROBE: &str = "probe";
 
 /// How long a module's source may take to say that it is the module we have.
 const MODULE_LOOKUP: Duration = Duration::from_millis(700);
+const LONGEST_WAIT_FOR_COPIES: Duration = Duration::from_secs(2);
 
 pub struct Admission {
     pub client: Client,
@@ -45,8 +49,9 @@ pub struct Admission {
 impl Handler for Admission {
     async fn handle(&self, request: http::Request<hyper::body::Incoming>) -> Reply {
         let last_segment = request.uri().path().rsplit('/').next();
-        let hook =
-            [MUTATE, PROTECT, CHECK_POLICY].into_iter().find(|hook| Some(*hook) == last_segment);
+        let hook = [MUTATE, PROTECT, CHECK_POLICY, PROBE]
+            .into_iter()
+            .find(|hook| Some(*hook) == last_segment);
         let Some(hook) = hook.filter(|_| request.method() == Method::POST) else {
             let usage = "POST an AdmissionReview to /mutate, /protect or /check-policy";
             return text(StatusCode::NOT_FOUND, usage);
@@ -65,8 +70,11 @@ impl Handler for Admission {
         let namespace = request.namespace.as_deref().unwrap_or_default();
         let answer = match hook {
             CHECK_POLICY => self.check_policy(&old, &new).await,
+            PROBE => {
+                Some(amend(&new, &json!({"metadata": {"labels": {probe::LABEL: probe::ANSWERED}}})))
+            }
             _ if request.user_info.username.as_ref() == Some(&self.user) => None,
-            MUTATE if old.is_null() => self.mutate(namespace, &new).await,
+            MUTATE if old.is_null() => self.mutate(namespace, &new, request.dry_run).await,
             MUTATE => self.refill(namespace, &old, &new).await,
             _ => self.protect(namespace, &old, &new).await,
         };
@@ -78,13 +86,36 @@ impl Handler for Admission {
 
 impl Admission {
     /// Gives a new account the policy's fields and their record.
-    async fn mutate(&self, namespace: &str, new: &Value) -> Option<Answer> {
+    async fn mutate(&self, namespace: &str, new: &Value, is_dry_run: bool) -> Option<Answer> {
+        // The other half is for the answer to get back.
+        let deadline = Instant::now() + LONGEST_WAIT_FOR_COPIES.min(self.options.timeout / 2);
         let account = account_in(new, namespace)?;
-        let (id, plan) = (ObjectId::of(&account), self.run(namespace, &account).await?.plan);
+        let Outcome { decision, plan, .. } = self.run(namespace, &account).await?;
+        if let Ok(decision) = decision
+            && !is_dry_run
+        {
+            let _ =
+                timeout_at(deadline, self.wait_for_copies(namespace, &account, &decision)).await;
+        }
+        let id = ObjectId::of(&account);
         // A restored account may have things to lose. Those go through the controller's budget.
         let (adding, _) = plan.changes.into_iter().find(|it| it.object == id)?.split();
         let Action::Update(_, merge) = adding?.action else { return None };
         Some(amend(new, &merge))
+    }
+
+    /// No pod is admitted before its account exists, so this keeps pods from being admitted with a
+    /// pull secret that the controller has yet to copy.
+    async fn wait_for_copies(&self, namespace: &str, account: &ServiceAccount, decision: &Wanted) {
+        let added = decision.account(&account.meta.name).map_or(&[][..], |it| &it.pull_secrets);
+        for copy in &decision.secrets {
+            let is_named =
+                added.contains(&copy.name) || account.fields.pull_secrets.contains(&copy.name);
+            // The cache tells no listener of the leader's own writes.
+            while is_named && self.caches.secrets.is_awaited(namespace, copy) {
+                sleep(Duration::from_millis(5)).await;
+            }
+        }
     }
 
     /// Puts back what an update drops only because its author does not know of it: our entry in

@@ -4,6 +4,7 @@ mod admission;
 mod certificates;
 mod merge;
 mod options;
+mod probe;
 mod registration;
 mod review;
 mod tls;
@@ -14,6 +15,7 @@ pub use tls::Identity;
 
 use crate::cluster::{ApiError, Kind, Watches};
 use crate::controller::fights::Fights;
+use crate::ledger::WebhookState;
 use crate::modules::Modules;
 use crate::rollout::Rollout;
 use admission::Admission;
@@ -27,13 +29,14 @@ use tokio::task::JoinSet;
 /// Starts serving, as every replica does, and returns the leader's part. `None` if it is off.
 pub async fn start(
     options: &WebhookOptions,
-    Rollout { serving, grants, caches, .. }: &Rollout,
+    Rollout { serving, grants, caches, ledger, .. }: &Rollout,
     modules: &Arc<Modules>,
     watches: &Watches,
     policy_names: Option<Vec<String>>,
     background: &mut JoinSet<()>,
 ) -> anyhow::Result<Option<Registrar>> {
     let Some(address) = options.address else { return Ok(None) };
+    ledger.set_webhook(WebhookState::Unknown);
     let (endpoint, cluster) = (options.endpoint()?, &modules.cluster);
     let client = cluster.client_for("webhook").await?;
     let review = client.api().create(&Default::default(), &SelfSubjectReview::default()).await;
@@ -69,6 +72,7 @@ pub async fn start(
     Ok(Some(Registrar {
         client,
         admission,
+        ledger: ledger.clone(),
         fights: fights(),
         endpoint,
         identity,

@@ -27,10 +27,14 @@ pub enum Protection {
 }
 
 /// How the API server reaches the webhook.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
 pub enum Endpoint {
     Url(Url),
-    Service { namespace: String, name: String },
+    #[display("the Service {namespace}/{name}")]
+    Service {
+        namespace: String,
+        name: String,
+    },
 }
 
 impl WebhookOptions {

@@ -1,12 +1,13 @@
 //! Keeps the webhook configurations in step with the policy's scope and the certificate.
 
-use super::admission::{Admission, CHECK_POLICY, MUTATE, PROTECT};
-use super::merge;
+use super::admission::{Admission, CHECK_POLICY, MUTATE, PROBE, PROTECT};
 use super::options::Endpoint;
 use super::tls::Identity;
+use super::{merge, probe};
 use crate::cluster::{ApiError, Client, Kind, Store};
 use crate::controller::Leadership;
 use crate::controller::fights::Fights;
+use crate::ledger::Ledger;
 use crate::model::hash;
 use crate::model::{NAME_LABEL, Whole};
 use crate::pacer::backoff;
@@ -29,6 +30,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 pub struct Registrar {
     pub(super) client: Client,
     pub(super) admission: Arc<Admission>,
+    pub(super) ledger: Arc<Ledger>,
     pub(super) fights: Fights,
     pub(super) endpoint: Endpoint,
     pub identity: Arc<Identity>,
@@ -37,13 +39,23 @@ pub struct Registrar {
 }
 
 impl Registrar {
-    pub async fn keep_current(&self, leadership: &Leadership) {
+    /// The leader's part: registers the webhook, and watches whether it is reached.
+    pub async fn lead(&self, leadership: &Leadership) -> ! {
         let client = self.client.fenced(leadership.fence.clone());
+        let namespace =
+            self.admission.grants.namespace_for_events(&client.config().default_namespace);
+        tokio::select! {
+            never = self.keep_current(&client) => never,
+            never = probe::watch(&client, namespace, &self.endpoint, &self.ledger) => never,
+        }
+    }
+
+    async fn keep_current(&self, client: &Client) -> ! {
         let mut swaps = self.admission.serving.changes.subscribe();
         let mut bundles = self.identity.bundle.subscribe();
         let mut failures = 0;
         loop {
-            if let Err(error) = self.register(&client).await {
+            if let Err(error) = self.register(client).await {
                 report(error);
                 sleep(backoff(Duration::from_millis(200), failures, Duration::from_secs(30))).await;
                 failures += 1;
@@ -78,9 +90,10 @@ impl Registrar {
             let selectors = self.selectors().into_iter().enumerate();
             selectors.map(|(n, selector)| self.hook(path, n, &rule, selector, &not_us)).collect()
         };
+        let mut mutating = for_accounts(MUTATE, &["CREATE", "UPDATE"]);
+        mutating.push(self.probe_hook());
         // A mutating webhook has the same fields, and one more.
-        let mut mutating: Vec<api::MutatingWebhook> =
-            from_value(json!(for_accounts(MUTATE, &["CREATE", "UPDATE"])))?;
+        let mut mutating: Vec<api::MutatingWebhook> = from_value(json!(mutating))?;
         mutating.iter_mut().for_each(|hook| hook.reinvocation_policy = Some("Never".into()));
         let mut validating = for_accounts(PROTECT, &["UPDATE", "DELETE"]);
         validating.extend(policy_names.iter().map(|names| {
@@ -98,6 +111,17 @@ impl Registrar {
         ensure(api, name, &self.mutating, fights, hooks(json!(mutating))).await?;
         let api = client.api::<api::ValidatingWebhookConfiguration>();
         ensure(api, name, &self.validating, fights, hooks(json!(validating))).await
+    }
+
+    fn probe_hook(&self) -> api::ValidatingWebhook {
+        let rule = rule(["", "v1", "events"], &["CREATE"]);
+        let by_us = format!("request.userInfo.username == {}", json!(self.admission.user));
+        let labelled = LabelSelector {
+            match_labels: Some([(probe::LABEL.into(), probe::SENT.into())].into()),
+            ..LabelSelector::default()
+        };
+        let hook = self.hook(PROBE, 0, &rule, LabelSelector::default(), &by_us);
+        api::ValidatingWebhook { object_selector: Some(labelled), ..hook }
     }
 
     /// What the guests describe, narrowed to `--namespaces`. None until there is a policy.

@@ -51,6 +51,13 @@ groups:
         annotations:
           summary: "sakeeper does not see changes to some objects."
           description: "The page /readyz names the watch and the cause, usually the API server or RBAC."
+      - alert: SakeeperWebhookIsUnreachable
+        expr: max(sakeeper_webhook_unreachable{job="sakeeper"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The API server does not reach sakeeper's webhook, so new pods may miss their pull secrets."
+          description: "`sakeeper status` names the address. Check firewalls and NetworkPolicies; the API server's log has the error."
       - alert: SakeeperNamespacesFailing
         expr: max by (policy) (sakeeper_policy_failing{job="sakeeper"}) > 0
         for: 15m

@@ -30,7 +30,7 @@ metadata:
   labels: {{- include "sakeeper.labels" . | nindent 4 }}
 {{- end }}
 
-{{/* A role and its binding. Takes root, name, rules, and a namespace unless it is cluster-wide. */}}
+{{/* A role and its binding. Takes root, name, rules, any annotations, and a namespace unless it is cluster-wide. */}}
 {{- define "sakeeper.grant" }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 {{- range $suffix := list "" "Binding" }}
@@ -43,6 +43,9 @@ metadata:
   namespace: {{ quote . }}
   {{- end }}
   labels: {{- include "sakeeper.labels" $.root | nindent 4 }}
+  {{- with $.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{- if $suffix }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.name }}}
 subjects:
@@ -60,6 +63,40 @@ rules: {{- $.rules | trim | nindent 2 }}
 {{- $names := list }}
 {{- range .Values.allowedSecrets }}
 {{- $names = append $names (regexFind "[^/=]+$" .) }}
+{{- end }}
+{{- uniq $names | toJson }}
+{{- end }}
+
+{{/*
+The names of copies that are no longer allowed and may still exist, as a JSON list: revokeSecrets,
+and those that the running Deployment names, until a policy's status shows that they are gone.
+A status can only end such a right, because sakeeper itself writes it.
+*/}}
+{{- define "sakeeper.revoked" -}}
+{{- $name := include "sakeeper.name" . }}
+{{- $deleted := list }}
+{{- $counted := list }}
+{{- if .Capabilities.APIVersions.Has "sakeeper.dev/v1alpha1" }}
+{{- range dig "items" list (lookup "sakeeper.dev/v1alpha1" "ServiceAccountPolicy" "" "") }}
+{{- if eq (dig "status" "lease" "" .) (printf "%s/%s" $.Release.Namespace $name) }}
+{{- $deleted = concat $deleted (dig "status" "revokeSecrets" list .) }}
+{{- $counted = concat $counted (dig "status" "secrets" dict . | keys) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- $names := .Values.revokeSecrets | default list }}
+{{- range dig "spec" "template" "spec" "containers" list (lookup "apps/v1" "Deployment" .Release.Namespace $name) }}
+{{- range .args }}
+{{- $copy := regexFind "[^/=]+$" . }}
+{{- $isGone := and (has $copy $deleted) (not (has $copy $counted)) }}
+{{- if or (hasPrefix "--allow-secret=" .) (and (hasPrefix "--revoke-secret=" .) (not $isGone)) }}
+{{- $names = append $names $copy }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- range include "sakeeper.copies" . | fromJsonArray }}
+{{- $names = without $names . }}
 {{- end }}
 {{- uniq $names | toJson }}
 {{- end }}

@@ -1,4 +1,6 @@
 {{- $name := include "sakeeper.name" . }}
+{{- /* With --reuse-values, a value that is newer than the release is missing. */}}
+{{- $webhookPort := .Values.webhook.port | default 10250 }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "sakeeper.metadata" . }}
@@ -73,7 +75,7 @@ spec:
             {{- range .Values.allowedSecrets }}
             - --allow-secret={{ . }}
             {{- end }}
-            {{- range .Values.revokeSecrets }}
+            {{- range include "sakeeper.revoked" . | fromJsonArray }}
             - --revoke-secret={{ . }}
             {{- end }}
             {{- range $key, $_ := .Values.moduleKeys }}
@@ -95,7 +97,7 @@ spec:
             - --service-account-private-key-file=/etc/sakeeper/signing/key
             {{- end }}
             {{- if .Values.webhook.enabled }}
-            - --webhook-address=:9443
+            - --webhook-address=:{{ $webhookPort }}
             - --webhook-service={{ .Release.Namespace }}/{{ $name }}
             - --webhook-name={{ $name }}
             - --webhook-protection={{ .Values.webhook.protection }}
@@ -116,8 +118,12 @@ spec:
           ports:
             - {name: admin, containerPort: 8080}
             {{- if .Values.webhook.enabled }}
-            - {name: webhook, containerPort: 9443}
+            - {name: webhook, containerPort: {{ $webhookPort }}}
             {{- end }}
+          {{- if .Values.webhook.enabled }}
+          # Accounts would go unamended if it stopped answering before the Service had dropped it.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
+          {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5

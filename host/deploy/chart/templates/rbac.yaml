@@ -27,12 +27,6 @@
   resourceNames: {{ include "sakeeper.copies" . }}
   verbs: [get, list, watch, create, patch, delete]
 {{- end }}
-{{- with .Values.revokeSecrets }}
-- apiGroups: [""]
-  resources: [secrets]
-  resourceNames: {{ toJson . }}
-  verbs: [get, list, watch, delete]
-{{- end }}
 {{- if .Values.tokenController.keySecret }}
 - apiGroups: [""]
   resources: [secrets]
@@ -112,8 +106,20 @@ kind: ServiceAccount
 {{- include "sakeeper.grant" (dict "root" $ "name" $name "namespace" . "rules" (include "sakeeper.rules.served" $)) }}
 {{- end }}
 
-{{- /* The sources that the rights on copies do not cover, by namespace. */}}
+{{- /*
+The right to delete the copies of one name. Argo CD renders without seeing the cluster, so it cannot
+tell that a grant was dropped; it is told to leave these in place instead.
+*/}}
 {{- $copies := include "sakeeper.copies" . | fromJsonArray }}
+{{- $kept := dict "argocd.argoproj.io/sync-options" "Prune=false" "argocd.argoproj.io/compare-options" "IgnoreExtraneous" }}
+{{- range $copy := concat $copies (include "sakeeper.revoked" . | fromJsonArray) }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list $copy) "verbs" (list "get" "list" "watch" "delete") }}
+{{- range $.Values.namespaces | default (list "") }}
+{{- include "sakeeper.grant" (dict "root" $ "name" (print $name "-revoke-" $copy) "namespace" . "annotations" $kept "rules" (list $rule | toYaml)) }}
+{{- end }}
+{{- end }}
+
+{{- /* The sources that the rights on copies do not cover, by namespace. */}}
 {{- $sources := dict }}
 {{- range .Values.allowedSecrets }}
 {{- $source := splitList "=" . | first }}

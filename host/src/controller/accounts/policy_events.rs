@@ -88,14 +88,13 @@ impl AccountController {
         else {
             return Ok(());
         };
-        // Events about cluster-scoped objects belong in `default`, if we have rights there.
-        let elsewhere =
-            (!self.rollout.grants.covers("default")).then(|| &client.config().default_namespace);
+        let namespace =
+            self.rollout.grants.namespace_for_events(&client.config().default_namespace);
         let about = ObjectReference {
             api_version: Some(API_VERSION.into()),
             kind: Some(KIND.into()),
             name: Some(policy.meta.name.clone()),
-            namespace: elsewhere.cloned(),
+            namespace: (namespace != "default").then(|| namespace.to_owned()),
             uid: Some(policy.meta.uid.clone()),
             ..ObjectReference::default()
         };

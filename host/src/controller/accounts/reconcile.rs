@@ -85,7 +85,7 @@ impl<W: Apply> Reconcile for Reconciler<W> {
         if report.is_some_and(|report| self.ledger.record(namespace, report)) {
             self.announcements.iter().for_each(|queue| queue.add(namespace, Lane::Background));
         }
-        tracing::debug!(%namespace, "reconciled");
+        tracing::debug!(%namespace, sources = self.caches.secrets.source_versions(), "reconciled");
         self.serving.turn_ended(namespace, &policy, &turn.late);
         turn.end
     }

@@ -3,6 +3,7 @@
 use crate::document::status::{Condition, NamespaceNote, Status};
 use crate::kinds::binding::UNWATCHED;
 use crate::kinds::secret::how_to_revoke;
+use crate::ledger::WebhookState;
 use crate::model::{Note, PolicyName, Reason, Role, Whole, counted};
 use crate::rollout::{Rollout, Verdict};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -104,6 +105,13 @@ fn unwatched_copies(
 /// What is serving and the flags, within the room that the resource has.
 pub fn finish(status: &mut Status, verdict: Verdict, rollout: &Rollout, resource: &Whole) {
     status.active_digest = verdict.serving.as_ref().and_then(|(_, digest)| digest.clone());
+    match rollout.ledger.webhook() {
+        WebhookState::Unknown => {}
+        WebhookState::Fine => warn(status, "WebhookUnreachable", None),
+        WebhookState::Unreachable(advice) => {
+            warn(status, "WebhookUnreachable", Some(("WebhookUnreachable", advice)));
+        }
+    }
     status.conditions.sort_by_key(|condition| condition.type_ != "Ready");
     status
         .conditions

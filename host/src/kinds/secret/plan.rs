@@ -126,8 +126,6 @@ impl SecretCopy {
             // Someone else's.
         } else if self.meta.terminating {
             planner.held_by_finalizer(self);
-        } else if !Self::is_granted(planner.grants) && !planner.grants.lenient {
-            planner.leftover(self, &format!("there is no --allow-secret; {}", how_to_revoke(name)));
         } else if planner.grants.stranded_secrets.contains(name) {
             planner.leftover(self, &format!("its grant is gone; {}", how_to_revoke(name)));
         } else {
