@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test test-oldest lint check-builtin generate tools test-tools package release dist image bench
+.PHONY: build demo test test-release test-oldest test-node lint check-builtin generate tools test-tools package release dist image bench
 
 TOOLS := $(CURDIR)/.tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
@@ -16,6 +16,8 @@ NODE_PACKAGES := @bytecodealliance/jco@1.42.0 @biomejs/biome@2.6.11 typescript@7
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 ARCHIVE := sakeeper-$(VERSION)-$(shell uname -s -m | tr 'A-Z ' 'a-z-')
 IMAGE ?= sakeeper:$(VERSION)
+# Compiling the built-in policy ahead of time takes a second build of wasmtime, so only a release does it.
+WORKSPACE := --locked --workspace --no-default-features
 # Each cluster test has a control plane of its own, and mostly waits for it.
 export RUST_TEST_THREADS ?= 3
 
@@ -27,7 +29,7 @@ export PATH := $(TOOLS)/env/bin:$(TOOLS)/test/bin:$(PATH)
 endif
 
 build: tools
-	cargo build --locked --workspace --all-targets
+	cargo build $(WORKSPACE) --all-targets
 
 tools:
 	@$(if $(PINNED),.ci/install-tools "$(TOOLS)/env" --file environment.yml,true)
@@ -46,23 +48,33 @@ demo: tools
 	cargo build --locked --profile demo --no-default-features --package sakeeper --package sakeeper-tests --bins
 	@"$(TARGET)/demo/demo"
 
-test: lint check-builtin
-	cargo test --locked --workspace --no-fail-fast
-	$(if $(PINNED),$(MAKE) test-oldest)
-	$(MAKE) package dist DIST_BINARY=$(SAKEEPER)
+# Go's collector takes a quarter of a control plane's time at its default.
+test test-oldest: export GOGC := 400
+
+test: lint build
+	cargo test $(WORKSPACE) --no-fail-fast
+
+test-release: check-builtin package dist $(if $(PINNED),test-oldest)
 	.ci/check-dist dist/$(ARCHIVE).tar.gz
+	$(MAKE) test-node
+
+test-node: build
+	@.ci/install-node-disk "$(TOOLS)/node"
+	rm -f "$(TARGET)/node-image.tar"
+	$(MAKE) image IMAGE="docker-archive:$(TARGET)/node-image.tar"
+	SAKEEPER_TEST_PATIENCE=400 cargo test $(WORKSPACE) --test node -- --nocapture
 
 # The core suite again, on the oldest Kubernetes that sakeeper supports.
 test-oldest: build
 	@.ci/install-tools "$(TOOLS)/oldest" kubernetes-server=$(OLDEST_KUBERNETES)
 	KUBEBUILDER_ASSETS="$(TOOLS)/oldest/bin" EXPECT_KUBERNETES=v$(OLDEST_KUBERNETES) \
-		cargo test --locked --workspace --test e2e -- $(CORE_SUITE:%=%::)
+		cargo test $(WORKSPACE) --test e2e -- $(CORE_SUITE:%=%::)
 
 lint: tools test-tools
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo clippy $(WORKSPACE) --all-targets --test node -- --deny warnings
 	cargo clippy --locked --target $(WASM) $(POLICY_CRATES:%=--package %) --package sakeeper-guest -- --deny warnings
-	shellcheck .ci/run .ci/install-tools .ci/install-promtool .ci/check-dist host/deploy/stage-image
+	shellcheck .ci/run .ci/install-* .ci/check-dist host/deploy/stage-image tests/tests/node/init.sh
 	selene --config .ci/selene.toml host/deploy/argocd-health.lua
 	helm lint --strict --quiet host/deploy/chart
 	ruff format --check policies host/templates/python
@@ -93,20 +105,19 @@ endif
 # Rewrites the committed files that are made from source.
 generate: build
 	@$(call BUILD_EMBEDDED,host)
-	UPDATE_SCHEMAS=1 cargo test --locked --workspace --lib the_published_schema
+	UPDATE_SCHEMAS=1 cargo test $(WORKSPACE) --lib the_published_schema
 
 # Each crate builds from its own archive, without this checkout.
 package: tools
-	cargo package --locked --allow-dirty --package sakeeper-guest --package sakeeper
+	cargo package --locked --allow-dirty --no-default-features --package sakeeper-guest --package sakeeper
 	cargo check --target $(WASM) --target-dir "$(TARGET)" --manifest-path "$(TARGET)/package/sakeeper-guest-$(VERSION)/Cargo.toml"
 
 release: tools
 	cargo build --locked --release --package sakeeper
 
-# `make test` packs the binary that it has tested, which spares it a second build of everything.
-dist: $(if $(DIST_BINARY),,release)
+dist: release
 	rm -rf dist/$(ARCHIVE) && mkdir -p dist/$(ARCHIVE)
-	cp -R "$(or $(DIST_BINARY),$(TARGET)/release/sakeeper)" README.md LICENSE docs wit host/deploy dist/$(ARCHIVE)
+	cp -R "$(TARGET)/release/sakeeper" README.md CHANGELOG.md LICENSE docs wit host/deploy dist/$(ARCHIVE)
 	cd dist && tar -czf $(ARCHIVE).tar.gz $(ARCHIVE) && rm -r $(ARCHIVE)
 	cd dist && sha256sum $(ARCHIVE).tar.gz | tee $(ARCHIVE).tar.gz.sha256
 

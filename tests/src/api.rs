@@ -30,6 +30,10 @@ pub fn name_of(object: &Value) -> String {
     object["metadata"]["name"].as_str().unwrap().to_owned()
 }
 
+pub fn version_of(object: &Value) -> u64 {
+    object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+}
+
 /// The pull secrets of an account, or of a pod's spec.
 pub fn pull_secrets(object: &Value) -> Vec<&str> {
     let entries = object["imagePullSecrets"].as_array().into_iter().flatten();
@@ -178,6 +182,12 @@ impl Api {
             "stringData": {".dockerconfigjson": config},
         });
         self.create(&secrets("infra"), secret);
+    }
+
+    /// Gives `edit` a right, as kube-controller-manager would by aggregation: to create Secrets.
+    pub fn fill_in_edit(&self) {
+        let rules = "{rules: [{apiGroups: [''], resources: [secrets], verbs: [create]}], aggregationRule: null}";
+        self.patch(&format!("{RBAC}/clusterroles/edit"), yaml(rules));
     }
 
     pub fn create_pod(&self, namespace: &str, account: &str) -> (u16, Value) {

@@ -4,6 +4,7 @@
 //! ends when its owner is dropped.
 
 pub mod api;
+pub mod chart;
 pub mod guests;
 pub mod plane;
 pub mod policy_resource;
@@ -11,6 +12,7 @@ pub mod process;
 pub mod proxy;
 pub mod registry;
 pub mod sakeeper;
+mod settle;
 pub mod tools;
 
 pub use self::sakeeper::{Controller, Outcome, Workspace};

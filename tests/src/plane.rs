@@ -4,7 +4,6 @@ use crate::process::Process;
 use crate::tools::{free_port, tool};
 use crate::{Api, Workspace, wait_until};
 use serde_json::{Value, json};
-use std::path::PathBuf;
 use std::process::Command;
 
 /// Each user's token is their name. Only `limited` is not an administrator.
@@ -23,6 +22,9 @@ rules:
   - {level: None, users: [admin, system:apiserver, system:kube-controller-manager]}
   - {level: Request}
 ";
+
+pub const WITH_AUDIT_LOG: [&str; 2] =
+    ["--audit-policy-file=audit-policy.yaml", "--audit-log-path=audit.log"];
 
 pub struct Plane {
     pub api: Api,
@@ -50,11 +52,21 @@ impl Plane {
 
     /// With an audit log, and these flags for the API server.
     pub fn start_with(flags: &[&str]) -> Self {
-        let audit = ["--audit-policy-file=audit-policy.yaml", "--audit-log-path=audit.log"];
-        Self::launch(Workspace::new(), &[&audit, flags].concat())
+        // The server's own certificate would be RSA, which takes it a fifth of its start to make.
+        let (files, names) =
+            (Workspace::new(), ["127.0.0.1", "kubernetes", "kubernetes.default.svc"]);
+        let issued = rcgen::generate_simple_self_signed(names.map(String::from)).unwrap();
+        files.write("certs/apiserver.crt", issued.cert.pem());
+        files.write("certs/apiserver.key", issued.signing_key.serialize_pem());
+        Self::launch(files, &[&WITH_AUDIT_LOG, flags].concat())
     }
 
     pub fn launch(files: Workspace, flags: &[&str]) -> Self {
+        Self::launch_at("127.0.0.1", free_port(), files, flags)
+    }
+
+    /// `flags` have to make the server listen on `host`, unless that is 127.0.0.1.
+    pub fn launch_at(host: &str, port: u16, files: Workspace, flags: &[&str]) -> Self {
         files.write("tokens.csv", USERS);
         files.write("audit-policy.yaml", AUDIT_POLICY);
         let key = rcgen::KeyPair::generate().unwrap();
@@ -65,14 +77,16 @@ impl Plane {
         etcd.current_dir(files.dir()).env("ETCD_UNSUPPORTED_ARCH", "arm64").args([
             "--data-dir=etcd",
             "--unsafe-no-fsync",
+            // It is alone, and would wait up to a second before it elects itself.
+            "--heartbeat-interval=10",
+            "--election-timeout=100",
             &format!("--listen-client-urls={etcd_url}"),
             &format!("--advertise-client-urls={etcd_url}"),
             &format!("--listen-peer-urls={peer_url}"),
         ]);
         let mut etcd = Process::spawn(&mut etcd, &files.path("etcd.log"));
         etcd.talkative = false;
-        let port = free_port();
-        let api = Api::new(format!("https://127.0.0.1:{port}"), "admin");
+        let api = Api::new(format!("https://{host}:{port}"), "admin");
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
         let mut plane = Self { api, port, flags, server: None, etcd, etcd_url, files };
         plane.start_server();
@@ -91,6 +105,8 @@ impl Plane {
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
+            // A call to a Service then goes to its pods or fails, and never leaves this machine.
+            "--enable-aggregator-routing",
             "--service-cluster-ip-range=10.0.0.0/24",
             "--cert-dir=certs",
             "--token-auth-file=tokens.csv",
@@ -126,7 +142,18 @@ impl Plane {
     }
 
     pub fn kubeconfig_for(&self, name: &str, server: &str, user: Value) -> String {
-        let authority = self.files.path("certs/apiserver.crt");
+        self.kubeconfig_trusting("certs/apiserver.crt", name, server, user)
+    }
+
+    /// `authority` is a file in the plane's folder.
+    pub fn kubeconfig_trusting(
+        &self,
+        authority: &str,
+        name: &str,
+        server: &str,
+        user: Value,
+    ) -> String {
+        let authority = self.files.path(authority);
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -140,16 +167,20 @@ impl Plane {
 
     /// The real kube-controller-manager, with only these controllers.
     pub fn controller_manager(&self, controllers: &str, flags: &[&str]) -> Process {
-        let mut command = tool("kube-controller-manager");
-        command.args([
+        let controllers = format!("--controllers={controllers}");
+        self.component("kube-controller-manager", &[&[controllers.as_str()], flags].concat())
+    }
+
+    /// Another program of the control plane, such as kube-scheduler.
+    pub fn component(&self, program: &str, flags: &[&str]) -> Process {
+        let mut command = tool(program);
+        command.current_dir(self.files.dir()).args([
             "--kubeconfig",
             &self.kubeconfig("peer"),
             "--secure-port=0",
             "--leader-elect=false",
         ]);
-        command.arg(format!("--controllers={controllers}")).args(flags);
-        let mut process =
-            Process::spawn(&mut command, &self.files.fresh_path("controller-manager"));
+        let mut process = Process::spawn(command.args(flags), &self.files.fresh_path(program));
         process.talkative = false;
         process
     }
@@ -164,9 +195,11 @@ impl Plane {
 
     /// Every call in the audit log. A watch is there from the moment it opens.
     pub fn audit(&self) -> Vec<Value> {
-        let path: PathBuf = self.files.path("audit.log");
-        let log = std::fs::read_to_string(path).unwrap_or_default();
-        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        let log = std::fs::read(self.files.path("audit.log"))
+            .expect("there is no audit log, so nothing shows what was written");
+        // The server may be in the middle of the last line.
+        let lines = log.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        lines.map(|line| serde_json::from_slice(line).expect("the audit log is damaged")).collect()
     }
 
     /// Attempts to write accounts, bindings and Secrets outside Kubernetes' own namespaces, in order, as

@@ -9,6 +9,7 @@ use hyper::body::{Frame, Incoming};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
@@ -26,6 +27,21 @@ pub enum Action {
     /// Close the connection without asking the server.
     Refuse,
     Hang,
+    /// Forward it once the [`Gate`] is open.
+    Wait(watch::Receiver<()>),
+}
+
+/// Holds requests back until it is dropped.
+pub struct Gate {
+    held: Arc<AtomicUsize>,
+    _closed: watch::Sender<()>,
+}
+
+impl Gate {
+    /// How many requests have come to it.
+    pub fn held(&self) -> usize {
+        self.held.load(Ordering::Relaxed)
+    }
 }
 
 impl Action {
@@ -66,7 +82,11 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn plain(upstream: &str) -> Self {
-        Self::start(upstream, None, String::new())
+        Self::plain_at("127.0.0.1:0", upstream)
+    }
+
+    pub fn plain_at(address: &str, upstream: &str) -> Self {
+        Self::start(address, upstream, None, String::new())
     }
 
     pub fn tls(upstream: &str) -> Self {
@@ -77,11 +97,11 @@ impl Proxy {
         );
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config = config.with_single_cert(vec![issued.cert.der().clone()], key.into()).unwrap();
-        Self::start(upstream, Some(Arc::new(config).into()), issued.cert.pem())
+        Self::start("127.0.0.1:0", upstream, Some(Arc::new(config).into()), issued.cert.pem())
     }
 
-    fn start(upstream: &str, tls: Option<TlsAcceptor>, certificate: String) -> Self {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    fn start(address: &str, upstream: &str, tls: Option<TlsAcceptor>, certificate: String) -> Self {
+        let listener = std::net::TcpListener::bind(address).unwrap();
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let http = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);
@@ -105,6 +125,21 @@ impl Proxy {
     /// The rule may block, and may call the server itself before the request goes on.
     pub fn rule(&self, rule: impl FnMut(&Parts) -> Action + Send + 'static) {
         *self.shared.rule.lock().unwrap() = Box::new(rule);
+    }
+
+    /// Keeps the chosen requests on their way, which holds a race open for as long as a test needs.
+    pub fn hold(&self, is_chosen: impl Fn(&Parts) -> bool + Send + 'static) -> Gate {
+        let (closed, opened) = watch::channel(());
+        let gate = Gate { held: Arc::default(), _closed: closed };
+        let held = gate.held.clone();
+        self.rule(move |request| {
+            if !is_chosen(request) {
+                return Action::Forward;
+            }
+            held.fetch_add(1, Ordering::Relaxed);
+            Action::Wait(opened.clone())
+        });
+        gate
     }
 
     pub fn heal(&self) {
@@ -176,6 +211,10 @@ async fn handle(request: Request<Incoming>, shared: Arc<Shared>) -> io::Result<R
         }
         Action::Refuse => return Err(io::Error::other("refused")),
         Action::Hang => std::future::pending().await,
+        Action::Wait(gate) => {
+            let _ = gate.clone().changed().await;
+            head.uri.to_string()
+        }
         Action::ForwardTo(path) => path.clone(),
         Action::Forward | Action::DropReply => head.uri.to_string(),
     };
@@ -196,9 +235,15 @@ async fn handle(request: Request<Incoming>, shared: Arc<Shared>) -> io::Result<R
 impl crate::Plane {
     /// A proxy for the API server, and `NAME.kubeconfig` to reach it as that user.
     pub fn proxy(&self, user: &str) -> Proxy {
-        let proxy = Proxy::plain(&self.api.server);
-        let server = format!("http://{}", proxy.address);
-        self.kubeconfig_for(user, &server, serde_json::json!({"token": user}));
+        let proxy = Proxy::tls(&self.api.server);
+        self.kubeconfig_through(&proxy, user, serde_json::json!({"token": user}));
         proxy
+    }
+
+    /// Writes `NAME.kubeconfig`, for a proxy that speaks TLS.
+    pub fn kubeconfig_through(&self, proxy: &Proxy, name: &str, user: serde_json::Value) {
+        let authority = format!("{name}-proxy.crt");
+        self.files.write(&authority, &proxy.certificate);
+        self.kubeconfig_trusting(&authority, name, &format!("https://{}", proxy.address), user);
     }
 }

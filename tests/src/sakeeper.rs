@@ -1,10 +1,9 @@
 //! The real binary, run in a folder of its own.
 
-use crate::api::{NAMESPACES, accounts, bindings};
 use crate::process::Process;
 use crate::tools::{self, free_port};
-use crate::{Api, assert_mentions, wait_until};
-use serde_json::{Value, json};
+use crate::{assert_mentions, wait_until};
+use serde_json::Value;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,7 +12,7 @@ use tempfile::TempDir;
 
 static SERIAL: AtomicUsize = AtomicUsize::new(0);
 
-fn serial() -> usize {
+pub(crate) fn serial() -> usize {
     SERIAL.fetch_add(1, Ordering::Relaxed)
 }
 
@@ -169,7 +168,7 @@ pub struct Controller {
     process: Process,
     admin: String,
     http: reqwest::blocking::Client,
-    watches_bindings: bool,
+    arguments: Vec<String>,
 }
 
 impl std::ops::Deref for Controller {
@@ -183,13 +182,13 @@ impl std::ops::Deref for Controller {
 impl Controller {
     pub fn spawn(mut command: Command, files: &Workspace) -> Self {
         let admin = format!("127.0.0.1:{}", free_port());
-        let watches_bindings = command.get_args().any(|argument| argument == "--allow-role");
+        let arguments = command.get_args().map(|it| it.to_str().unwrap().to_owned()).collect();
         let http = tools::http();
         let process = Process::spawn(
             command.args(["--admin-address", &admin]),
             &files.fresh_path("sakeeper"),
         );
-        Self { process, admin, http, watches_bindings }
+        Self { process, admin, http, arguments }
     }
 
     /// A page of the admin port; the code is 0 while nothing listens.
@@ -225,35 +224,16 @@ impl Controller {
         });
     }
 
-    /// Returns once everything written so far has been seen and acted on. Each watch delivers in
-    /// order, so a marker of each kind proves that what came before it has arrived.
-    pub fn settle(&self, api: &Api) {
-        const MARKED: &str = "kube-node-lease";
-        let turns = || self.lines_with(&["reconciled", MARKED]).len();
-        let mark = |write: &dyn Fn(Value) -> Value| {
-            self.wait_until_idle();
-            let before = turns();
-            write(json!({"annotations": {"marker": serial().to_string()}}));
-            wait_until("the marker is reconciled", || turns() > before);
-        };
-        let named = |mut metadata: Value, prefix: &str| {
-            metadata["name"] = json!(format!("{prefix}marker-{}", serial()));
-            metadata
-        };
-        mark(&|metadata| {
-            api.patch(&format!("{NAMESPACES}/{MARKED}"), json!({"metadata": metadata}))
-        });
-        mark(&|metadata| api.create(&accounts(MARKED), json!({"metadata": named(metadata, "")})));
-        if self.watches_bindings {
-            let role = json!({"kind": "Role", "name": "none"});
-            mark(&|metadata| {
-                api.create(
-                    &bindings(MARKED),
-                    json!({"metadata": named(metadata, "sakeeper:"), "roleRef": role}),
-                )
-            });
-        }
-        self.wait_until_idle();
+    /// The values that it was given for a flag, as `--flag VALUE` or as `--flag=VALUE`.
+    pub(crate) fn values_of(&self, flag: &str) -> Vec<&str> {
+        let pairs = self.arguments.windows(2).filter(|pair| pair[0] == flag);
+        let joined =
+            self.arguments.iter().filter_map(|it| it.strip_prefix(flag)?.strip_prefix('='));
+        pairs.map(|pair| pair[1].as_str()).chain(joined).collect()
+    }
+
+    pub(crate) fn has_flag(&self, flag: &str) -> bool {
+        self.arguments.iter().any(|argument| argument.split('=').next() == Some(flag))
     }
 }
 

@@ -1,8 +1,8 @@
 //! `make demo`: sakeeper and the example policy on a throwaway control plane.
 
 use sakeeper_tests::api::{accounts, bindings, name_of, pull_secrets, secrets};
-use sakeeper_tests::tools::{repository, sakeeper_binary, tool};
-use sakeeper_tests::{Plane, wait_for};
+use sakeeper_tests::tools::{free_port, repository, sakeeper_binary, tool};
+use sakeeper_tests::{Plane, wait_until};
 use std::io::IsTerminal;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -14,6 +14,7 @@ const NAMESPACES: [(&str, &str); 4] = [
 ];
 
 const GRANTS: &str = "--allow-role ClusterRole/edit --allow-secret infra/registry";
+const PEERS: &str = "serviceaccount-controller,deployment-controller,replicaset-controller";
 
 fn main() {
     // From here on a signal waits for us, so that the clean-up always runs.
@@ -30,9 +31,19 @@ fn main() {
     println!("Running sakeeper with this policy:\n\n{policy}");
     println!("Waiting for sakeeper to compile the built-in policy and read the cluster...\n");
     plane.create_registry_secret();
-    let controller = plane.files.start(&format!("--policy policy.yaml {GRANTS}"));
+    let address = format!("127.0.0.1:{}", free_port());
+    let webhook = format!("--webhook-address {address} --webhook-url https://{address}");
+    let controller = plane.files.start(&format!("--policy policy.yaml {GRANTS} {webhook}"));
+    wait_until("the webhook is called", || {
+        plane.kubectl("create serviceaccount probe --dry-run=server", "").exits(0);
+        controller.metric(&["sakeeper_admission_requests_total", "mutate"]) > 0.0
+    });
+    println!("Starting kube-controller-manager, which races sakeeper to create `default`...\n");
+    let _peer = plane.controller_manager(PEERS, &[]);
+    plane.wait_for_account("default", "default");
     for (name, labels) in NAMESPACES {
         plane.create_namespace(name, labels);
+        plane.wait_for_account(name, "default");
     }
     controller.settle(&plane);
     for (name, labels) in NAMESPACES {
@@ -40,14 +51,15 @@ fn main() {
         show(&plane, name);
     }
     assert_eq!(plane.account_names("team-web"), ["default", "deployer"]);
-    let admitted =
-        || Some(plane.create_pod("team-data", "default")).filter(|(code, _)| *code == 201);
-    let (_, pod) = wait_for("a pod is admitted", admitted);
-    let secret = pull_secrets(&pod["spec"])[0];
-    let [copy, source] = ["team-data", "infra"].map(|name| plane.secret(name, secret).unwrap());
+
+    println!("\nApplying the namespace team-new and a Deployment with one `kubectl apply`...");
+    plane.apply_workloads(&["team-new".to_owned()], "default", "registry.example.com/app");
+    let pod = plane.wait_for_pod("team-new");
+    assert_eq!(pull_secrets(&pod["spec"]), ["registry"]);
+    let [copy, source] = ["team-new", "infra"].map(|name| plane.secret(name, "registry").unwrap());
     assert_eq!(copy["data"], source["data"]);
     println!(
-        "\nA pod in team-data was admitted with the pull secret {secret}, a copy of the one in infra."
+        "Its first pod was admitted with the pull secret registry, a copy of the one in infra."
     );
 
     let (kubectl, sakeeper) = (kubectl(), sakeeper_binary());
@@ -68,9 +80,6 @@ fn main() {
 
 fn show(plane: &Plane, namespace: &str) {
     let found = plane.list(&accounts(namespace));
-    if found.is_empty() {
-        println!("  out of scope: no accounts");
-    }
     for account in found {
         println!(
             "  ServiceAccount {:<9} imagePullSecrets {:?}",

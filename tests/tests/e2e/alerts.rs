@@ -26,13 +26,14 @@ fn dashboard_queries() -> Vec<String> {
 }
 
 /// A healthy leader's series. A standby has 0 for all but the first three.
-const HEALTHY: [(&str, &str); 11] = [
+const HEALTHY: [(&str, &str); 12] = [
     ("sakeeper_policies_loaded", "1"),
     ("sakeeper_policy_ready", "1"),
     ("sakeeper_policy_info", "1"),
     ("leader_election_master_status", "1"),
     ("sakeeper_policy_in_scope", "80"),
     ("sakeeper_stale_watches", "0"),
+    ("sakeeper_webhook_unreachable", "0"),
     ("sakeeper_policy_failing", "0"),
     ("sakeeper_fights_total", "7"),
     ("sakeeper_missing_secret_sources", "0"),
@@ -44,7 +45,7 @@ const HEALTHY: [(&str, &str); 11] = [
 fn each_alert_fires_for_its_own_cause_after_its_time_and_for_no_other() {
     let (no_info, unready) = (("sakeeper_policy_info", "_"), ("sakeeper_policy_ready", "0"));
     let nobody = ("sakeeper_policy_in_scope", "0");
-    let cases: [(&str, &[(&str, &str)]); 12] = [
+    let cases: [(&str, &[(&str, &str)]); 13] = [
         ("", &[]),
         ("SakeeperHasNoLeader", &[("leader_election_master_status", "0"), nobody]),
         (
@@ -55,6 +56,7 @@ fn each_alert_fires_for_its_own_cause_after_its_time_and_for_no_other() {
         ("SakeeperPolicyRefused", &[unready]),
         ("SakeeperScopeIsEmpty", &[nobody]),
         ("SakeeperWatchIsDown", &[("sakeeper_stale_watches", "1")]),
+        ("SakeeperWebhookIsUnreachable", &[("sakeeper_webhook_unreachable", "1")]),
         ("SakeeperNamespacesFailing", &[("sakeeper_policy_failing", "3")]),
         ("SakeeperIsInAFight", &[("sakeeper_fights_total", "0+1")]),
         ("SakeeperSourceSecretMissing", &[("sakeeper_missing_secret_sources", "1")]),

@@ -182,11 +182,7 @@ fn a_rotated_token_file() {
     let plane = Plane::start();
     let proxy = plane.proxy("sakeeper");
     let token = plane.files.write("token", "sakeeper");
-    plane.kubeconfig_for(
-        "sakeeper",
-        &format!("http://{}", proxy.address),
-        json!({"tokenFile": token}),
-    );
+    plane.kubeconfig_through(&proxy, "sakeeper", json!({"tokenFile": token}));
     let controller = plane.files.start("");
     without_a_hot_loop(&controller, || {
         proxy.rule(|request| match request.headers["authorization"] == "Bearer sakeeper" {

@@ -1,13 +1,15 @@
 //! Whatever kubectl connects with, sakeeper does. kubectl is the judge of each case.
 
+use sakeeper_tests::proxy::{Action, Proxy};
 use sakeeper_tests::tools::tool;
 use sakeeper_tests::{Outcome, Plane, Workspace, wait_until, yaml};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
 
 /// Writes `conf/NAME`: the administrator's kubeconfig, with these as its cluster and its user.
 fn write(plane: &Plane, name: &str, cluster: &str, user: &str) -> String {
@@ -64,7 +66,7 @@ fn lists_of_files_empty_values_servers_and_token_files() {
     ] {
         assert_agree(&plane, list, works);
     }
-    let plain = sakeeper_tests::proxy::Proxy::plain(&plane.server);
+    let plain = Proxy::plain(&plane.server);
     files.write("conf/token", " admin\r\n");
     files.write("conf/blank", "\n");
     for (cluster, user, works) in [
@@ -89,6 +91,32 @@ fn lists_of_files_empty_values_servers_and_token_files() {
         eprintln!("{cluster} {user}");
         assert_agree(&plane, "conf/case", works);
     }
+}
+
+#[test]
+fn a_server_without_tls_gets_no_credentials() {
+    let (plane, plugin) = (Plane::start(), Plugin::new());
+    let (plain, (sent, headers)) = (Proxy::plain(&plane.server), mpsc::channel());
+    plain.rule(move |request| {
+        let has = |header| request.headers.contains_key(header);
+        sent.send((has("authorization"), has("impersonate-user"))).unwrap();
+        Action::Forward
+    });
+    plane.files.write("conf/token", "admin");
+    plugin.answer(json!({"token": "admin"}));
+    for scheme in ["http://", "HTTP://", ""] {
+        for user in
+            ["token: admin", "tokenFile: token", "username: a, password: b", &plugin.as_user()]
+        {
+            let server = format!("server: '{scheme}{}'", plain.address);
+            write(&plane, "case", &server, &format!("{user}, as: limited"));
+            let seen = || BTreeSet::from_iter(headers.try_iter());
+            let expected = (false, BTreeSet::from([(false, true)]));
+            let results = both(&plane, &[("KUBECONFIG", "conf/case")], seen);
+            assert_eq!(results, [expected.clone(), expected], "{scheme} {user}");
+        }
+    }
+    assert_eq!(plugin.runs(), [""; 0]);
 }
 
 /// A proxy that joins every tunnel to the API server, and counts them.

@@ -1,7 +1,9 @@
 //! What the manual shows is what happens.
 
 use crate::WITH_EDIT;
-use sakeeper_tests::api::{RBAC, bindings, pull_secrets};
+use crate::packaging::{assert_nothing_was_forbidden, install, run_pod};
+use crate::webhook::wait_until_amended;
+use sakeeper_tests::api::{bindings, pull_secrets};
 use sakeeper_tests::guests::with_rust;
 use sakeeper_tests::policy_resource::POLICIES;
 use sakeeper_tests::tools::{repository, sakeeper_binary, tool};
@@ -22,8 +24,7 @@ pub fn blocks(page: &str, language: &str) -> Vec<String> {
 fn the_recipes_do_their_jobs() {
     let plane = Plane::start();
     plane.create_namespace("team-a", "ci: 'true', team: web");
-    let edit = "{rules: [{apiGroups: [''], resources: [secrets], verbs: [create]}], aggregationRule: null}";
-    plane.patch(&format!("{RBAC}/clusterroles/edit"), yaml(edit));
+    plane.fill_in_edit();
     plane.create_account("team-a", "app", "");
     plane.create_registry_secret();
     let recipes: [String; 8] = blocks("docs/recipes.md", "yaml").try_into().unwrap();
@@ -129,8 +130,7 @@ fn install_upgrade_and_uninstall_with_clean_up_work_as_written() {
     run(&upgrade);
     let deployment =
         plane.get("/apis/apps/v1/namespaces/sakeeper-system/deployments/sakeeper").unwrap();
-    let _controller =
-        crate::packaging::run_pod(&plane, &deployment["spec"]["template"]["spec"], "");
+    let _controller = run_pod(&plane, &deployment["spec"]["template"]["spec"], "");
     plane.patch(&format!("{POLICIES}/default"), spec);
     wait_until("the role is bound", || !plane.list(&bindings("a")).is_empty());
     run(&clean_up);
@@ -152,12 +152,21 @@ fn the_readmes_policy_has_the_effect_that_it_shows() {
     let (command, shown) = session.strip_prefix("$ sakeeper ").unwrap().split_once('\n').unwrap();
     assert_eq!(plane.files.run(command).exits(1).stdout, shown);
 
-    let _controller = plane.files.start(command.strip_prefix("plan ").unwrap());
-    plane.create_namespace("new", "");
-    plane.wait_for_account("new", "default");
-    let pod = wait_for("a pod is admitted", || {
-        Some(plane.create_pod("new", "default")).filter(|it| it.0 == 201)
-    })
-    .1;
-    assert!(plane.secret("new", pull_secrets(&pod["spec"])[0]).is_some());
+    let grants = "allowedRoles: [ClusterRole/edit], allowedSubjects: [Group/oidc:payments], allowedSecrets: [infra/registry]";
+    let spec = yaml(&blocks("README.md", "yaml")[0])["spec"].take();
+    let pod = install(&plane, &format!("{grants}, policy: {{spec: {spec}}}"));
+    let _controller = run_pod(&plane, &pod, "");
+    wait_until_amended(&plane, "web");
+    let controllers = "serviceaccount-controller,deployment-controller,replicaset-controller";
+    let _peer = plane.controller_manager(controllers, &["--kube-api-qps=1000"]);
+    plane.wait_for_account("default", "default");
+    for account in ["default", "app"] {
+        let namespaces = Vec::from_iter((0..10).map(|n| format!("{account}-{n}")));
+        plane.apply_workloads(&namespaces, account, "registry.example.com/app");
+        for namespace in namespaces {
+            assert_eq!(pull_secrets(&plane.wait_for_pod(&namespace)["spec"]), ["registry"]);
+            wait_for("its Secret is there", || plane.secret(&namespace, "registry"));
+        }
+    }
+    assert_nothing_was_forbidden(&plane);
 }

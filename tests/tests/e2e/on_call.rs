@@ -1,9 +1,10 @@
 //! The commands for incidents give true answers, typed as the manual and the hints give them.
 
-use crate::manual::run_script;
-use crate::packaging::{helm, install, run_pod};
+use crate::manual::{blocks, run_script};
+use crate::packaging::{helm, install, pod_spec, run_pod};
 use sakeeper_tests::api::{NAMESPACES, bindings, name_of, secrets};
 use sakeeper_tests::process::Signal;
+use sakeeper_tests::sakeeper::document;
 use sakeeper_tests::{Controller, Plane, assert_mentions, wait_for, wait_until, yaml};
 use serde_json::{Value, json};
 
@@ -211,8 +212,7 @@ fn push_and_rollback_leave_helms_next_upgrade_working_and_never_bounce_back() {
 
     plane.files.write(
         "other.yaml",
-        sakeeper_tests::sakeeper::document("prune: true, settings: {scope: {names: [default]}}")
-            .replace("test", "mine"),
+        document("prune: true, settings: {scope: {names: [default]}}").replace("test", "mine"),
     );
     plane
         .files
@@ -228,6 +228,47 @@ fn push_and_rollback_leave_helms_next_upgrade_working_and_never_bounce_back() {
     plane.files.run("policy push other.yaml --name test").exits(0);
     helm(&plane, "upgrade", "policy: {name: test}").exits(0);
     assert!(plane.wait_for_verdict("Accepted")["accepted"]["spec"]["settings"] == json!({}));
+}
+
+#[test]
+fn push_and_rollback_refuse_a_policy_whose_manager_would_not_undo_them() {
+    let plane = Plane::start();
+    plane.create_namespace("sakeeper-system", "");
+    let values = |max: u32| format!("policy: {{name: test, spec: {{maxRemovals: {max}}}}}");
+    helm(&plane, "install --server-side=false", &values(1)).exits(0);
+    let _controller = run_pod(&plane, &pod_spec(&plane), "");
+    plane.wait_for_verdict("Accepted");
+    helm(&plane, "upgrade", &values(2)).exits(0);
+    plane.wait_for_verdict("Accepted");
+    // Someone else's apply says nothing of how Helm writes.
+    plane.kubectl("apply --server-side -f -", &document("maxRemovals: 2")).exits(0);
+
+    plane.files.policy("prune: true");
+    let before = plane.policy()["metadata"]["generation"].take();
+    for command in ["policy push", "policy rollback"] {
+        plane.files.run(command).refuses(&[
+            "Helm, in the release sakeeper",
+            "`helm upgrade`",
+            "--force",
+        ]);
+    }
+    assert_eq!(plane.policy()["metadata"]["generation"], before);
+    let forced = plane.files.run("policy push --force").exits(0).says(&["push the spec from Git"]);
+    assert!(!forced.stderr.contains("undoes"), "{}", forced.stderr);
+    helm(&plane, "upgrade", &values(3)).exits(0);
+    assert_eq!(plane.policy()["spec"]["prune"], true, "this is why it refuses");
+
+    let script = blocks("docs/gitops.md", "console")[0].replace("$ ", "");
+    run_script(&plane, &format!("cd {}\n{script}", plane.files.dir().display()));
+    let spec = plane.policy()["spec"].take();
+    assert_eq!((&spec["prune"], &spec["maxRemovals"]), (&json!(false), &json!(3)));
+    plane.files.run("policy rollback --force").exits(0);
+
+    // Argo CD applies on the client by default.
+    let tracked = document("")
+        .replace("name: test", "name: argo, annotations: {argocd.argoproj.io/tracking-id: app}");
+    plane.kubectl("apply --field-manager argocd-controller -f -", &tracked).exits(0);
+    plane.files.run("policy push --name argo").refuses(&["Argo CD", "in Git", "--force"]);
 }
 
 #[test]

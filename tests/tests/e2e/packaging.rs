@@ -3,22 +3,16 @@
 use crate::tokens::token_secret;
 use crate::webhook::{serving_at, wait_until_amended};
 use sakeeper_tests::api::{NAMESPACES, bindings};
+use sakeeper_tests::chart::{CHART, HOME};
 use sakeeper_tests::process::Signal;
 use sakeeper_tests::tools::{free_port, repository, sakeeper_binary, tool};
 use sakeeper_tests::{Controller, Outcome, Plane, Workspace, wait_until, yaml};
 use serde_json::{Value, json};
 
-const HOME: &str = "sakeeper-system";
 const USER: &str = "system:serviceaccount:sakeeper-system:sakeeper";
 
-pub fn helm(plane: &Plane, verb: &str, values: &str) -> Outcome {
-    let mut command = plane.admin_tool("helm");
-    command.args([verb, "sakeeper", "--namespace", HOME]);
-    if verb != "uninstall" {
-        let values = plane.files.write("values.yaml", format!("{{{}}}", values.replace('\n', " ")));
-        command.arg(repository().join("host/deploy/chart")).args(["--values", &values]);
-    }
-    Outcome::of(&mut command, b"")
+pub fn helm(plane: &Plane, command: &str, values: &str) -> Outcome {
+    plane.helm(command, CHART, values)
 }
 
 pub fn token(plane: &Plane) -> String {
@@ -50,7 +44,8 @@ pub fn pod_spec(plane: &Plane) -> Value {
     plane.get(&path).unwrap()["spec"]["template"]["spec"].take()
 }
 
-/// Runs the binary as the kubelet would run the pod: its arguments, under its account.
+/// Runs the binary as the kubelet would run the pod: its arguments, under its account. No Service
+/// routes to a process, so the webhook is reached by URL unless `more` has an address for it.
 pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
     wait_until("its rights are in force", || {
         may(plane, &format!("namespace: {HOME}, resource: configmaps, verb: get"))
@@ -62,12 +57,16 @@ pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
             "",
         )
         .exits(0);
-    let arguments =
-        spec["containers"][0]["args"].as_array().unwrap().iter().map(|a| a.as_str().unwrap());
-    let arguments = arguments.filter(|argument| {
-        !more.contains("--webhook-url") || !argument.starts_with("--webhook-service")
-    });
-    let arguments = arguments.collect::<Vec<_>>().join(" ").replace("/etc/sakeeper/", "");
+    let given = spec["containers"][0]["args"].as_array().unwrap();
+    let mut arguments = Vec::from_iter(given.iter().map(|it| it.as_str().unwrap().to_owned()));
+    let service = arguments.iter().position(|it| it.starts_with("--webhook-service"));
+    if let Some(service) = service
+        && !more.contains("--webhook-address")
+    {
+        arguments.remove(service);
+        arguments.push(serving_at(free_port()));
+    }
+    let arguments = arguments.join(" ").replace("/etc/sakeeper/", "");
     let controller = Controller::spawn(
         plane.files.command(&format!("{arguments} --kubeconfig pod.kubeconfig {more}")),
         &plane.files,
@@ -141,7 +140,7 @@ fn the_chart_runs_cluster_wide_under_its_own_account() {
             .is_some()
     );
 
-    helm(&plane, "upgrade", "policy: {name: other}").exits(0);
+    helm(&plane, "upgrade", "policy: {name: other}, revokeBindings: false").exits(0);
     wait_until("the optional rights are gone", || {
         !may(&plane, "resource: secrets, verb: list")
             && !may(&plane, "group: rbac.authorization.k8s.io, resource: rolebindings, verb: list")
@@ -181,7 +180,7 @@ fn the_chart_runs_with_rights_only_in_listed_namespaces() {
 #[test]
 fn every_value_can_change_in_a_rolling_update() {
     let plane = plane_with_a_role();
-    let mut replica = run_pod(&plane, &install(&plane, ""), "");
+    let mut replica = run_pod(&plane, &install(&plane, "webhook: {enabled: false}"), "");
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     for name in ["tls/tls.crt", "tls/ca.crt", "registry-ca/ca.crt"] {
         plane.files.write(name, issued.cert.pem());
@@ -195,7 +194,7 @@ fn every_value_can_change_in_a_rolling_update() {
         format!("{hooked}: {{enabled: true, protection: deny, tlsSecret: mine}}"),
         format!("{hooked}: {{enabled: true}}, namespaces: [a]"),
         "namespaces: [a, b], allowedRoles: [ClusterRole/edit], tokenController: {keySecret: k}".to_owned(),
-        "policy: {name: other}, revokeBindings: true, registry: {credentialsSecret: c, caConfigMap: a}".to_owned(),
+        "policy: {name: other}, webhook: {enabled: false}, confineSecrets: false, registry: {credentialsSecret: c, caConfigMap: a}".to_owned(),
         "replicas: 1, logFormat: text, extraArgs: [--workers=2], image: {tag: next, pullPolicy: Always},
          imagePullSecrets: [{name: p}], resources: {limits: {memory: 2Gi}}, priorityClassName: high,
          podAnnotations: {a: b}, nodeSelector: {a: b}, tolerations: [{operator: Exists}]".to_owned(),
@@ -203,16 +202,14 @@ fn every_value_can_change_in_a_rolling_update() {
     for values in upgrades {
         replica.wait_for_metric(&["leader_election_master_status"], 1.0);
         helm(&plane, "upgrade", &values).exits(0);
-        let has_webhook = values.contains("webhook");
-        let flags = if has_webhook { serving_at(free_port()) } else { String::new() };
-        let next = run_pod(&plane, &pod_spec(&plane), &flags);
+        let next = run_pod(&plane, &pod_spec(&plane), "");
         assert_eq!(next.metric(&["leader_election_master_status"]), 0.0, "{values}");
         assert_eq!(std::mem::replace(&mut replica, next).stop(Signal::TERM), Some(0), "{values}");
         replica.wait_for_metric(&["leader_election_master_status"], 1.0);
         plane.wait_for_account("a", "default");
         plane.delete_account("a", "default");
         plane.wait_for_account("a", "default");
-        if has_webhook {
+        if values.starts_with(hooked) {
             wait_until_amended(&plane, "a");
         }
     }

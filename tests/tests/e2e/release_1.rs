@@ -276,7 +276,9 @@ fn its_chart_values_have_the_same_effect() {
             let place = place.into_iter().flatten().collect::<Vec<_>>().join("/");
             rendered[format!("{} {place}", object["kind"].as_str().unwrap())] = object.clone();
         }
-        let then = recorded(name, || rendered.clone());
+        // The one value that differs: private clusters cannot reach the webhook's earlier port.
+        let then = recorded(name, || rendered.clone()).to_string().replace("9443", "10250");
+        let then: Value = serde_json::from_str(&then).unwrap();
         for (id, then) in then.as_object().unwrap() {
             let (mut now, mut then) = (rendered[id].clone(), then.clone());
             // These lists may grow.

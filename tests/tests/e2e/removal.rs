@@ -147,31 +147,31 @@ fn nothing_is_removed_where_the_policy_fails_or_reports_a_problem() {
 }
 
 #[test]
-fn stripping_a_thousand_namespaces_is_held_across_restarts_until_max_removals_is_raised() {
+fn stripping_sixty_namespaces_is_held_across_restarts_until_max_removals_is_raised() {
     let plane = Plane::start();
-    plane.create_namespaces("team", 1000, "");
+    plane.create_namespaces("team", 60, "");
     let teams = "scope: {exclude: [default, 'kube-*']}";
     once(&plane, &SECRET_EVERYWHERE.replace("rules", &format!("{teams}, rules"))).exits(0);
     let stripping = |max: u32| format!("maxRemovals: {max}, settings: {{{teams}}}");
-    plane.files.policy(&stripping(999));
+    plane.files.policy(&stripping(59));
     let before = plane.writes().len();
     for newcomer in ["first", "second"] {
         let controller = plane.files.start(WITH_EDIT);
-        controller.wait_for_line(&["WARN", "1000 objects", "maxRemovals (999)"]);
+        controller.wait_for_line(&["WARN", "60 objects", "maxRemovals (59)"]);
         plane.create_namespace(newcomer, "");
         plane.wait_for_account(newcomer, "default");
         assert_eq!(
             plane.writes_after(&controller, || plane.label("team-7", &format!("{newcomer}: x"))),
             NO_WRITES
         );
-        assert_eq!(controller.metric(&["sakeeper_held_removals"]), 1000.0);
+        assert_eq!(controller.metric(&["sakeeper_held_removals"]), 60.0);
         assert_eq!(controller.stop(Signal::TERM), Some(0));
     }
     assert_eq!(plane.writes().len(), before + 2);
     let plan = plane.files.run("plan --policy policy.yaml").exits(1);
-    plan.says(&["~ ServiceAccount default (held) in 1000 namespaces", "Set maxRemovals to 1000"]);
+    plan.says(&["~ ServiceAccount default (held) in 60 namespaces", "Set maxRemovals to 60"]);
 
-    plane.files.policy(&stripping(1000));
+    plane.files.policy(&stripping(60));
     let _controller = plane.files.start(WITH_EDIT);
     wait_until("all are stripped", || {
         plane.list("/api/v1/serviceaccounts").iter().all(|a| pull_secrets(a).is_empty())

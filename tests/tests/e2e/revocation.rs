@@ -54,21 +54,28 @@ fn leftovers(plane: &Plane, flags: &str) -> Vec<String> {
 fn a_bad_policy_and_the_good_one_straight_after_leave_no_namespace_on_the_bad_one() {
     let plane = Plane::start();
     plane.install_crd();
-    plane.create_namespaces("n", 1400, "");
+    plane.create_namespaces("n", 10, "");
     let labelled = |value: &str| {
         format!("settings: {{rules: [{{accounts: [{{name: default, labels: {{v: {value}}}}}]}}]}}")
     };
     let count =
         |value: &str| plane.list(&format!("/api/v1/serviceaccounts?labelSelector=v={value}")).len();
     plane.set_policy(&labelled("good"));
+    let proxy = plane.proxy("sakeeper");
     let controller = plane.files.start("--policy-name test");
-    wait_until("all are served", || count("good") == 1404);
+    wait_until("all are served", || count("good") == 14);
+
+    // The bad one's writes are still on their way when the good one is tried, and finds nothing to do.
+    let gate =
+        proxy.hold(|request| request.method == "PATCH" && request.uri.path().contains("/n-"));
     plane.set_policy(&labelled("bad"));
-    controller.wait_for_line(&[r#""good" -> "bad""#]);
+    wait_until("a write is held", || gate.held() > 0);
     plane.set_policy(&labelled("good"));
     plane.wait_for_verdict("Accepted");
+    drop(gate);
+    controller.wait_for_line(&[r#""good" -> "bad""#, "namespace=n-"]);
     controller.settle(&plane);
-    assert_eq!(count("good"), 1404);
+    assert_eq!(count("good"), 14);
 }
 
 #[test]
@@ -332,9 +339,9 @@ fn bindings_that_outlive_the_right_to_see_them_are_remembered_until_the_chart_ma
             &format!("group: rbac.authorization.k8s.io, resource: rolebindings, verb: {verb}"),
         )
     };
-    helm(&plane, "upgrade", &policy(CI)).exits(0);
+    helm(&plane, "upgrade", &format!("revokeBindings: false, {}", policy(CI))).exits(0);
     wait_until("the rights are gone", || !may_bindings("delete"));
-    helm(&plane, "upgrade", &policy("prune: false")).exits(0);
+    helm(&plane, "upgrade", &format!("revokeBindings: false, {}", policy("prune: false"))).exits(0);
     plane.wait_for_status(|status| status["failing"] == 80);
     let mut controller = old;
     for _ in 0..2 {
@@ -349,7 +356,7 @@ fn bindings_that_outlive_the_right_to_see_them_are_remembered_until_the_chart_ma
     }
     assert_eq!(leftovers(&plane, "--policy-name test").len(), 80);
 
-    helm(&plane, "upgrade", &format!("revokeBindings: true, {}", policy("prune: false"))).exits(0);
+    helm(&plane, "upgrade", &policy("prune: false")).exits(0);
     wait_until("it may delete", || may_bindings("delete"));
     assert!(!may_bindings("create") && !may_bindings("patch"));
     let _next = run_pod(&plane, &pod_spec(&plane), "");

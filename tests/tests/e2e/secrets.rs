@@ -7,7 +7,7 @@ use crate::revocation::condition;
 use crate::{NO_WRITES, OWNERSHIP};
 use base64::prelude::*;
 use reqwest::Method;
-use sakeeper_tests::api::{NAMESPACES, name_of, pull_secrets, secrets};
+use sakeeper_tests::api::{NAMESPACES, name_of, pull_secrets, secrets, version_of};
 use sakeeper_tests::process::Signal;
 use sakeeper_tests::proxy::{Action, Proxy};
 use sakeeper_tests::{
@@ -64,16 +64,13 @@ fn start_behind(plane: &Plane, proxy: &Proxy) -> Controller {
     wait_until("its rights are in force", || {
         may(plane, "resource: secrets, name: registry, verb: list")
     });
-    plane.kubeconfig_for(
-        "pod",
-        &format!("http://{}", proxy.address),
-        json!({"token": token(plane)}),
-    );
-    let grant = spec["containers"][0]["args"].as_array().unwrap().last().unwrap().as_str().unwrap();
+    plane.kubeconfig_through(proxy, "pod", json!({"token": token(plane)}));
+    let arguments = spec["containers"][0]["args"].as_array().unwrap();
+    let grant = arguments.iter().flat_map(Value::as_str).find(|it| it.contains("secret")).unwrap();
     plane.files.start(&format!("--kubeconfig pod.kubeconfig --policy-name test {grant}"))
 }
 
-fn apply(api: &Api, namespace: &str, body: Value) -> (u16, String) {
+pub fn apply(api: &Api, namespace: &str, body: Value) -> (u16, String) {
     let path = format!("{}/{}?fieldManager=sakeeper", secrets(namespace), name_of(&body));
     let mut body = body;
     (body["apiVersion"], body["kind"]) = ("v1".into(), "Secret".into());
@@ -88,7 +85,7 @@ fn the_charts_rights_are_confined_by_name_and_its_admission_policy_confines_them
     let plane = plane();
     create(&plane, "a", "other", "");
     create(&plane, "infra", "upstream", "");
-    let grants = "allowedSecrets: [infra/registry, infra/upstream=renamed], confineSecrets: true";
+    let grants = "allowedSecrets: [infra/registry, infra/upstream=renamed]";
     let _controller = start(&plane, grants);
     wait_for_copy(&plane, "a");
     plane.patch(&path("infra"), yaml("{stringData: {user: next}}"));
@@ -134,7 +131,8 @@ fn the_charts_rights_are_confined_by_name_and_its_admission_policy_confines_them
     plane.label("a", "pull: null");
     wait_until("it is deleted", || plane.secret("a", "registry").is_none());
 
-    let without = helm(&plane, "template", "confineSecrets: true").exits(0).stdout;
+    let without = helm(&plane, "template", "webhook: {enabled: false}, confineSecrets: false");
+    let without = without.exits(0).stdout;
     assert!(!without.contains("secrets"), "{without}");
 }
 
@@ -159,10 +157,7 @@ fn a_copy_has_only_the_type_and_data_and_follows_its_source() {
 
     plane.create_namespace("new", "pull: x");
     let account = plane.wait_for_account("new", "default");
-    let version = |object: &Value| {
-        object["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap()
-    };
-    assert!(version(&plane.secret("new", "registry").unwrap()) < version(&account));
+    assert!(version_of(&plane.secret("new", "registry").unwrap()) < version_of(&account));
     assert_eq!(pull_secrets(&account), ["registry"]);
 
     plane.patch(
@@ -250,7 +245,7 @@ fn someone_elses_secret_is_never_touched_even_if_it_appears_just_before_our_writ
     let plane = plane();
     let theirs = create(&plane, "a", "registry", "stringData: {theirs: x}");
     let (proxy, api, (made, raced)) =
-        (Proxy::plain(&plane.server), plane.api.clone(), mpsc::channel());
+        (Proxy::tls(&plane.server), plane.api.clone(), mpsc::channel());
     proxy.rule(move |request| {
         if request.method == "PATCH"
             && request.uri.path() == path("raced")
@@ -298,7 +293,7 @@ fn a_copy_that_fails_or_hangs_holds_no_account_back_and_no_data_is_ever_shown() 
         let probe = json!({"metadata": {"name": "probe"}, "data": {"password": encoded}});
         plane.call(Method::POST, &format!("{}?dryRun=All", secrets("denied")), Some(&probe)).1["message"].to_string().contains(&encoded)
     });
-    let (proxy, echo) = (Proxy::plain(&plane.server), format!("cannot parse {PASSWORD}"));
+    let (proxy, echo) = (Proxy::tls(&plane.server), format!("cannot parse {PASSWORD}"));
     proxy.rule(move |request| match request.uri.path() {
         hung if hung == path("hung") => Action::Hang,
         echoed if echoed == path("echoed") => Action::Answer(400, Vec::new(), echo.clone().into()),
@@ -379,6 +374,8 @@ fn unwanted_copies_are_deleted_under_max_removals_and_those_whose_grant_is_gone_
     first.settle(&plane);
     assert_eq!(count(), 3);
     let upgrade = |old: Controller, grants: &str, may_list: bool| {
+        // Without it the chart cannot see that a grant is being dropped, and takes the rights away.
+        plane.kubectl("delete deployment sakeeper --namespace sakeeper-system", "").exits(0);
         helm(&plane, "upgrade", &values(grants, &failing)).exits(0);
         wait_until("the rights have changed", || {
             may(&plane, "resource: secrets, name: registry, verb: list") == may_list

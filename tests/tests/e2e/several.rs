@@ -167,7 +167,7 @@ fn a_policy_that_cannot_answer_keeps_what_it_had_and_delays_no_other_also_across
     plane.set_named_policy("hung", &format!("module: 'oci://{}/m:v'", registry.address));
     let before = plane.writes().len();
     let second = plane.files.start(&format!("{ALL} --plain-http-registry {}", registry.address));
-    second.settle(&plane);
+    second.settle_objects(&plane);
     assert_eq!(plane.writes().split_off(before), NO_WRITES);
     for (name, reason) in [("product", "FetchFailed"), ("platform", "SettingsRefused")] {
         plane.wait_for_status_of(name, |status| status["conditions"][0]["reason"] == reason);

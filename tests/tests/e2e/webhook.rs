@@ -4,7 +4,7 @@ use crate::fields::{CI, SECRET_EVERYWHERE};
 use crate::packaging::{assert_nothing_was_forbidden, helm, install, may, run_pod};
 use crate::{NO_WRITES, OWNERSHIP, WITH_EDIT};
 use reqwest::Method;
-use sakeeper_tests::api::{NAMESPACES, accounts, in_parallel, pull_secrets};
+use sakeeper_tests::api::{NAMESPACES, accounts, in_parallel, pull_secrets, version_of};
 use sakeeper_tests::process::Signal;
 use sakeeper_tests::proxy::Action;
 use sakeeper_tests::sakeeper::document;
@@ -98,6 +98,35 @@ fn default_is_complete_when_kube_controller_manager_creates_it_in_a_namespace_to
     assert_eq!(pull_secrets(&account), ["registry"]);
     assert!(account["metadata"]["annotations"][OWNERSHIP].is_string());
     assert_eq!(plane.writes(), NO_WRITES);
+}
+
+#[test]
+fn a_new_account_waits_for_the_copy_that_it_names_but_not_for_ever() {
+    let plane = Plane::start();
+    plane.create_registry_secret();
+    let proxy = plane.proxy("sakeeper");
+    let spec = SECRET_EVERYWHERE.replace("accounts", "secrets: [{from: infra/registry}], accounts");
+    let controller = start(&plane, &spec, "--allow-secret infra/registry");
+    wait_until_amended(&plane, "default");
+    controller.settle(&plane);
+    let gate = proxy.hold(|request| request.uri.path().ends_with("/secrets/registry"));
+    plane.create_namespace("stuck", "");
+    assert_eq!(pull_secrets(&plane.create_account("stuck", "app", "")), ["registry"]);
+    assert_eq!((gate.held() > 0, plane.secret("stuck", "registry")), (true, None));
+
+    // The controller is now waiting for its write, so the next evaluation is the webhook's.
+    plane.wait_for_account("stuck", "default");
+    let evaluations = || controller.metric(&["sakeeper_evaluation_duration_seconds_count"]);
+    let before = evaluations();
+    let account = std::thread::scope(|scope| {
+        let api = &plane.api;
+        let creating = scope.spawn(|| api.create_account("stuck", "second", ""));
+        wait_until("the webhook has been asked", || evaluations() > before);
+        drop(gate);
+        creating.join().unwrap()
+    });
+    let copy = plane.secret("stuck", "registry").unwrap();
+    assert!(version_of(&copy) < version_of(&account));
 }
 
 #[test]
@@ -374,9 +403,9 @@ fn mounted_certificates_are_reloaded_and_bad_requests_are_refused() {
 }
 
 #[test]
-fn the_chart_turns_it_on_with_one_value_and_leaves_no_configuration_behind() {
+fn the_chart_turns_it_on_says_when_it_is_unreachable_and_leaves_no_configuration_behind() {
     let plane = Plane::start();
-    let values = format!("webhook: {{enabled: true}}, policy: {{spec: {{{SECRET_EVERYWHERE}}}}}");
+    let values = format!("policy: {{spec: {{{SECRET_EVERYWHERE}}}}}");
     let spec = install(&plane, &values);
     let as_rendered =
         run_pod(&plane, &spec, &format!("--webhook-address 127.0.0.1:{}", free_port()));
@@ -393,11 +422,21 @@ fn the_chart_turns_it_on_with_one_value_and_leaves_no_configuration_behind() {
         (&service["port"], &spec["containers"][0]["ports"][1]["name"])
     );
     assert_eq!(hook["timeoutSeconds"], 2);
+    assert_eq!(spec["containers"][0]["ports"][1]["containerPort"], 10250);
+
+    // No Service routes to a process on loopback.
+    let status = || plane.files.run("status").exits(0).stdout;
+    as_rendered.wait_for_metric(&["sakeeper_webhook_unreachable"], 1.0);
+    wait_until("status says so", || {
+        status().contains("does not reach the webhook at the Service sakeeper-system/sakeeper")
+    });
     as_rendered.stop(Signal::TERM);
 
-    // No Service routes to a process on loopback, so from here on it is reached by URL.
-    let controller = run_pod(&plane, &spec, &serving_at(free_port()));
+    let controller = run_pod(&plane, &spec, "");
     wait_until_amended(&plane, "default");
+    wait_until("status is clean", || !status().contains("WebhookUnreachable"));
+    assert_eq!(controller.metric(&["sakeeper_webhook_unreachable"]), 0.0);
+    assert!(!plane.kubectl("get events -A -o name", "").exits(0).stdout.contains("probe"));
     let before = configuration(&plane, "mutating").unwrap()["webhooks"].take();
     helm(&plane, "upgrade", &format!("{values}, replicas: 3")).exits(0);
     assert_eq!(configuration(&plane, "mutating").unwrap()["webhooks"], before);
