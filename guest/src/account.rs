@@ -1,5 +1,5 @@
 use crate::StringMap;
-use crate::decision::merge_by_name;
+use crate::v2::merge_by_name;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 

@@ -47,19 +47,3 @@ impl Namespace {
         self.annotations.get(key).map(String::as_str)
     }
 }
-
-/// An account that someone else created, as it would be without sakeeper's changes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ExistingAccount {
-    /// Its name.
-    pub name: String,
-    /// Its labels, less those that sakeeper set.
-    pub labels: StringMap,
-}
-
-impl ExistingAccount {
-    /// An account without labels, for a test.
-    pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), labels: StringMap::new() }
-    }
-}

@@ -28,43 +28,29 @@
 //! assert_eq!(decision.accounts[0].image_pull_secrets, ["registry"]);
 //! # }
 //! ```
-//!
-//! Policies written on [`prelude`], which knows only accounts, still build and mean the same.
 #![warn(missing_docs)]
 
 mod account;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod component;
-mod decision;
 mod filter;
 mod glob;
 mod input;
 pub mod log;
 pub mod names;
-mod policy;
 mod selector;
 mod settings;
 mod template;
 pub mod v2;
 
 pub use account::{Account, Role};
-pub use decision::Decision;
 pub use filter::{Filter, Scope};
 pub use glob::Glob;
-pub use input::{ExistingAccount, Namespace, StringMap};
-pub use policy::Policy;
+pub use input::{Namespace, StringMap};
 pub use selector::Selector;
 pub use settings::configure;
 pub use template::Template;
-
-/// For a policy of accounts alone. New policies use [`v2`].
-pub mod prelude {
-    pub use crate::{
-        Account, Decision, ExistingAccount, Filter, Glob, Namespace, Policy, Role, Scope, Selector,
-        Template, export_policy,
-    };
-}
 
 /// Makes a type that implements [`v2::Policy`] the policy of this crate.
 ///

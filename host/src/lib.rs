@@ -1,5 +1,5 @@
-//! The sakeeper controller and its command line. The public modules are enough to evaluate a
-//! policy in another program. `docs/architecture.md` shows how the rest fits together.
+//! The sakeeper controller and its command line. The public modules are there for the tests and
+//! the benchmark. `docs/architecture.md` shows how the rest fits together.
 
 pub mod cli;
 mod cluster;
@@ -17,7 +17,6 @@ mod metrics;
 pub mod model;
 mod modules;
 mod pacer;
-mod release_1;
 mod rollout;
 pub mod sandbox;
 #[cfg(test)]

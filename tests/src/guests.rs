@@ -52,7 +52,7 @@ pub struct Wat<'a> {
 impl Wat<'_> {
     pub fn core_module(&self) -> Vec<u8> {
         let Self { start, configure, describe, evaluate, extra, .. } = self;
-        let version = self.version.unwrap_or("1.0.0");
+        let version = self.version.unwrap_or("2.0.0");
         let export = |name: &str| format!(r#"(export "sakeeper:policy/decide@{version}#{name}")"#);
         let text = format!(
             r#"(module
@@ -69,16 +69,15 @@ impl Wat<'_> {
               (start $start)
               (func {} (param i32 i32) (result i32) {configure} (i32.const 0))
               (func {} (param i32 i32 i32) (result i32) {describe} (i32.const 0))
-              (func {} (param i32 i32 i32 i32 i32 i32 i32 i32 i32 i32) (result i32)
-                {evaluate} (i32.const 64))
+              (func {} (param i32) (result i32) {evaluate} (i32.const 64))
               {extra})"#,
             export("configure"),
             export("describe"),
             export("evaluate"),
         );
-        let wit = std::fs::read_to_string(repository().join("wit/policy.wit")).unwrap();
+        let wit = std::fs::read_to_string(repository().join("wit/2.0.0/policy.wit")).unwrap();
         let mut resolve = wit_parser::Resolve::default();
-        let package = resolve.push_str("policy.wit", &wit.replace("1.0.0", version)).unwrap();
+        let package = resolve.push_str("policy.wit", &wit.replace("2.0.0", version)).unwrap();
         let world = resolve.select_world(&[package], None).unwrap();
         let mut module = wat::parse_str(text).unwrap();
         embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();

@@ -1,6 +1,5 @@
 use super::{Binding, Problem, RuleResult, SecretCopy};
 use crate::Account;
-use crate::decision::merge_by_name;
 
 /// What a namespace should have. The default is in scope, and wants nothing.
 ///
@@ -29,7 +28,7 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// Leaves the namespace alone. With `prune: true`, it loses what sakeeper gave it.
+    /// Wants nothing in the namespace, so it loses what the policy gave it.
     pub fn out_of_scope(reason: impl Into<String>) -> Self {
         Self { out_of_scope: Some(reason.into()), ..Self::default() }
     }
@@ -58,4 +57,22 @@ impl Decision {
         self.problems.extend(more);
         self
     }
+}
+
+/// Sorts by name, and folds each item into the first of its name.
+pub(crate) fn merge_by_name<T>(
+    items: impl IntoIterator<Item = T>,
+    name: fn(&T) -> &String,
+    merge: fn(&mut T, T),
+) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    items.sort_by(|a, b| name(a).cmp(name(b)));
+    let mut merged: Vec<T> = Vec::with_capacity(items.len());
+    for item in items {
+        match merged.last_mut().filter(|last| name(last) == name(&item)) {
+            Some(last) => merge(last, item),
+            None => merged.push(item),
+        }
+    }
+    merged
 }

@@ -1,4 +1,4 @@
-//! Everything that a policy on interface 2.0.0 needs: `use sakeeper_guest::v2::*`.
+//! Everything that a policy needs: `use sakeeper_guest::v2::*`.
 
 mod binding;
 mod decision;
@@ -11,6 +11,7 @@ mod secret;
 pub use crate::{Account, Filter, Glob, Namespace, Role, Scope, Selector, Template, export_policy};
 pub use binding::{Binding, Subject};
 pub use decision::Decision;
+pub(crate) use decision::merge_by_name;
 pub use policy::Policy;
 pub use problem::{Kept, Problem};
 pub use request::{AccountInput, Batch, ExistingAccount, Inputs, Keys, Limits, Request};

@@ -238,8 +238,8 @@ mod tests {
         }
     }
 
-    use crate::model::Account;
-    use crate::model::wire::AccountWire;
+    use crate::kinds::ServiceAccount;
+    use crate::kinds::account::AccountWire;
 
     fn account(uid: &str, version: u64) -> AccountWire {
         let metadata = serde_json::json!({
@@ -248,7 +248,7 @@ mod tests {
         serde_json::from_value(serde_json::json!({"metadata": metadata})).unwrap()
     }
 
-    fn listed() -> Arc<Store<Account>> {
+    fn listed() -> Arc<Store<ServiceAccount>> {
         Store::listed()
     }
 

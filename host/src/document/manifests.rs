@@ -2,6 +2,7 @@
 
 use super::{in_file, read_up_to, yaml};
 use crate::files;
+use crate::kinds::account::AccountWire;
 use crate::kinds::{ServiceAccount, Snapshot};
 use crate::model::names::check_namespace_name;
 use crate::model::wire::{self, Trimmed};
@@ -100,7 +101,7 @@ impl Manifests {
                 self.namespaces.extend(Namespace::trim(wire));
             }
             "ServiceAccount" => {
-                let mut wire: wire::AccountWire = yaml::typed(object, at)?;
+                let mut wire: AccountWire = yaml::typed(object, at)?;
                 required(&wire.metadata.name, "metadata.name")?;
                 if wire.metadata.namespace.is_empty() {
                     let name = printable(&wire.metadata.name);

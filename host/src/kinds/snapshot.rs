@@ -1,5 +1,6 @@
+use super::account::Fields;
 use super::{Managed, ServiceAccount, Source};
-use crate::model::{Existing, Fields, Namespace};
+use crate::model::{Existing, Namespace};
 use std::any::Any;
 use std::sync::Arc;
 

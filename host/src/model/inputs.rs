@@ -26,13 +26,6 @@ pub struct Inputs {
     pub account_annotations: Keys,
 }
 
-impl Inputs {
-    /// All that interface 1.0.0 carries.
-    pub fn without_account_annotations() -> Self {
-        Self { account_annotations: Keys::new(Some(Vec::new())), ..Self::default() }
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum AccountInput {
     Unread,

@@ -15,10 +15,8 @@ mod string_map;
 pub mod text;
 pub mod wire;
 
-pub use crate::kinds::account::Fields;
-pub use crate::release_1::{Account, Binding, Decision, ExistingAccount, Observed};
-pub use decision::WantedAccount;
-pub(crate) use decision::{RuleResult, Wanted, WantedBinding, WantedSecret};
+pub(crate) use decision::{RuleResult, WantedBinding, WantedSecret};
+pub use decision::{Wanted, WantedAccount};
 pub(crate) use grants::{Grants, SecretGrant};
 pub(crate) use inputs::{AccountInput, Existing, Inputs, Keys};
 pub(crate) use note::{Note, Reason};

@@ -55,10 +55,6 @@ static EVERY_FIELD: LazyLock<WantedAccount> = LazyLock::new(|| {
 });
 
 impl Protected {
-    pub fn all() -> Self {
-        Self { everything: true, accounts: true, ..Self::default() }
-    }
-
     pub fn keep_fields(&mut self, fields: WantedAccount) {
         match is_pattern(&fields.name) {
             true => self.fields_by_pattern.push(fields),
@@ -85,7 +81,7 @@ impl Protected {
         self.fields.get(account).into_iter().flatten().chain(by_pattern).collect()
     }
 
-    pub fn keeps_item(&self, account: &str, item: Item) -> bool {
+    pub(crate) fn keeps_item(&self, account: &str, item: Item) -> bool {
         let has =
             |map: &StringMap, key| map.pairs().iter().any(|(pattern, _)| matches(pattern, key));
         let keeps = |kept: &&WantedAccount| match item {

@@ -3,7 +3,6 @@
 use super::managers::Manager;
 use super::ownership::{ANNOTATION, CREATED_LABEL, FIELD_MANAGER, Ownership, Provenance};
 use super::{Meta, Namespace, StringMap};
-pub use crate::kinds::{account::AccountWire, binding::BindingWire};
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;

@@ -21,9 +21,15 @@ pub enum PolicyError {
     ForbiddenImport(String),
     #[error(
         "the module was built for sakeeper:policy@{0}, but this sakeeper runs \
-         @1.0.0 and @{INTERFACE_VERSION}; upgrade sakeeper or rebuild the module for one of those"
+         @{INTERFACE_VERSION}; upgrade sakeeper or rebuild the module for that version"
     )]
     UnsupportedVersion(String),
+    #[error(
+        "the module was built for sakeeper:policy@1.0.0, which is no longer run; rebuild it for \
+         @{INTERFACE_VERSION}: start a folder with `sakeeper policy new`, move your `evaluate` into \
+         it (in Rust, on `sakeeper_guest::v2`), and run `sakeeper policy build`"
+    )]
+    RetiredVersion,
     #[error(
         "the module does not implement sakeeper:policy ({0}); rebuild it from sakeeper's policy.wit"
     )]

@@ -31,7 +31,8 @@ impl Module {
         Ok(self.describe_with(None)?.0)
     }
 
-    pub(crate) fn with_settings(self: &Arc<Self>, json: &Value) -> Result<Guest, PolicyError> {
+    /// Has the module check these settings.
+    pub fn with_settings(self: &Arc<Self>, json: &Value) -> Result<Guest, PolicyError> {
         let (json, limits) = (json.to_string(), &self.runtime.limits);
         if json.len() > limits.max_settings_size.0 {
             return Err(PolicyError::SettingsTooLarge(limits.max_settings_size));

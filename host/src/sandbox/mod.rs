@@ -1,6 +1,6 @@
 //! Runs policies in wasmtime, within limits.
 //!
-//! A [`Runtime`] compiles bytes into a [`Module`], which with settings becomes an [`Evaluator`].
+//! A [`Runtime`] compiles bytes into a [`Module`], which with settings becomes a [`Guest`].
 
 mod abi;
 mod batches;
@@ -12,13 +12,11 @@ mod guest;
 mod limits;
 mod runtime;
 
-pub use crate::release_1::{AllowedRoles, Evaluation, Evaluator};
 pub use abi::INTERFACE_VERSION;
 pub use call::{LogLine, Usage};
 pub use disk_cache::default_cache_dir;
 pub use error::{Phase, PolicyError};
-pub use guest::Description;
-pub(crate) use guest::Guest;
+pub use guest::{Description, Guest};
 pub(crate) use limits::TABLE_SLOT;
 pub use limits::{Limits, Size};
 pub(crate) use runtime::Urgency;

@@ -32,7 +32,7 @@ pub struct Runtime {
 /// A compiled policy, without settings.
 pub struct Module {
     pub(crate) runtime: Arc<Runtime>,
-    pub(super) adapter: Box<dyn Adapter>,
+    pub(super) adapter: Adapter,
     pub digest: String,
     pub size: usize,
     pub imports: Vec<String>,
@@ -105,7 +105,7 @@ impl Runtime {
 impl Module {
     /// The version of the WIT interface that it was built on.
     pub fn interface_version(&self) -> &'static str {
-        self.adapter.version()
+        abi::INTERFACE_VERSION
     }
 }
 

@@ -3,8 +3,9 @@
 use super::objects::Objects;
 use super::properties::{apply, content, decision, foreign_objects, shown};
 use crate::engine::{self, Engine, Member};
+use crate::kinds::account::Fields;
 use crate::kinds::{Change, RoleBinding, Voice, Voices};
-use crate::model::{DEFAULT_ACCOUNT, Fields, Grants, PolicyName, Wanted};
+use crate::model::{DEFAULT_ACCOUNT, Grants, PolicyName, Wanted};
 use fastrand::Rng;
 
 /// By rank. One with no decision cannot answer.

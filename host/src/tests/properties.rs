@@ -2,10 +2,11 @@
 
 use super::objects::{ACCOUNT, BINDING, Objects, key};
 use crate::engine;
+use crate::kinds::account::Fields;
 use crate::kinds::{Change, Managed, RoleBinding, ServiceAccount, Voice, Voices};
 use crate::model::Grants;
 use crate::model::{
-    DEFAULT_ACCOUNT, Fields, Meta, Protected, Role, StringMap, Subject, Wanted, WantedAccount,
+    DEFAULT_ACCOUNT, Meta, Protected, Role, StringMap, Subject, Wanted, WantedAccount,
     WantedBinding,
 };
 use fastrand::Rng;
@@ -209,7 +210,7 @@ fn holds_and_problems_stop_removals_and_nothing_else() {
         assert_eq!(held.len(), free.iter().filter(|change| change.removes).count(), "seed {seed}");
 
         // A binding that is wanted is made so, whatever else is kept.
-        let incomplete = Wanted { protected: Protected::all(), ..next.clone() };
+        let incomplete = Wanted { protected: everything(), ..next.clone() };
         let mut under_problem = plan(&incomplete, &now, true);
         under_problem.retain(|change| change.then.is_none());
         let under_problem = Vec::from_iter(under_problem.into_iter().filter_map(|change| {
@@ -233,4 +234,10 @@ fn holds_and_problems_stop_removals_and_nothing_else() {
         apply(&mut now, &released);
         assert_eq!(content(&now), content(&at_once), "seed {seed}");
     }
+}
+
+fn everything() -> Protected {
+    let mut protected = Protected::default();
+    protected.everything = true;
+    protected
 }

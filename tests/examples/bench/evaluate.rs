@@ -2,11 +2,10 @@
 
 use crate::report::percentile;
 use sakeeper::model::{Meta, Namespace};
-use sakeeper::sandbox::{AllowedRoles, BUILTIN, Evaluator, Limits, Runtime};
+use sakeeper::sandbox::{BUILTIN, Guest, Limits, Runtime};
 use serde_json::{Value, json};
 use std::time::Instant;
 
-const RELEASE_1: &[u8] = include_bytes!("../../frozen/release-1/builtin.wasm");
 /// Each is true of the namespace.
 const CONDITIONS: [&str; 5] = [
     "!namespace.name.endsWith('-old')",
@@ -35,39 +34,34 @@ fn expression(n: usize) -> Value {
     json!({"name": format!("rule-{n}"), "when": CONDITIONS[n % 5], "accounts": [account]})
 }
 
-fn evaluator(module: &[u8], rule: fn(usize) -> Value) -> Evaluator {
+fn builtin_with(rule: fn(usize) -> Value) -> Guest {
     let rules = Vec::from_iter((0..20).map(rule));
     let settings = json!({"scope": {"selector": "env in (dev,prod)"}, "rules": rules});
-    let module = Runtime::new(Limits::DEFAULT, None).unwrap().compile(module).unwrap();
-    module.configure(&settings, AllowedRoles::Any).unwrap()
+    let module = Runtime::new(Limits::DEFAULT, None).unwrap().compile(BUILTIN).unwrap();
+    module.with_settings(&settings).unwrap()
 }
 
-/// The medians for templates, for the same in release 1's module, and for expressions: from the
-/// namespace going in to the checked decision coming out. They take turns, so that each meets the
-/// same machine.
-pub fn microseconds() -> [f64; 3] {
-    let cases = [
-        (evaluator(BUILTIN, templates), 4),
-        (evaluator(RELEASE_1, templates), 4),
-        (evaluator(BUILTIN, expression), 21),
-    ];
+/// The medians for templates and for expressions: from the namespace going in to the decision coming
+/// out. They take turns, so that each meets the same machine.
+pub fn microseconds() -> [f64; 2] {
+    let cases = [(builtin_with(templates), 4), (builtin_with(expression), 21)];
     let labels =
         serde_json::from_value(json!({"env": "dev", "team": "web", "group": "g1"})).unwrap();
     let namespace = Namespace::new(Meta::named("team-web"), labels, Default::default());
-    let mut times = [const { Vec::new() }; 3];
-    for round in 0..30_000 {
-        let case = round / 100 % 3;
-        let (started, (evaluator, accounts)) = (Instant::now(), &cases[case]);
-        let decision = evaluator.evaluate(&namespace, &[]).result.unwrap();
+    let mut times = [const { Vec::new() }; 2];
+    for round in 0..20_000 {
+        let case = round / 100 % 2;
+        let (started, (guest, accounts)) = (Instant::now(), &cases[case]);
+        let decision = guest.evaluate(None, &namespace, &[]).0.unwrap();
         times[case].push(started.elapsed().as_secs_f64() * 1e6);
-        assert_eq!(decision.accounts().len(), *accounts);
+        assert_eq!(decision.accounts.len(), *accounts);
     }
     times.map(|times| percentile(&times, 50))
 }
 
 pub fn run() {
-    let [now, then, expressions] = microseconds();
+    let [templates, expressions] = microseconds();
     println!("| 20 rules | µs an evaluation |\n|---|---|");
-    println!("| With templates | {now:.1}, or {:.2}× release 1's {then:.1} |", now / then);
+    println!("| With templates | {templates:.1} |");
     println!("| With an expression each | {expressions:.1} |");
 }

@@ -47,20 +47,21 @@ fn the_examples_pass_their_cases() {
 }
 
 #[test]
-fn the_frozen_guest_of_every_interface_version_still_runs() {
-    let frozen = repository().join("tests/frozen");
-    let versions = fs::read_dir(&frozen)
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.join("tests").is_dir());
-    Outcome::of(Workspace::new().command("policy test").args(versions), b"")
-        .exits(0)
-        .says(&["1.0.0/tests", "2.0.0/tests"]);
-    for (version, wit) in [("1.0.0", "wit"), (sakeeper::sandbox::INTERFACE_VERSION, "wit/2.0.0")] {
-        let [then, now] = [frozen.join(version), repository().join(wit)]
-            .map(|dir| fs::read(dir.join("policy.wit")).unwrap());
-        assert!(then == now, "the WIT of {version} was edited");
-    }
+fn frozen_test_files_still_pass_and_the_interface_is_unedited() {
+    let (files, frozen) = (Workspace::new(), repository().join("tests/frozen"));
+    // That guest was the built-in of its time, and its interface is no longer run.
+    let document = fs::read_to_string(frozen.join("1.0.0/policy.yaml")).unwrap();
+    files.write("1.0.0/policy.yaml", document.replace("./policy.wasm", "builtin"));
+    files.write("1.0.0/tests/cases.yaml", fs::read(frozen.join("1.0.0/tests/cases.yaml")).unwrap());
+    let folders = [frozen.join("2.0.0"), frozen.join("release-1")];
+    Outcome::of(files.command("policy test 1.0.0").args(folders), b"").exits(0).says(&[
+        "1.0.0/tests",
+        "2.0.0/tests",
+        "release-1/tests",
+    ]);
+    let [then, now] = [frozen, repository().join("wit")]
+        .map(|dir| fs::read(dir.join("2.0.0/policy.wit")).unwrap());
+    assert!(then == now, "the WIT was edited");
 }
 
 fn a_new_policy_builds_and_passes_its_cases(language: &str, compiler: &str) {

@@ -6,7 +6,7 @@ use crate::fields::CI_BINDING;
 use crate::revocation::once;
 use sakeeper_tests::api::{bindings, in_parallel, name_of, pull_secrets};
 use sakeeper_tests::tools::repository;
-use sakeeper_tests::{Plane, wait_until};
+use sakeeper_tests::{Plane, assert_mentions, wait_until};
 use serde_json::json;
 
 const APP: &str = r#"{name: app, annotations: {owner: "${namespace.labels['owner']}"}}"#;
@@ -46,16 +46,25 @@ fn a_missing_label_keeps_its_own_entry_and_stops_no_other_revocation() {
 }
 
 #[test]
-fn a_problem_of_a_module_on_the_first_interface_keeps_everything() {
+fn a_module_on_the_first_interface_is_refused_and_its_policy_keeps_what_it_had() {
     let plane = Plane::start();
+    plane.install_crd();
     plane.create_namespace("a", "owner: ada");
+    plane.set_policy(&with_accounts(CI));
+    plane.files.run("run --once --policy-name test --allow-role ClusterRole/edit").exits(0);
     let module = repository().join("tests/frozen/1.0.0/policy.wasm");
-    let spec = |entries: &str| format!("module: {}, {}", module.display(), with_accounts(entries));
-    once(&plane, &spec(&format!("{APP}, {CI}"))).exits(0);
-    plane.label("a", "owner: null");
-    once(&plane, &spec(APP)).exits(1);
-    assert_eq!(binding_names(&plane), [CI_BINDING]);
-    assert_eq!(plane.account("a", "ci").unwrap()["metadata"]["labels"]["ci"], "x");
+    plane.kubectl(&format!("create configmap m --from-file=m={}", module.display()), "").exits(0);
+    plane.set_policy("module: 'configmap://default/m/m', prune: true");
+    plane.set_named_policy("other", "prune: true, settings: {scope: {names: [a]}}");
+    let before = plane.writes();
+    let controller = plane.files.start("--all-policies --allow-role ClusterRole/edit");
+    let refusal = plane.wait_for_verdict("LoadFailed")["conditions"][0].to_string();
+    assert_mentions(
+        &refusal,
+        &["@1.0.0", "sakeeper policy new", "sakeeper_guest::v2", "sakeeper policy build"],
+    );
+    controller.settle(&plane);
+    assert_eq!((plane.writes(), binding_names(&plane)), (before, vec![CI_BINDING.to_owned()]));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Each limit from both sides, with small hostile guests.
 
 use fastrand::Rng;
-use sakeeper::model::{Decision, Meta, Namespace};
-use sakeeper::sandbox::{AllowedRoles, BUILTIN, Limits, Phase, PolicyError, Runtime, Size};
+use sakeeper::model::{Meta, Namespace, Wanted};
+use sakeeper::sandbox::{BUILTIN, Limits, Phase, PolicyError, Runtime, Size};
 use sakeeper_tests::guests::{Wat, puppet, repeat};
 use sakeeper_tests::{Outcome, Plane, Workspace, assert_mentions, yaml};
 use serde_json::json;
@@ -12,23 +12,23 @@ fn run_with(
     module: &[u8],
     settings: &str,
     labels: &str,
-) -> Result<Decision, PolicyError> {
+) -> Result<Wanted, PolicyError> {
     let module = Runtime::new(limits, None)?.compile(module)?;
-    let evaluator = module.configure(&yaml(settings), AllowedRoles::Any)?;
+    let guest = module.with_settings(&yaml(settings))?;
     let labels = serde_json::from_value(yaml(labels)).unwrap();
-    evaluator.evaluate(&Namespace::new(Meta::named("a"), labels, Default::default()), &[]).result
+    guest.evaluate(None, &Namespace::new(Meta::named("a"), labels, Default::default()), &[]).0
 }
 
-fn run(guest: Wat) -> Result<Decision, PolicyError> {
+fn run(guest: Wat) -> Result<Wanted, PolicyError> {
     run_with(Limits::DEFAULT, &guest.component(), "{}", "{}")
 }
 
-fn evaluating(code: &str) -> Result<Decision, PolicyError> {
+fn evaluating(code: &str) -> Result<Wanted, PolicyError> {
     run(Wat { evaluate: code, ..Wat::default() })
 }
 
 #[track_caller]
-fn assert_refused(result: Result<Decision, PolicyError>, expected: PolicyError, fix: &str) {
+fn assert_refused(result: Result<Wanted, PolicyError>, expected: PolicyError, fix: &str) {
     assert_eq!(result, Err(expected.clone()));
     assert!(expected.is_guest_fault());
     assert_mentions(&expected.to_string(), &[fix]);
@@ -107,10 +107,7 @@ fn output_and_log_are_bounded() {
             "(drop (memory.grow (i32.const 100))) (i32.store (i32.const 72) (i32.const {length}))"
         ))
     };
-    let Decision::OutOfScope { reason: shown } = reason(4 << 20).unwrap() else {
-        panic!("in scope")
-    };
-    assert!(shown.len() < 3000);
+    assert!(reason(4 << 20).unwrap().out_of_scope.unwrap().len() < 3000);
     assert_refused(
         reason((4 << 20) + 1),
         PolicyError::OutputTooLarge(Phase::Evaluate, Size(4 << 20)),
@@ -152,22 +149,16 @@ fn module_settings_and_accounts_are_accepted_at_their_limits_and_refused_past_th
         .unwrap()
         .compile(&std::fs::read(puppet()).unwrap())
         .unwrap();
-    let padded = |total: usize| {
-        puppet.configure(&json!({"say": "x".repeat(total - 10)}), AllowedRoles::Any).err()
-    };
+    let padded = |total: usize| puppet.with_settings(&json!({"say": "x".repeat(total - 10)})).err();
     assert_eq!(padded(1 << 20), None);
     assert_eq!(padded((1 << 20) + 1), Some(PolicyError::SettingsTooLarge(Size(1 << 20))));
 
-    let evaluator = puppet
-        .configure(&json!({"tricks": ["many", "count", "recurse"]}), AllowedRoles::Any)
-        .unwrap();
+    let guest = puppet.with_settings(&json!({"tricks": ["many", "count", "recurse"]})).unwrap();
     let trick = |trick: &str, size: &str| {
         let labels = serde_json::from_value(json!({"trick": trick, "size": size})).unwrap();
-        evaluator
-            .evaluate(&Namespace::new(Meta::named("a"), labels, Default::default()), &[])
-            .result
+        guest.evaluate(None, &Namespace::new(Meta::named("a"), labels, Default::default()), &[]).0
     };
-    assert_eq!(trick("many", "1000").unwrap().accounts().len(), 1000);
+    assert_eq!(trick("many", "1000").unwrap().accounts.len(), 1000);
     assert_refused(
         trick("many", "1001"),
         PolicyError::TooManyAccounts(1001, 1000),
@@ -176,7 +167,7 @@ fn module_settings_and_accounts_are_accepted_at_their_limits_and_refused_past_th
     assert_mentions(&trick("recurse", "0").unwrap_err().to_string(), &["stack"]);
     // Nothing carries over from one evaluation to the next.
     for _ in 0..20 {
-        assert_eq!(trick("count", "0").unwrap().accounts()[0].name, "after-0-calls");
+        assert_eq!(trick("count", "0").unwrap().accounts[0].name, "after-0-calls");
     }
 }
 
@@ -218,9 +209,8 @@ fn truncated_random_and_corrupted_bytes_are_the_guests_fault() {
         }
         let mut corrupted = good.clone();
         corrupted[rng.usize(..good.len())] = rng.u8(..);
-        let outcome = runtime
-            .compile(&corrupted)
-            .and_then(|module| module.configure(&json!({}), AllowedRoles::Any));
+        let outcome =
+            runtime.compile(&corrupted).and_then(|module| module.with_settings(&json!({})));
         assert!(outcome.err().is_none_or(|error| error.is_guest_fault()));
     }
 }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use reqwest::Method;
 use sakeeper::model::{Meta, Namespace, StringMap};
-use sakeeper::sandbox::{AllowedRoles, BUILTIN, Limits, Module, PolicyError, Runtime};
+use sakeeper::sandbox::{BUILTIN, Limits, Module, PolicyError, Runtime};
 use sakeeper_tests::Plane;
 use sakeeper_tests::api::{NAMESPACES, name_of};
 use serde_json::{Value, json};
@@ -62,13 +62,12 @@ fn builtin() -> Arc<Module> {
 
 /// The names in scope, or `None` if the selector is refused.
 fn ours(module: &Arc<Module>, selector: &Value, namespaces: &[Namespace]) -> Option<Vec<String>> {
-    let evaluator =
-        match module.configure(&json!({"scope": {"selector": selector}}), AllowedRoles::Any) {
-            Err(PolicyError::SettingsRefused(_)) => return None,
-            other => other.unwrap(),
-        };
+    let guest = match module.with_settings(&json!({"scope": {"selector": selector}})) {
+        Err(PolicyError::SettingsRefused(_)) => return None,
+        other => other.unwrap(),
+    };
     let matching =
-        namespaces.iter().filter(|ns| evaluator.evaluate(ns, &[]).result.unwrap().in_scope());
+        namespaces.iter().filter(|ns| guest.evaluate(None, ns, &[]).0.unwrap().in_scope());
     Some(matching.map(|namespace| namespace.meta.name.clone()).collect())
 }
 

@@ -1,7 +1,7 @@
 //! Returns the accounts in its settings unchecked. In a namespace whose `trick` label is listed
 //! in `tricks`, it does that trick first.
 
-use sakeeper_guest::prelude::*;
+use sakeeper_guest::v2::*;
 use sakeeper_guest::{StringMap, log};
 use serde::Deserialize;
 use std::hint::black_box;
@@ -29,7 +29,8 @@ struct Wish {
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 
 impl Policy for Settings {
-    fn evaluate(&self, namespace: &Namespace, _existing: &[ExistingAccount]) -> Decision {
+    fn evaluate(&self, request: &Request) -> Decision {
+        let namespace = &request.namespace;
         let mut accounts: Vec<Account> = self.accounts.iter().map(account).collect();
         let size: usize = namespace.label("size").map_or(0, |size| size.parse().unwrap());
         match namespace.label("trick").filter(|trick| self.tricks.iter().any(|t| t == trick)) {
@@ -44,7 +45,10 @@ impl Policy for Settings {
             _ => {}
         }
         self.say.iter().for_each(log::info);
-        Decision::InScope { accounts, problems: self.say.iter().cloned().collect() }
+        // `Decision::want` would merge repeats, which the host has to meet.
+        let mut decision = Decision::default();
+        decision.accounts = accounts;
+        decision.with_problems(self.say.iter().map(Problem::new))
     }
 }
 

@@ -1,78 +1,12 @@
-//! `sakeeper:policy@2.0.0`.
+//! A guest's decision, in the host's own types.
 
+use super::wit;
 use crate::model::{
-    AccountInput, KeptBinding, Keys, RuleResult, StringMap, Subject, WantedBinding, WantedSecret,
+    KeptBinding, Protected, Role, RuleResult, StringMap, Subject, Wanted, WantedAccount,
+    WantedBinding, WantedSecret, printable,
 };
 
-wasmtime::component::bindgen!({ path: "wit/2.0.0", world: "policy", imports: { default: trappable } });
-shared_items!();
-
-pub const VERSION: &str = "2.0.0";
-
-impl Adapter for PolicyPre<Instance> {
-    fn version(&self) -> &'static str {
-        VERSION
-    }
-
-    fn configure(&self, store: &mut Store, json: &str) -> Result<Result<Vec<u8>, String>> {
-        start(self, store)?.sakeeper_policy_decide().call_configure(store, json)
-    }
-
-    fn describe(
-        &self,
-        store: &mut Store,
-        prepared: Option<&[u8]>,
-    ) -> Result<(Description, Inputs)> {
-        let (policy, prepared) = (start(self, store)?, prepared.map(Vec::from));
-        let wit::Description { name, version, scope, inputs } =
-            policy.sakeeper_policy_decide().call_describe(store, prepared.as_ref())?;
-        let inputs = inputs.map(|it| Inputs {
-            namespace_labels: Keys::new(it.namespace_labels),
-            namespace_annotations: Keys::new(it.namespace_annotations),
-            accounts: match it.accounts {
-                wit::AccountInput::Unread => AccountInput::Unread,
-                wit::AccountInput::Together => AccountInput::Together,
-                wit::AccountInput::Batched => AccountInput::Batched,
-            },
-            account_labels: Keys::new(it.account_labels),
-            account_annotations: Keys::new(it.account_annotations),
-        });
-        Ok((description(&name, &version, scope), inputs.unwrap_or_default()))
-    }
-
-    fn evaluate(&self, store: &mut Store, request: Request) -> Result<Wanted> {
-        let Request { prepared, inputs, namespace, existing, batch, limits, output, explain } =
-            request;
-        let existing = existing.iter().map(|account| wit::ExistingAccount {
-            name: account.name.clone(),
-            labels: account.labels.pairs().to_vec(),
-            annotations: account.annotations.pairs().to_vec(),
-        });
-        let request = wit::Request {
-            namespace: wit::Namespace {
-                name: namespace.meta.name.clone(),
-                labels: inputs.namespace_labels.pick(&namespace.labels),
-                annotations: inputs.namespace_annotations.pick(&namespace.annotations),
-            },
-            existing: existing.collect(),
-            batch: batch.cloned().map(|it| wit::Batch { start: it.start, end: it.end }),
-            limits: wit::Limits {
-                fuel: limits.max_fuel,
-                memory: limits.max_memory.0 as u64,
-                decision_size: output.0 as u64,
-                accounts: limits.max_accounts.try_into().unwrap_or(u32::MAX),
-            },
-            extensions: Vec::from_iter(explain.then(|| ("explain".into(), "true".into()))),
-        };
-        let policy = start(self, store)?;
-        Ok(match policy.sakeeper_policy_decide().call_evaluate(store, prepared, &request)? {
-            wit::Decision::OutOfScope(why) => Wanted::out_of_scope(printable(&why)),
-            wit::Decision::InScope(all) => wanted(all, &namespace.meta.name),
-        })
-    }
-}
-
-fn wanted(all: wit::Wanted, namespace: &str) -> Wanted {
+pub fn wanted(all: wit::Wanted, namespace: &str) -> Wanted {
     let mut protected = Protected::default();
     protected.accounts = !all.problems.is_empty();
     let mut problems = Vec::new();
@@ -155,5 +89,25 @@ fn keep(protected: &mut Protected, kept: wit::Kept, namespace: &str) {
         wit::Kept::Secret(it) => protected.secrets.push((it.name, it.source)),
         // We have made none.
         wit::Kept::Other(_) => {}
+    }
+}
+
+fn role(role: wit::Role) -> Role {
+    match role {
+        wit::Role::ClusterRole(name) => Role::ClusterRole(name),
+        wit::Role::Role(name) => Role::Role(name),
+    }
+}
+
+fn account(account: wit::WantedAccount) -> WantedAccount {
+    WantedAccount {
+        name: account.name,
+        create: account.create,
+        labels: account.labels.into(),
+        annotations: account.annotations.into(),
+        pull_secrets: account.image_pull_secrets,
+        automount: account.automount_token,
+        roles: account.roles.into_iter().map(role).collect(),
+        reason: printable(&account.reason),
     }
 }
