@@ -200,6 +200,18 @@ fn kept(kept: Kept) -> wit::Kept {
             automount_token: account.automount_token.is_some(),
             roles: each(account.roles, role),
         }),
+        Kept::Values(account) => wit::Kept::Fields(wit::KeptFields {
+            account: account.name,
+            label_keys: Vec::new(),
+            annotation_keys: account
+                .annotations
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"))
+                .collect(),
+            image_pull_secrets: Vec::new(),
+            automount_token: false,
+            roles: each(account.roles, role),
+        }),
         Kept::Binding(binding) => wit::Kept::Binding(wit::KeptBinding {
             name: binding.name,
             role: Some(role(binding.role)),

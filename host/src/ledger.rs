@@ -25,6 +25,7 @@ pub struct Report {
 impl Report {
     /// A tenant can cause long notes by the hundred, so only the first few of each reason are kept.
     pub fn new(in_scope: Vec<PolicyName>, mut notes: Vec<Note>) -> Self {
+        notes.retain(|note| note.reason != Reason::Overridden);
         let missing = notes.extract_if(.., |note| note.reason == Reason::SourceMissing);
         let missing = missing.map(|note| note.message).collect();
         let counts = Counts::of(notes.iter());
@@ -62,7 +63,6 @@ impl Report {
 pub struct Counts {
     pub in_scope: usize,
     pub failing: usize,
-    pub held_removals: usize,
     pub leftovers: usize,
 }
 
@@ -72,7 +72,6 @@ impl Counts {
         Self {
             in_scope: 0,
             failing: notes.clone().any(|note| note.reason.is_failure()).into(),
-            held_removals: count(Reason::RemovalHeld),
             leftovers: count(Reason::Leftover),
         }
     }
@@ -153,7 +152,6 @@ impl Ledger {
         state.counts = Counts {
             in_scope: state.in_scope.len(),
             failing: all.failing + new.failing - old.failing,
-            held_removals: all.held_removals + new.held_removals - old.held_removals,
             leftovers: all.leftovers + new.leftovers - old.leftovers,
         };
         self.publish(state.counts);
@@ -176,8 +174,6 @@ impl Ledger {
         {
             any_new = true;
             match reason {
-                // Their total is logged; there may be thousands.
-                Reason::RemovalHeld => tracing::debug!(%namespace, ?reason, "{message}"),
                 Reason::AccountKept | Reason::Leftover => {
                     tracing::info!(%namespace, ?reason, "{message}")
                 }
@@ -209,7 +205,6 @@ impl Ledger {
             Counts { in_scope: serving.map(|(_, count)| count).sum(), ..Counts::default() };
         for counts in state.reports.values().map(|report| report.counts_of(policy)) {
             sum.failing += counts.failing;
-            sum.held_removals += counts.held_removals;
             sum.leftovers += counts.leftovers;
         }
         sum
@@ -288,7 +283,6 @@ impl Ledger {
         self.metrics.in_scope.set(counts.in_scope as i64);
         self.metrics.failing.set(counts.failing as i64);
         self.metrics.leftovers.set(counts.leftovers as i64);
-        self.metrics.held_removals.set(counts.held_removals as i64);
     }
 }
 
@@ -325,10 +319,7 @@ mod tests {
         let notes = ledger.report("a").notes;
         assert!(kept + notes.len() * size_of::<Note>() < 20 << 10, "{kept}");
         assert!(reasons.iter().all(|reason| notes.iter().any(|note| note.reason == *reason)));
-        assert_eq!(
-            ledger.counts(),
-            Counts { in_scope: 1, failing: 1, held_removals: 100, leftovers: 100 }
-        );
+        assert_eq!(ledger.counts(), Counts { in_scope: 1, failing: 1, leftovers: 100 });
         ledger.record("a", Report::default());
         assert_eq!(ledger.counts(), Counts::default());
     }

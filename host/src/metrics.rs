@@ -50,13 +50,13 @@ metrics! {
     policy_ready: ByText<1, Gauge>, "sakeeper_policy_ready", "1 while a policy's latest version is serving";
     policy_in_scope: ByText<1, Gauge>, "sakeeper_policy_in_scope", "Namespaces that a policy serves";
     policy_failing: ByText<1, Gauge>, "sakeeper_policy_failing", "Namespaces that lack something of a policy's";
-    policy_held: ByText<1, Gauge>, "sakeeper_policy_held", "Objects whose removals a policy's maxRemovals holds";
-    policy_evaluations: Family<[(&'static str, Arc<str>); 1], Counter>, "sakeeper_policy_evaluations", "Evaluations of a policy in turns and surveys";
+    policy_held: ByText<1, Gauge>, "sakeeper_policy_held", "Objects on which a policy's maxRemovals holds a removal or an overwrite";
+    policy_evaluations: Family<[(&'static str, Arc<str>); 1], Counter>, "sakeeper_policy_evaluations", "Evaluations of a policy in turns and trials";
     policy_refused: Gauge, "sakeeper_policy_refused", "1 while any policy's latest candidate stands refused";
     changes: By<2, Counter>, "sakeeper_changes", "Writes to accounts, bindings and copies";
     in_scope: Gauge, "sakeeper_namespaces_in_scope", "Namespaces that the policy serves";
     failing: Gauge, "sakeeper_namespaces_failing", "Namespaces that lack something they should have";
-    held_removals: Gauge, "sakeeper_held_removals", "Objects whose removals maxRemovals holds";
+    held_removals: Gauge, "sakeeper_held_removals", "Objects on which maxRemovals holds a removal or an overwrite";
     leftovers: Gauge, "sakeeper_leftovers", "Objects that keep something of ours that is not wanted";
     missing_sources: Gauge, "sakeeper_missing_secret_sources", "Secrets that are to be copied and cannot be";
     fights: By<1, Counter>, "sakeeper_fights", "Writes that were slowed because something keeps undoing them";

@@ -115,9 +115,8 @@ fn read_inputs(files: &[PathBuf]) -> anyhow::Result<Vec<Snapshot>> {
 /// The decision, or the first policy's failure, and what that or the costliest policy used.
 fn worst(outcome: &Outcome) -> (Result<&Wanted, &str>, Usage) {
     let failure = outcome.plan.notes.iter().find(|note| note.reason == Reason::PolicyFailed);
-    let decision = outcome.decision.as_deref().ok().filter(|_| failure.is_none());
     let usage = outcome.worst().map(|answer| answer.usage.clone()).unwrap_or_default();
-    (decision.ok_or(failure.map_or("", |note| &note.message)), usage)
+    (failure.map_or(Ok(&outcome.decision), |note| Err(&note.message)), usage)
 }
 
 fn entry(namespace: &str, outcome: &Outcome, options: &Options, limits: &Limits) -> Entry {

@@ -89,14 +89,18 @@ impl Explanation {
         selection: &Selection,
         modules: &Modules,
     ) -> anyhow::Result<Wanted> {
-        let (engine, client) = (&selection.engine, modules.cluster.client().await?);
+        let (engine, client) =
+            (&selection.engine_with_peers(modules).await?, modules.cluster.client().await?);
         let only = Grants { namespaces: vec![name.to_owned()], ..Grants::clone(&engine.grants) };
         let caches = Caches::fill(&Watches::new(client.clone(), None), &only, true).await?;
         let snapshot = caches
             .snapshot(name)
             .context(format!("namespace {name} does not exist or is being deleted"))?;
         let outcome = engine.run(&snapshot);
-        let decision = Wanted::clone(&*outcome.decision?);
+        if let (Some(error), [_]) = (outcome.failures().next(), engine.members()) {
+            return Err(error.clone().into());
+        }
+        let decision = Wanted::clone(&outcome.decision);
         for answer in outcome.answers.iter().flatten() {
             let out_of_scope = answer.decision.as_ref().ok().and_then(|it| it.out_of_scope.clone());
             let scope = out_of_scope.filter(|_| decision.in_scope());
@@ -117,7 +121,11 @@ impl Explanation {
         );
         self.notes
             .extend(outcome.plan.notes.into_iter().filter(|it| it.reason != Reason::PolicyProblem));
-        let removes = outcome.plan.changes.iter().any(|change| change.removes);
+        let removes = outcome
+            .plan
+            .changes
+            .iter()
+            .any(|change| change.removes || !change.counts_for.is_empty());
         self.changes = PlannedChange::all(&snapshot, outcome.plan.changes, Vec::new());
         // Whether a removal is held depends on all the others.
         if removes {

@@ -5,6 +5,7 @@ use super::selection::overlooked;
 use crate::controller::Completion;
 use crate::ledger::Ledger;
 use crate::manager::{self, RunOptions};
+use crate::rollout::Source;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -12,12 +13,21 @@ pub struct Options {
     run: RunOptions,
     #[command(flatten)]
     policy: PolicyFlags,
+    /// Beside --policy-name, follow the policies with this label, so that one can be renamed
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label, help_heading = "Policy")]
+    #[arg(requires = "policy_name", conflicts_with = "once")]
+    policy_label: Option<(String, String)>,
     #[command(flatten)]
     modules: ModuleFlags,
 }
 
-pub async fn run(Options { run, policy, modules }: Options) -> anyhow::Result<Exit> {
-    let source = policy.source();
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+pub async fn run(Options { run, policy, policy_label, modules }: Options) -> anyhow::Result<Exit> {
+    let source = Source { label: policy_label, ..policy.source() };
     anyhow::ensure!(
         source.files.is_empty() || !source.all,
         "`run` follows files or resources, not both; drop --policy or --all-policies"

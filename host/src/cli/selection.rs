@@ -8,7 +8,9 @@ use crate::engine::Engine;
 use crate::files;
 use crate::model::{Grants, PolicyName, printable, quoted};
 use crate::modules::Modules;
-use crate::rollout::{Loaded, Request, Requests, Source, Statuses, list_resources, names_of};
+use crate::rollout::{
+    Loaded, Request, Requests, Source, Statuses, list_resources, look_for_peers, names_of,
+};
 use serde::Serialize;
 
 pub struct Selection {
@@ -75,9 +77,12 @@ impl Selection {
         version: Version,
     ) -> anyhow::Result<Self> {
         let (mut used, mut refusals) = (Vec::new(), Vec::new());
+        let are_several = requests.all.len() > 1;
         for request in &mut requests.all {
             let (name, latest) = (request.name.clone(), request.generation);
             let refusal = requests.statuses.get(&name).and_then(|it| it.refusal_of(latest));
+            // A plan of the latest version shows its hold for itself.
+            let refusal = refusal.filter(|it| it.reason != "Held" || version == Version::Serving);
             refusals.extend(refusal.map(|it| {
                 let text = format!(
                     "{KIND} {name}: generation {latest} is refused ({}): {}",
@@ -86,7 +91,7 @@ impl Selection {
                 (name.clone(), printable(&text))
             }));
             if let Some(accepted) = request.as_accepted()
-                && (version == Version::Serving || (refusal.is_some() && requests.is_set))
+                && (version == Version::Serving || (refusal.is_some() && are_several))
             {
                 *request = accepted;
             }
@@ -101,6 +106,16 @@ impl Selection {
             refusals.push((request.name, format!("{error:#}; it keeps what it had")));
         }
         Ok(Self { engine, statuses, used, refusals })
+    }
+
+    /// The engine, with what the cluster shows of other controllers' policies.
+    pub async fn engine_with_peers(&self, modules: &Modules) -> anyhow::Result<Engine> {
+        let mut engine = self.engine.clone();
+        engine.peers =
+            look_for_peers(&engine.peers, &engine.names(), modules.cluster.client().await?)
+                .await
+                .into();
+        Ok(engine)
     }
 
     pub fn lines(&self) -> Vec<String> {
@@ -130,7 +145,6 @@ pub async fn followed_with(
     more: &[String],
     modules: &Modules,
 ) -> anyhow::Result<Requests> {
-    let mut requests = Requests { all: Vec::new(), statuses: Statuses::new(), is_set: true };
     let (all, client) = (status.followed == ["*"], modules.cluster.client().await?);
     let mut source = Source { all, ..Source::default() };
     for name in status.followed.iter().chain(more).filter(|_| !all) {
@@ -138,10 +152,11 @@ pub async fn followed_with(
             client.get(&crate::cluster::Kind::POLICY.all().named(name)).await?;
         source.names.extend(found.map(|_| name.clone()));
     }
-    if source.has_resources() {
-        requests = Requests { is_set: true, ..source.read(modules).await? };
+    let peers = Source { names: [&status.followed, more].concat(), ..source.clone() }.peers();
+    if !source.has_resources() {
+        return Ok(Requests { all: Vec::new(), statuses: Statuses::new(), peers });
     }
-    Ok(requests)
+    Ok(Requests { peers, ..source.read(modules).await? })
 }
 
 /// Each sort of grant that no flag gives is the controller's, as its status has it.
@@ -159,14 +174,6 @@ pub fn with_defaults(mut grants: Grants, status: &Status) -> Grants {
     fill(&mut grants.subjects, &status.allowed_subjects);
     fill(&mut grants.secrets, &status.allowed_secrets);
     fill(&mut grants.revoke_secrets, &status.revoke_secrets);
-    if status.condition("Leftovers").is_some_and(|it| it.reason.ends_with("Remain")) {
-        let is_named = |name: &&String| {
-            grants.revoke_secrets.contains(name)
-                || grants.secrets.iter().any(|it| it.copy == **name)
-        };
-        grants.stranded_secrets =
-            status.secrets.keys().filter(|it| !is_named(it)).cloned().collect();
-    }
     grants
 }
 

@@ -88,6 +88,8 @@ impl Policy {
         } else if status.observed_generation != generation {
             messages.push(format!("No controller has judged generation {generation} yet."));
             "Pending"
+        } else if refusal.is_some_and(|refusal| refusal.reason == "Held") {
+            "Held"
         } else if let Some(refusal) = refusal {
             let rest = status.accepted.as_ref().map_or("No version of it is serving".to_owned(), |it| {
                 format!("Generation {} is serving; `sakeeper policy rollback {name}{cluster_flags}` returns to it", it.generation)

@@ -18,7 +18,7 @@ pub struct Caches {
 }
 
 impl Caches {
-    /// With `peek` it also lists the kinds that are not granted, where it has the right.
+    /// With `peek` it also looks for our objects of kinds that are not granted, where it has the right.
     pub async fn fill(watches: &Watches, grants: &Grants, peek: bool) -> Result<Self, ApiError> {
         let by_name = grants.namespaces.iter().map(|name| Kind::NAMESPACE.all().named(name));
         let all = grants.namespaces.is_empty().then(|| Kind::NAMESPACE.all());
@@ -51,20 +51,33 @@ impl Caches {
     }
 }
 
-/// `None` for a kind that is not granted.
+/// `None` for a kind that is not granted, unless a peek finds some of ours.
 async fn watch<K: Managed>(
     watches: &Watches,
     grants: &Grants,
     peek: bool,
     namespaces: &Arc<Store<Namespace>>,
 ) -> Result<Option<Arc<dyn Cache>>, ApiError> {
-    if !K::is_granted(grants) && !peek {
+    let parts = || Part::covering(Kind::of::<K::Api>(), grants, namespaces);
+    if K::is_granted(grants) {
+        return Ok(Some(watches.start::<K>(parts()).await?));
+    }
+    if !peek {
         return Ok(None);
     }
-    match watches.start::<K>(Part::covering(Kind::of::<K::Api>(), grants, namespaces)).await {
-        Err(ApiError { failure: Failure::Forbidden(_), .. }) if !K::is_granted(grants) => Ok(None),
-        store => Ok(Some(store?)),
+    let listed = match watches.only_listing().start::<K>(parts()).await {
+        Err(ApiError { failure: Failure::Forbidden(_), .. }) => return Ok(None),
+        listed => listed?,
+    };
+    if watches.only_lists() {
+        return Ok(Some(listed));
     }
+    // Watching everyone's objects costs memory, so it has to be worth it.
+    if listed.count_marked() == 0 {
+        return Ok(Some(Store::<K>::listed()));
+    }
+    let optional = parts().into_iter().map(|part| Part { is_optional: true, ..part });
+    Ok(Some(watches.start::<K>(optional.collect()).await?))
 }
 
 /// The store of any managed kind.

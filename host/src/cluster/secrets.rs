@@ -75,7 +75,7 @@ impl Secrets {
     pub fn is_awaited(&self, namespace: &str, copy: &WantedSecret) -> bool {
         let source = self.sources.get(&copy.source).and_then(|store| store.only());
         let copies = self.copies.get(&copy.name);
-        source.is_some_and(|source| !source.is_token())
+        source.is_some_and(|source| source.fault().is_none())
             && copies.is_some_and(|(store, _)| store.get(namespace, &copy.name).is_none())
     }
 

@@ -3,7 +3,7 @@
 use crate::listeners::{Listeners, Subscription};
 use crate::model::{Meta, Trimmed};
 use parking_lot::Mutex;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use tokio::sync::watch;
 
@@ -22,6 +22,10 @@ struct State<T> {
     buckets: Buckets<T>,
     /// How far each watch has come, once it has listed: by its bucket, or "" if it has them all.
     positions: HashMap<String, u64>,
+    /// The watches that are down, by the same keys.
+    down: HashSet<String>,
+    /// The buckets that someone found stale.
+    waiting: HashSet<String>,
 }
 
 /// The result of a list, collected page by page.
@@ -44,9 +48,43 @@ impl<T: Trimmed> Listing<T> {
 
 impl<T: Trimmed> Store<T> {
     pub(super) fn new() -> Self {
-        let state = State { buckets: Buckets::new(), positions: HashMap::new() };
+        let state = State {
+            buckets: Buckets::new(),
+            positions: HashMap::new(),
+            down: HashSet::new(),
+            waiting: HashSet::new(),
+        };
         let (listeners, changed) = (Listeners::new(), watch::Sender::new(()));
         Self { state: Mutex::new(state), listeners, changed }
+    }
+
+    /// One that is known to be empty.
+    pub fn listed() -> Arc<Self> {
+        let store = Self::new();
+        store.replace(None, Listing::new(), Some(1));
+        Arc::new(store)
+    }
+
+    /// Whether the bucket's watch is known to be down. Its listeners then hear when it is back.
+    pub fn is_stale(&self, bucket: &str) -> bool {
+        let mut state = self.state.lock();
+        let is_stale = state.down.contains("") || state.down.contains(bucket);
+        if is_stale {
+            state.waiting.insert(bucket.to_owned());
+        }
+        is_stale
+    }
+
+    /// `part` is the watch's bucket, if it has just one.
+    pub(super) fn set_down(&self, part: Option<&str>, is_down: bool) {
+        let (mut state, part) = (self.state.lock(), part.unwrap_or(""));
+        if is_down {
+            state.down.insert(part.to_owned());
+        } else if state.down.remove(part) {
+            let waiting = std::mem::take(&mut state.waiting);
+            drop(state);
+            waiting.iter().for_each(|bucket| self.notify(bucket, None));
+        }
     }
 
     pub fn get(&self, bucket: &str, name: &str) -> Option<Arc<T>> {
@@ -229,14 +267,6 @@ fn insert<T: Trimmed>(buckets: &mut Buckets<T>, bucket: &str, object: Arc<T>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    impl<T: Trimmed> Store<T> {
-        pub fn listed() -> Arc<Self> {
-            let store = Self::new();
-            store.replace(None, Listing::new(), Some(1));
-            Arc::new(store)
-        }
-    }
 
     use crate::kinds::ServiceAccount;
     use crate::kinds::account::AccountWire;

@@ -81,6 +81,14 @@ impl Watches {
         Ok(store)
     }
 
+    pub(super) fn only_listing(&self) -> Self {
+        Self::new(self.client.clone(), None)
+    }
+
+    pub(super) fn only_lists(&self) -> bool {
+        self.period.is_none()
+    }
+
     /// Why each watch that is down is down.
     pub fn stale(&self) -> Vec<String> {
         self.stale.lock().values().cloned().collect()
@@ -164,7 +172,12 @@ impl<T: Trimmed> Feed<T> {
                 }
                 Err(error) if self.is_watchable() => {
                     // Resuming would only meet the same event again.
-                    self.position.take_if(|_| matches!(error.failure, Failure::Unreadable(_)));
+                    let is_stuck = matches!(error.failure, Failure::Unreadable(_));
+                    // Access is granted by what namespaces say, so they have to be current the
+                    // moment the watch is back. A resumed one has yet to bring what it missed.
+                    if is_stuck || self.part.target.kind == Kind::NAMESPACE {
+                        self.position = None;
+                    }
                     self.set_health(Some(&error));
                 }
                 _ => {}
@@ -311,6 +324,7 @@ impl<T: Trimmed> Feed<T> {
     fn set_health(&self, error: Option<&ApiError>) {
         let selector = self.part.field_selector.as_ref().map(|it| format!(" with {it}"));
         let watch = format!("{}{}", self.part.target, selector.unwrap_or_default());
+        self.store.set_down(self.part.target.bucket(), error.is_some());
         let mut stale = self.stale.lock();
         match error.map(ApiError::to_string) {
             Some(error) if stale.get(&watch) == Some(&error) => {}

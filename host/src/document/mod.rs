@@ -9,7 +9,7 @@ pub mod status;
 pub mod yaml;
 
 pub use module_ref::{ModuleRef, OciRef, OciVersion};
-pub use policy::{API_VERSION, KIND, OnDelete, PolicyDocument, Spec};
+pub use policy::{API_VERSION, FINALIZER, KIND, OnDelete, PolicyDocument, Spec};
 pub use shown::{ShownAccount, ShownBinding, ShownSecret};
 
 use crate::files;

@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 
 pub const API_VERSION: &str = "sakeeper.dev/v1alpha1";
 pub const KIND: &str = "ServiceAccountPolicy";
+/// Keeps a deleted policy there until what it made is withdrawn.
+pub const FINALIZER: &str = "sakeeper.dev/withdraw";
 
 /// A sakeeper policy document: the same as a file and as a cluster resource.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -43,8 +45,8 @@ pub struct Spec {
     pub refresh: Option<String>,
     /// Whether to delete accounts that sakeeper created and the policy no longer wants.
     pub prune: bool,
-    /// The most objects that one change of policy may remove things from, and the most accounts
-    /// that may be deleted in ten minutes. Removals beyond that are held.
+    /// A version that would remove things from more objects, or overwrite others' values on more, is
+    /// held. It is also the most accounts that may be deleted in ten minutes.
     pub max_removals: u64,
     /// Releases the hold with this ID, which `sakeeper plan` and the status print.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,11 +63,11 @@ pub struct Spec {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum OnDelete {
-    /// It stays.
-    #[default]
-    Orphan,
     /// The policy is treated as wanting nothing, under its `prune` and `maxRemovals`.
+    #[default]
     Withdraw,
+    /// It stays.
+    Orphan,
 }
 
 /// One document of a file that may hold several: its name, and its spec or what is wrong with it.
@@ -80,7 +82,7 @@ impl Default for Spec {
             max_removals: 50,
             release_hold: None,
             priority: 0,
-            on_delete: OnDelete::Orphan,
+            on_delete: OnDelete::Withdraw,
             settings: Map::new(),
         }
     }

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 
 /// `sakeeper policy release` puts a [`Release`] in this annotation of the resource.
 pub const RELEASE_ANNOTATION: &str = "sakeeper.dev/release";
+/// The reason of the condition `Leftovers` while RoleBindings cannot be seen.
+pub const BINDINGS_REMAIN: &str = "BindingsRemain";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -23,7 +25,6 @@ pub struct Status {
     pub namespaces: Vec<String>,
     pub accepted: Option<Revision>,
     pub previous: Option<Revision>,
-    // These are left out while empty, so that a status from release 1 needs no write.
     #[serde(skip_serializing_if = "is_default")]
     pub revoke_bindings: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -50,61 +51,36 @@ pub struct Status {
     pub bindings: Option<usize>,
     #[serde(skip_serializing_if = "is_default")]
     pub removals: Removals,
-    #[serde(skip_serializing_if = "is_default")]
-    pub last_release: Option<Released>,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// What the next leader needs to know of the removal budget.
+/// The hold that `heldRemovals` counts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Removals {
     #[serde(skip_serializing_if = "is_default")]
     pub hold_id: Option<String>,
-    /// By kind. A kind is at 0 while its held removals are not due.
+    /// The limit under which it was held.
     #[serde(skip_serializing_if = "is_default")]
-    pub held: BTreeMap<String, usize>,
-    /// What changes of policy have removed, for as long as more may come due.
-    #[serde(skip_serializing_if = "is_default")]
-    pub spent: u64,
-    /// A hash of the objects whose removal is not due, which shows whether any has become so.
-    #[serde(skip_serializing_if = "is_default")]
-    pub deferred: Option<String>,
-    /// How many accounts were deleted by each recent time, in seconds since 1970.
-    #[serde(skip_serializing_if = "is_default")]
-    pub deleted_accounts: BTreeMap<u64, u64>,
+    pub max_removals: Option<u64>,
 }
 
-/// Asks for a part of a hold to be released, once.
+/// Asks for a hold to be released, once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Release {
     /// Tells this request from any other.
     pub request: String,
     pub hold_id: String,
-    pub kind: Option<String>,
-    pub namespace: Option<String>,
 }
 
 impl Release {
     pub fn of_resource(resource: &Value) -> Option<Self> {
         serde_json::from_str(resource["metadata"]["annotations"][RELEASE_ANNOTATION].as_str()?).ok()
     }
-
-    pub fn covers(&self, namespace: &str, kind: &str) -> bool {
-        self.namespace.as_ref().is_none_or(|only| only == namespace)
-            && self.kind.as_ref().is_none_or(|only| only == kind)
-    }
-}
-
-/// The controller's answer to a [`Release`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Released {
-    pub request: String,
-    pub objects: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -124,12 +100,30 @@ pub struct Revision {
     /// The module as it was written, if that was a tag.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tag: Option<ModuleRef>,
+    /// The version's ID, once all of it has been let in. Older statuses have none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: Option<String>,
 }
 
 impl Status {
     /// A status that is missing or unreadable counts as empty.
     pub fn of_resource(resource: &Value) -> Self {
-        Self::deserialize(&resource["status"]).unwrap_or_default()
+        Self::deserialize(&resource["status"]).unwrap_or_default().migrated()
+    }
+
+    /// Fills in what older statuses left unsaid.
+    fn migrated(mut self) -> Self {
+        let Some(accepted) = &self.accepted else { return self };
+        if self.held_removals > 0 {
+            self.removals.max_removals.get_or_insert(accepted.spec.max_removals);
+        }
+        self
+    }
+
+    /// Whether RoleBindings of ours were there when last seen. The oldest statuses have no count.
+    pub fn may_have_bindings(&self) -> bool {
+        let was_said = self.condition("Leftovers").is_some_and(|it| it.reason == BINDINGS_REMAIN);
+        self.bindings.map_or(was_said || !self.allowed_roles.is_empty(), |count| count > 0)
     }
 
     /// The `Ready` condition, if it says that this generation is refused.

@@ -1,26 +1,33 @@
-//! Joins the policies' answers. Lists are joined; for one key, or one name, the first voice wins.
+//! Joins the policies' answers. Lists are joined; for one key, or one name, the first policy wins.
 
-use crate::kinds::Voices;
+use crate::kinds::Results;
 use crate::model::{Note, Reason, StringMap, Wanted, WantedAccount, WantedBinding, WantedSecret};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// What the policies want together, and a note for each that loses something.
-pub fn compose(voices: &Voices) -> (Wanted, Vec<Note>) {
+pub fn compose(results: &Results) -> (Arc<Wanted>, Vec<Note>) {
     let (mut accounts, mut bindings, mut secrets) =
         (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
     let (mut notes, mut problems, mut reasons) = (Vec::new(), Vec::new(), Some(Vec::new()));
-    for (voice, answer) in voices.all.iter().filter_map(|voice| Some((voice, voice.answer?))) {
-        let name = voice.name;
+    for (policy, answer) in results.all.iter().filter_map(|policy| Some((policy, policy.answer?))) {
+        let name = policy.name();
         let signed = |reason: &str| {
             format!("policy {name}{}{reason}", if reason.is_empty() { "" } else { ": " })
         };
         let mut loses = |what: String, wants: &dyn Fn(&Wanted) -> bool| {
-            let winner = voices.all.iter().find(|it| it.answer.is_some_and(wants));
-            let winner = winner.map_or(name, |it| it.name);
-            let text = format!(
-                "it loses {what} to policy {winner}; make them agree, or change a priority"
-            );
-            notes.push(Note::new(Reason::Conflict, text).of(std::slice::from_ref(name)));
+            let winner =
+                results.all.iter().find(|other| other.answer.is_some_and(wants)).unwrap_or(policy);
+            let loss = format!("it loses {what} to policy {}", winner.name());
+            let note = if winner.priority > policy.priority {
+                Note::new(Reason::Overridden, format!("{loss}, which has a higher priority"))
+            } else {
+                Note::new(
+                    Reason::Conflict,
+                    format!("{loss}; make them agree, or change a priority"),
+                )
+            };
+            notes.push(note.of(std::slice::from_ref(name)));
         };
         match (&answer.out_of_scope, &mut reasons) {
             (Some(reason), Some(all)) => all.push(signed(reason)),
@@ -83,7 +90,7 @@ pub fn compose(voices: &Voices) -> (Wanted, Vec<Note>) {
     for (copy, reason) in secrets.into_values() {
         wanted.secrets.push(WantedSecret { reason, ..copy.clone() });
     }
-    (wanted, notes)
+    (Arc::new(wanted), notes)
 }
 
 /// Adds the keys that are new, and returns those that have another value already.

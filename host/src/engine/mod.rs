@@ -4,16 +4,16 @@
 mod compose;
 mod policy;
 
-#[cfg(test)]
-pub use policy::authorize;
 pub use policy::{Answer, INLINE_FUEL, Member, Policy, Question};
+#[cfg(test)]
+pub use {compose::compose, policy::authorize};
 
 use crate::kinds::{
-    Fate, Managed, ObjectId, Plan, Planner, RoleBinding, SecretCopy, ServiceAccount, Snapshot,
-    Voice, Voices,
+    Managed, Peers, Plan, Planner, PolicyResult, Results, RoleBinding, SecretCopy, ServiceAccount,
+    Snapshot,
 };
 use crate::model::ownership::Item;
-use crate::model::{AccountInput, Existing, Grants, Note, PolicyName, Reason, Wanted};
+use crate::model::{AccountInput, Existing, Grants, Note, PolicyName, Protected, Reason, Wanted};
 use crate::sandbox::{PolicyError, Urgency};
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -22,35 +22,40 @@ use std::sync::{Arc, LazyLock};
 pub struct Engine {
     /// By priority, and then by name.
     members: Vec<Member>,
-    /// Whether there may be several. If not, records and notes name no policy.
-    pub is_set: bool,
+    pub peers: Arc<Peers>,
     pub grants: Arc<Grants>,
 }
 
 pub struct Outcome {
-    /// What the policies want together. It is an error only for a policy that is alone.
-    pub decision: Result<Arc<Wanted>, PolicyError>,
+    /// What the policies want together.
+    pub decision: Arc<Wanted>,
     /// One for each member, if it has one.
     pub answers: Vec<Option<Arc<Answer>>>,
     pub plan: Plan,
 }
 
 impl Engine {
-    pub fn new(members: Vec<Member>, is_set: bool, grants: Arc<Grants>) -> Self {
-        members.into_iter().fold(Self { members: Vec::new(), is_set, grants }, Self::with)
+    pub fn new(members: Vec<Member>, peers: Peers, grants: Arc<Grants>) -> Self {
+        members
+            .into_iter()
+            .fold(Self { members: Vec::new(), peers: Arc::new(peers), grants }, Self::with)
     }
 
     pub fn members(&self) -> &[Member] {
         &self.members
     }
 
+    pub fn names(&self) -> Vec<PolicyName> {
+        self.members.iter().map(|member| member.name.clone()).collect()
+    }
+
     pub fn member(&self, name: &str) -> Option<&Member> {
         self.members.iter().find(|member| *member.name == *name)
     }
 
-    /// With this in place of the member of its name, or of the only one.
+    /// With this in place of the member of its name.
     pub fn with(mut self, member: Member) -> Self {
-        self.members.retain(|other| self.is_set && other.name != member.name);
+        self.members.retain(|other| other.name != member.name);
         self.members.push(member);
         self.members
             .sort_by(|a, b| b.spec.priority.cmp(&a.spec.priority).then(a.name.cmp(&b.name)));
@@ -133,21 +138,18 @@ impl Engine {
         let reads = |member: &Member| {
             member.guest.as_ref().is_some_and(|it| it.inputs.accounts != AccountInput::Unread)
         };
-        let has_one_reader = self.is_set && self.members.iter().filter(|it| reads(it)).count() == 1;
+        let has_one_reader = self.members.iter().filter(|it| reads(it)).count() == 1;
         let first = self.members.iter().map(|member| match has_one_reader && reads(member) {
             true => None,
             false => ask(self.question(member, snapshot, &BTreeSet::new())?),
         });
         let first = Vec::from_iter(first);
-        if !self.is_set {
-            return first;
-        }
         let again = |(member, answer): (&Member, &Option<Arc<Answer>>)| {
             if !reads(member) || (answer.is_none() && !has_one_reader) {
                 return answer.clone();
             }
-            let mut others = self.voices(&first, &[]);
-            others.all.retain(|voice| *voice.name != member.name);
+            let mut others = self.results(&first, &[]);
+            others.all.retain(|other| *other.name() != member.name);
             let question =
                 self.question(member, snapshot, &created(&others, &member.name, snapshot))?;
             answer.clone().filter(|answer| answer.question == question).or_else(|| ask(question))
@@ -155,94 +157,88 @@ impl Engine {
         self.members.iter().zip(&first).map(again).collect()
     }
 
-    fn voices<'a>(
+    fn results<'a>(
         &'a self,
         answers: &'a [Option<Arc<Answer>>],
-        held: &'a [(PolicyName, ObjectId)],
-    ) -> Voices<'a> {
-        static NOTHING: LazyLock<Wanted> = LazyLock::new(Wanted::default);
-        let voice = |(member, answer): (&'a Member, &'a Option<Arc<Answer>>)| Voice {
-            name: &member.name,
+        held: &[PolicyName],
+    ) -> Results<'a> {
+        static NOTHING: LazyLock<Wanted> =
+            LazyLock::new(|| Wanted::out_of_scope("it is deleted".into()));
+        let result = |(member, answer): (&'a Member, &'a Option<Arc<Answer>>)| PolicyResult {
+            owner: member.owner(),
+            priority: member.spec.priority,
             prune: member.spec.prune,
             max_removals: member.spec.max_removals,
+            release_hold: member.spec.release_hold.as_deref(),
             answer: if member.is_withdrawn {
                 Some(&NOTHING)
             } else {
-                answer.as_ref().and_then(|it| it.decision.as_deref().ok())
+                answer.as_ref().and_then(|answer| answer.decision.as_deref().ok())
             },
+            is_held: held.contains(&member.name),
         };
-        Voices {
-            all: self.members.iter().zip(answers).map(voice).collect(),
-            is_set: self.is_set,
-            held,
-        }
+        Results { all: self.members.iter().zip(answers).map(result).collect(), peers: &self.peers }
     }
 
-    /// Plans for answers that are there already. What is `held` of a policy stays for now.
+    /// Plans for answers that are there already. The `held` policies remove and overwrite nothing.
     pub fn outcome(
         &self,
         snapshot: &Snapshot,
         answers: Vec<Option<Arc<Answer>>>,
-        held: &[(PolicyName, ObjectId)],
+        held: &[PolicyName],
     ) -> Outcome {
-        let voices = self.voices(&answers, held);
-        let alone = answers.first().and_then(Option::as_ref).filter(|_| !self.is_set);
-        let (decision, mut plan) =
-            plan(&voices, alone.and_then(|it| it.decision.clone().ok()), &self.grants, snapshot);
-        let failure = |answer: &Arc<Answer>| {
-            let note = Note::new(Reason::PolicyFailed, answer.decision.as_ref().err()?);
-            Some(note.of(voices.shown(std::slice::from_ref(&answer.question.policy))))
+        let results = self.results(&answers, held);
+        let (decision, mut notes) = match &answers[..] {
+            // There is nothing to compose, and its reasons need no name before them.
+            [Some(only)] if let Ok(decision) = &only.decision => (decision.clone(), Vec::new()),
+            _ => compose::compose(&results),
         };
-        plan.notes.splice(..0, answers.iter().flatten().filter_map(failure));
-        let decision = alone.map_or(Ok(decision), |answer| answer.decision.clone());
+        for answer in answers.iter().flatten() {
+            if let Err(error) = &answer.decision {
+                let policies = results.shown([&answer.question.policy]);
+                notes.push(Note::new(Reason::PolicyFailed, error).of(&policies));
+            }
+        }
+        let mut plan = plan(&decision, &results, &self.grants, snapshot);
+        plan.notes.append(&mut notes);
+        plan.notes.sort_by_key(|note| note.reason);
         Outcome { decision, answers, plan }
     }
 }
 
-/// The accounts that the voices want created, and those of theirs that they keep without saying so.
+/// The accounts that the `others` want created, and those of theirs that stay without their saying so.
 fn created<'a>(
-    voices: &Voices<'a>,
+    others: &Results<'a>,
     reader: &PolicyName,
     snapshot: &'a Snapshot,
 ) -> BTreeSet<&'a String> {
-    let wanted = voices.all.iter().filter_map(|voice| voice.answer).flat_map(|it| &it.accounts);
     let is_kept = |account: &&Arc<ServiceAccount>| {
         let Some(record) = account.fields.ownership.as_ref().filter(|record| record.created) else {
             return false;
         };
-        let (mut owners, name) = (record.owners(Item::Created), &account.meta.name);
-        let is_its_own =
-            owners.extract_if(.., |owner| owner == reader).count() > 0 && owners.is_empty();
-        let fate = || {
-            voices.fate(&ObjectId::of(&***account), &owners, |it| !it.fields_on(name).is_empty())
-        };
-        !is_its_own && (!voices.all.is_empty() || !owners.is_empty()) && fate() != Fate::Goes
+        let mut owners = record.owners(Item::Created);
+        let may_be_others = !others.all.is_empty() && owners.is_empty();
+        owners.retain(|owner| owner.name != *reader);
+        let is_protected =
+            |protected: &Protected| !protected.fields_on(&account.meta.name).is_empty();
+        (may_be_others || !owners.is_empty())
+            && others.retain(&owners, Vec::new(), is_protected).stays
     };
-    let kept = snapshot.all::<ServiceAccount>().iter().filter(is_kept).map(|it| &it.meta.name);
+    let kept =
+        snapshot.all::<ServiceAccount>().iter().filter(is_kept).map(|account| &account.meta.name);
+    let wanted =
+        others.all.iter().filter_map(|other| other.answer).flat_map(|answer| &answer.accounts);
     wanted.filter(|account| account.create).map(|account| &account.name).chain(kept).collect()
 }
 
-/// Composes the voices, unless the decision is that of a policy `alone`, and plans for it.
-pub fn plan(
-    voices: &Voices,
-    alone: Option<Arc<Wanted>>,
-    grants: &Grants,
-    snapshot: &Snapshot,
-) -> (Arc<Wanted>, Plan) {
-    let mut plan = Plan::default();
-    let decision = alone.unwrap_or_else(|| {
-        let composed;
-        (composed, plan.notes) = compose::compose(voices);
-        Arc::new(composed)
-    });
-    let mut planner = Planner { decision: &decision, voices, grants, snapshot, plan };
-    for voice in &voices.all {
-        let problems = voice.answer.iter().flat_map(|answer| &answer.problems);
-        let policies = voices.shown(std::slice::from_ref(voice.name));
-        planner
-            .plan
-            .notes
-            .extend(problems.map(|it| Note::new(Reason::PolicyProblem, it).of(policies)));
+/// The changes that make a namespace what the policies have decided together.
+pub fn plan(decision: &Wanted, results: &Results, grants: &Grants, snapshot: &Snapshot) -> Plan {
+    let mut planner = Planner { decision, results, grants, snapshot, plan: Plan::default() };
+    for policy in &results.all {
+        for problem in policy.answer.iter().flat_map(|answer| &answer.problems) {
+            let note = Note::new(Reason::PolicyProblem, problem);
+            planner.plan.notes.push(note.of(&results.shown([policy.name()])));
+        }
     }
     // Accounts are what pods wait for, so only the Secrets that they name go before them.
     ServiceAccount::plan(&mut planner);
@@ -250,8 +246,7 @@ pub fn plan(
     SecretCopy::plan(&mut planner);
     let mut plan = planner.plan;
     plan.changes.sort_by_key(|change| !change.creates_copy());
-    plan.notes.sort_by_key(|note| note.reason);
-    (decision, plan)
+    plan
 }
 
 impl Outcome {

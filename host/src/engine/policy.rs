@@ -1,8 +1,11 @@
 //! One policy, and its answer for one namespace.
 
-use crate::document::Spec;
+use crate::document::{ModuleRef, OnDelete, Spec};
 use crate::kinds::{Managed, RoleBinding, SecretCopy, ServiceAccount};
-use crate::model::{Existing, Grants, Namespace, PolicyName, RuleResult, Wanted, printable};
+use crate::model::{
+    Existing, Grants, Namespace, Origin, Owner, PolicyName, RuleResult, Wanted, printable,
+    short_hash,
+};
 use crate::sandbox::{Guest, PolicyError, Urgency, Usage};
 use std::sync::Arc;
 
@@ -27,19 +30,44 @@ pub struct Member {
     pub guest: Option<Arc<Guest>>,
     /// It is deleted, and wants nothing.
     pub is_withdrawn: bool,
+    pub is_from_file: bool,
+    /// Stands for this version, the same in every process. It is what `releaseHold` takes.
+    pub id: String,
 }
 
 impl Member {
     pub fn serving(name: &PolicyName, Policy { spec, guest }: Policy) -> Self {
-        Self { name: name.clone(), spec, guest: Some(guest), is_withdrawn: false }
+        // An embedded module is rebuilt with each release, and that is no new version of a policy.
+        let is_embedded = matches!(spec.module, ModuleRef::Builtin | ModuleRef::Kyverno);
+        let module =
+            if is_embedded { spec.module.to_string() } else { guest.module.digest.clone() };
+        Self { guest: Some(guest), ..Self::new(name, spec, &module) }
     }
 
     pub fn unloaded(name: &PolicyName, spec: Spec) -> Self {
-        Self { name: name.clone(), spec: Arc::new(spec), guest: None, is_withdrawn: false }
+        Self::new(name, Arc::new(spec), "unloaded")
     }
 
     pub fn withdrawn(name: &PolicyName, spec: Spec) -> Self {
-        Self { is_withdrawn: true, ..Self::unloaded(name, spec) }
+        Self { is_withdrawn: true, ..Self::new(name, Arc::new(spec), "withdrawn") }
+    }
+
+    fn new(name: &PolicyName, spec: Arc<Spec>, module: &str) -> Self {
+        // The fields that release a hold are left out, so that setting them keeps its ID.
+        let content = serde_json::json!([name, module, spec.prune, spec.priority, spec.settings]);
+        // It starts with a letter, so that YAML never reads it as a number.
+        let id = format!("h{}", short_hash(content.to_string().as_bytes(), 12));
+        Self { name: name.clone(), spec, guest: None, is_withdrawn: false, is_from_file: false, id }
+    }
+
+    /// How records name it.
+    pub fn owner(&self) -> Owner {
+        let origin = match (self.is_from_file, self.spec.on_delete) {
+            (false, _) => Origin::Resource,
+            (true, OnDelete::Withdraw) => Origin::File,
+            (true, OnDelete::Orphan) => Origin::OrphaningFile,
+        };
+        Owner { name: self.name.clone(), origin }
     }
 
     pub fn can_answer(&self) -> bool {
@@ -53,8 +81,7 @@ impl Member {
 
 impl PartialEq for Member {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.spec, self.digest(), self.is_withdrawn)
-            == (&other.name, &other.spec, other.digest(), other.is_withdrawn)
+        (&self.name, &self.spec, &self.id) == (&other.name, &other.spec, &other.id)
     }
 }
 

@@ -1,6 +1,6 @@
 use super::{Managed, Source};
-use crate::model::ownership::{ANNOTATION, CREATED_LABEL};
-use crate::model::{DEFAULT_ACCOUNT, Meta, PolicyName, StringMap, printable};
+use crate::model::ownership::{ANNOTATION, CREATED_LABEL, HeldDeletion};
+use crate::model::{DEFAULT_ACCOUNT, Meta, Owner, PolicyName, StringMap, printable};
 use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::ServiceAccount as Account;
 use serde::Serialize;
@@ -18,16 +18,13 @@ pub struct Change {
     pub edits: Vec<Edit>,
     /// See [`Managed::intent`].
     pub intent: u64,
-    /// Whether it counts towards `maxRemovals`.
+    /// Whether it takes something away.
     pub removes: bool,
-    /// Whose `maxRemovals` that is.
-    pub payers: Vec<PolicyName>,
+    /// The policies whose `maxRemovals` it counts towards. None for one that is never held.
+    pub counts_for: Vec<PolicyName>,
     /// Whom it is for, where there are several policies.
     pub policies: Vec<PolicyName>,
-    /// For an update that both adds and removes: the same in two steps, in case the second is held.
-    pub in_steps: Option<Box<[Change; 2]>>,
-    /// For the deletion of an account: takes back only our fields, in case the deletion must wait.
-    pub meanwhile: Option<Box<Change>>,
+    pub deletion: Option<Box<AccountDeletion>>,
     /// For a deletion that makes room: the create that the next plan will have.
     pub then: Option<Box<Change>>,
     /// An object that has to exist first.
@@ -36,6 +33,27 @@ pub struct Change {
     pub hand_back: Option<Value>,
     /// See [`Managed::original`].
     pub original: Option<Arc<Source>>,
+}
+
+/// A deleted account's tokens never work again, so this is the one change that has a speed limit.
+#[derive(Clone)]
+pub struct AccountDeletion {
+    pub policy: PolicyName,
+    pub state: DeletionState,
+    /// The mark that the account gets if it has to wait.
+    pub mark: HeldDeletion,
+    /// Takes our fields off and sets that mark. `None` once that is done.
+    pub instead: Option<Change>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum DeletionState {
+    /// It goes if the limit has room.
+    Due,
+    /// Its record has the mark.
+    Held,
+    /// The spec has the mark's ID.
+    Released,
 }
 
 /// An API call, with the object as it was read and the body to send.
@@ -93,23 +111,9 @@ impl Change {
         }
     }
 
-    /// The update from `before` to `withdrawn`, by way of `granted`, which only adds.
-    pub fn update<K: Managed + PartialEq>(
-        before: &K,
-        granted: &K,
-        withdrawn: &K,
-        namespace: &str,
-    ) -> Option<Self> {
-        let adding = (granted != before).then(|| Self::write(Some(before), granted, namespace));
-        if withdrawn == granted {
-            return adding;
-        }
-        let from =
-            |before| Self { removes: true, ..Self::write(Some(before), withdrawn, namespace) };
-        Some(Self {
-            in_steps: adding.map(|adding| Box::new([adding, from(granted)])),
-            ..from(before)
-        })
+    /// `None` if nothing differs.
+    pub fn update<K: Managed + PartialEq>(before: &K, after: &K, namespace: &str) -> Option<Self> {
+        (after != before).then(|| Self::write(Some(before), after, namespace))
     }
 
     /// For a difference in a field that is immutable.
@@ -124,31 +128,20 @@ impl Change {
     }
 
     pub(super) fn new(object: ObjectId, action: Action) -> Self {
-        let (edits, intent, removes, payers, policies) = Default::default();
-        let (in_steps, meanwhile, then, needs, hand_back, original) = Default::default();
         Self {
             object,
             action,
-            edits,
-            intent,
-            removes,
-            payers,
-            policies,
-            in_steps,
-            meanwhile,
-            then,
-            needs,
-            hand_back,
-            original,
+            edits: Vec::new(),
+            intent: 0,
+            removes: false,
+            counts_for: Vec::new(),
+            policies: Vec::new(),
+            deletion: None,
+            then: None,
+            needs: None,
+            hand_back: None,
+            original: None,
         }
-    }
-
-    pub(super) fn made_for(mut self, policies: Vec<PolicyName>, payers: Vec<PolicyName>) -> Self {
-        let steps = self.in_steps.iter_mut().flat_map(|steps| steps.iter_mut());
-        for part in steps.chain(self.meanwhile.as_deref_mut()).chain(self.then.as_deref_mut()) {
-            (part.policies, part.payers) = (policies.clone(), payers.clone());
-        }
-        Self { policies, payers, ..self }
     }
 
     /// Whether the next change may be sent before this one is answered. Under a quota, `default`
@@ -159,13 +152,9 @@ impl Change {
         self.object.kind == next.object.kind && !creates_default
     }
 
-    /// The part that removes nothing, and the part that does.
-    pub fn split(mut self) -> (Option<Self>, Option<Self>) {
-        match self.in_steps.take().map(|steps| *steps) {
-            Some([adding, removing]) => (Some(adding), Some(removing)),
-            None if self.removes => (None, Some(self)),
-            None => (Some(self), None),
-        }
+    /// Whether both do the same to the same object.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.object, self.verb(), &self.edits) == (&other.object, other.verb(), &other.edits)
     }
 
     /// An account may name it as a pull secret, so it goes first.
@@ -173,9 +162,10 @@ impl Change {
         matches!(self.action, Action::Create(_)) && self.original.is_some()
     }
 
-    /// The account's tokens never work again, so this is the one change that cannot be undone.
-    pub fn deletes_account(&self) -> bool {
-        matches!(self.action, Action::Delete(_)) && self.object.kind == Account::KIND
+    /// Whether it writes a binding or a copy, or adds anything to one.
+    pub fn gives_access(&self) -> bool {
+        let adds = self.then.is_some() || self.edits.iter().any(|edit| edit.to.is_some());
+        adds && self.object.kind != Account::KIND
     }
 
     pub fn verb(&self) -> &'static str {
@@ -223,9 +213,14 @@ impl Edits {
     }
 
     /// For an update that changes nothing else.
-    pub fn owners(&mut self, before: Option<&[PolicyName]>, after: &[PolicyName]) {
-        if let Some(before) = before.filter(|_| self.0.is_empty()) {
-            self.value("policies", Some(before.join(", ")), Some(after.join(", ")));
+    pub fn owners(&mut self, before: Option<&[Owner]>, after: &[Owner]) {
+        let spelt = |owners: &[Owner]| {
+            owners.iter().map(Owner::to_string).reduce(|all, next| all + ", " + &next)
+        };
+        if let Some(before) = before
+            && self.0.is_empty()
+        {
+            self.value("policies", spelt(before), spelt(after));
         }
     }
 

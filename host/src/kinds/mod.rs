@@ -3,18 +3,20 @@
 pub mod account;
 pub mod binding;
 mod change;
+mod peers;
 mod planner;
+mod results;
 pub mod secret;
 mod snapshot;
-mod voices;
 
 pub use account::ServiceAccount;
 pub use binding::RoleBinding;
-pub use change::{Action, Change, Edit, Edits, ObjectId};
+pub use change::{AccountDeletion, Action, Change, DeletionState, Edit, Edits, ObjectId};
+pub use peers::{Follows, Peers};
 pub use planner::{Plan, Planner};
+pub use results::{PolicyResult, Results, Retention};
 pub use secret::{SecretCopy, Source};
 pub use snapshot::Snapshot;
-pub use voices::{Fate, Voice, Voices};
 
 use crate::model::{Grants, Trimmed, Wanted};
 use serde_json::Value;

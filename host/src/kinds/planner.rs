@@ -1,85 +1,74 @@
-use super::voices::{Fate, Owners, Voices};
-use super::{Change, Managed, ObjectId, Snapshot};
-use crate::model::{Grants, Note, PolicyName, Reason, Wanted};
+use super::{Change, Managed, ObjectId, Results, Retention, Snapshot};
+use crate::model::{Grants, Note, Owner, Reason, Wanted};
 
 #[derive(Default)]
 pub struct Plan {
     /// In the order in which to make them.
     pub changes: Vec<Change>,
     pub notes: Vec<Note>,
-    /// The objects with something of a policy's that is not wanted, whose removal is not due yet.
-    pub deferred: Vec<(PolicyName, ObjectId)>,
+}
+
+impl Plan {
+    /// Whether anything in it counts towards a `maxRemovals`.
+    pub fn has_counted_changes(&self) -> bool {
+        self.changes.iter().any(|change| !change.counts_for.is_empty())
+    }
 }
 
 /// One namespace's plan, as the kinds add to it.
 pub struct Planner<'a> {
     /// What the policies want together.
     pub decision: &'a Wanted,
-    pub voices: &'a Voices<'a>,
+    pub results: &'a Results<'a>,
     pub grants: &'a Grants,
     pub snapshot: &'a Snapshot,
     pub plan: Plan,
 }
 
 impl Planner<'_> {
-    /// Adds a change for those who want the object, and for those whose things it removes.
-    pub(super) fn add(
-        &mut self,
-        change: Option<Change>,
-        wanting: &Owners,
-        payers: Vec<PolicyName>,
-    ) {
-        let Some(change) = change else { return };
-        let mut policies = self.voices.shown(wanting).to_vec();
-        policies.extend_from_slice(self.voices.shown(if change.removes { &payers } else { &[] }));
-        policies.sort();
-        policies.dedup();
-        self.plan.changes.push(change.made_for(policies, payers));
-    }
-
-    /// The same where the whole object has one set of owners.
-    pub(super) fn add_whole(&mut self, change: Option<Change>, wanting: &Owners, owners: &Owners) {
-        let removes = change.as_ref().is_some_and(|change| change.removes);
-        self.add(change, wanting, if removes { self.voices.payers(owners) } else { Vec::new() });
-    }
-
-    /// Notes that something unwanted stays on the object, and reports it if it is left over.
-    pub(super) fn stays(&mut self, object: &impl Managed, owners: &Owners, fate: &Fate) {
-        let why = match fate {
-            Fate::Goes => return,
-            Fate::Deferred => None,
-            Fate::OutOfScope => Some(
-                "the namespace is out of scope; prune: true takes back what is ours".to_owned(),
-            ),
-            Fate::Orphaned(name) => Some(format!(
-                "policy {name} is gone; create it again with no rules to take back what it made"
-            )),
-        };
-        let id = ObjectId::of(object);
-        let title = format!("{id} is left over");
-        let is_told = self.plan.notes.last().is_some_and(|note| note.message.contains(&title));
-        if let Some(why) = why.filter(|_| !is_told) {
-            let is_orphan = matches!(fate, Fate::Orphaned(_));
-            self.note(
-                Reason::Leftover,
-                format!("{title}: {why}"),
-                if is_orphan { &[] } else { owners },
-            );
+    /// Adds a change that is made for these policies, and for those that it counts for.
+    pub(super) fn add(&mut self, change: Option<Change>, owners: &[Owner]) {
+        let Some(mut change) = change else { return };
+        let names = owners.iter().map(|owner| &owner.name);
+        change.policies = self.results.shown(names.chain(&change.counts_for));
+        if let Some(create) = &mut change.then {
+            create.policies.clone_from(&change.policies);
         }
-        if !matches!(fate, Fate::Orphaned(_)) {
-            self.plan
-                .deferred
-                .extend(self.voices.payers(owners).into_iter().map(|it| (it, id.clone())));
-        }
+        self.plan.changes.push(change);
     }
 
-    pub(super) fn note(&mut self, reason: Reason, text: String, policies: &Owners) {
-        self.plan.notes.push(Note::new(reason, text).of(self.voices.shown(policies)));
+    pub(super) fn note(&mut self, reason: Reason, text: String, owners: &[Owner]) {
+        let policies = self.results.shown(owners.iter().map(|owner| &owner.name));
+        self.plan.notes.push(Note::new(reason, text).of(&policies));
+    }
+
+    /// Reports that we leave something as another controller's policy wants it.
+    pub(super) fn loses_to(&mut self, foreign: &Owner, what: String, wanting: &[Owner]) {
+        let text = format!(
+            "it loses {what} to policy {}, which this controller does not run; make them agree, or if that one is run no more, take its name",
+            foreign.name
+        );
+        self.note(Reason::Conflict, text, wanting);
     }
 
     /// Reports something of ours that stays, with why and what would remove it.
     pub(super) fn leftover(&mut self, object: &impl Managed, why: &str) {
         self.note(Reason::Leftover, format!("{} is left over: {why}", ObjectId::of(object)), &[]);
+    }
+
+    /// Reports an object if something stays on it for a policy that is gone, or that is not known.
+    pub(super) fn report_orphan(&mut self, object: &impl Managed, retention: &Retention) {
+        if let Some(name) = &retention.orphaned_by {
+            let why = format!(
+                "policy {name} is gone; to take back what it made, run a policy of that name with \
+                 `prune: true` and `settings: {{ensureDefault: false}}`"
+            );
+            self.leftover(object, &why);
+        } else if retention.is_unclaimed {
+            let why = "its record names no policy, so it may be another install's; bring the \
+                       namespace into a policy's scope, or delete it by hand";
+            self.leftover(object, why);
+        }
     }
 
     pub(super) fn lost_record(&mut self, object: &impl Managed) {

@@ -12,8 +12,7 @@ pub struct Snapshot {
     lists: Vec<Arc<dyn Any + Send + Sync>>,
     /// The Secrets that may be copied, by `NAMESPACE/NAME`. `None`: it does not exist.
     pub sources: Vec<(String, Option<Arc<Source>>)>,
-    /// Whether there is anything here that a policy could remove.
-    pub has_anything_of_ours: bool,
+    has_anything_of_ours: bool,
 }
 
 impl Snapshot {
@@ -42,6 +41,15 @@ impl Snapshot {
         self.lists.retain(|list| !list.is::<Vec<Arc<K>>>());
         self.lists.push(Arc::new(objects));
         self
+    }
+
+    /// Whether any policy could remove or overwrite anything here.
+    pub fn has_anything_to_lose(&self) -> bool {
+        let has_values = |account: &Arc<ServiceAccount>| {
+            let Fields { labels, annotations, automount, .. } = &account.fields;
+            !labels.pairs().is_empty() || !annotations.pairs().is_empty() || automount.is_some()
+        };
+        self.has_anything_of_ours || self.all().iter().any(has_values)
     }
 
     pub fn name(&self) -> &str {

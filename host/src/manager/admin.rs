@@ -106,6 +106,11 @@ fn measure_policies(Rollout { serving, ledger, metrics, .. }: &Rollout) {
     // The metrics library does not escape label values, and these come from guests and files.
     let label =
         |text: &str| String::from_iter(text.replace(['"', '\\', '\n'], "_").chars().take(253));
+    let holds = serving.holds.lock().all();
+    let held = |policy: &str| {
+        holds.iter().find(|(name, _)| **name == *policy).map_or(0, |(_, hold)| hold.objects)
+    };
+    metrics.held_removals.set(holds.iter().map(|(_, hold)| hold.objects as i64).sum());
     for member in serving.latest().engine.members() {
         let (policy, counts) = (("policy", label(&member.name)), ledger.counts_of(&member.name));
         let is_ready = member.can_answer() && !serving.refused.lock().contains(&member.name);
@@ -113,7 +118,7 @@ fn measure_policies(Rollout { serving, ledger, metrics, .. }: &Rollout) {
             is_ready.into(),
             counts.in_scope,
             counts.failing,
-            counts.held_removals,
+            held(&member.name),
         ]) {
             family.get_or_create(std::array::from_ref(&policy)).set(value as i64);
         }

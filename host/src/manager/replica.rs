@@ -10,10 +10,12 @@ use crate::controller::status::StatusWriter;
 use crate::controller::tokens::TokenController;
 use crate::controller::{Completion, Leadership};
 use crate::engine::Engine;
+use crate::kinds::Follows;
 use crate::ledger::Ledger;
 use crate::modules::Modules;
 use crate::rollout::{
     Active, FileFollower, ResourceFollower, Rollout, Serving, Source, earlier_secrets,
+    look_for_peers,
 };
 use crate::webhook::{self, Registrar};
 use futures::future::OptionFuture;
@@ -71,10 +73,8 @@ impl Replica {
             (file.await.transpose()?, OptionFuture::from(resource).await.transpose()?);
         // A resource may come later or be broken, and so may one of several documents. A policy
         // that is alone in a file or in the flags has to be good from the start.
-        let is_set = source.all
-            || source.names.len() > 1
-            || file.as_ref().is_some_and(|it| it.requests.len() > 1);
-        let loads_now = !is_followed || (resource.is_none() && !is_set);
+        let documents = file.as_ref().map_or(&[][..], |file| &file.requests);
+        let loads_now = !is_followed || (resource.is_none() && documents.len() <= 1);
         let loaded = OptionFuture::from(loads_now.then(|| source.load(&modules, grants.clone())))
             .await
             .transpose()?;
@@ -83,14 +83,20 @@ impl Replica {
             (_, resource) => resource.as_ref().map(|it| it.statuses()).unwrap_or_default(),
         };
         grants.earlier_secrets = earlier_secrets(&statuses);
-        let (caches, grants) =
-            (Arc::new(Caches::fill(watches, &grants, false).await?), Arc::new(grants));
-        let is_set = loaded.as_ref().map_or(is_set, |loaded| loaded.engine.is_set);
-        let empty = Active::new(Engine::new(Vec::new(), is_set, grants.clone()), metrics.clone());
-        let rollout =
-            Rollout { serving: Serving::new(empty, !is_set), grants, caches, ledger, metrics };
+        let mut peers = source.peers();
+        // With no role granted, the bindings that a policy made earlier are still ours to delete.
+        let has_policies = peers.follows != Follows::Nothing;
+        let caches = Arc::new(Caches::fill(watches, &grants, has_policies).await?);
+        if resource.is_none() && has_policies {
+            let mut own = Vec::from_iter(documents.iter().map(|request| request.name.clone()));
+            own.extend(loaded.iter().flat_map(|loaded| loaded.engine.names()));
+            peers = look_for_peers(&peers, &own, cluster.client().await?).await;
+        }
+        let grants = Arc::new(grants);
+        let empty = Active::new(Engine::new(Vec::new(), peers, grants.clone()), metrics.clone());
+        let rollout = Rollout { serving: Serving::new(empty), grants, caches, ledger, metrics };
         if let Some(loaded) = loaded {
-            rollout.start_with(loaded).await?;
+            rollout.start_with(loaded, &modules).await?;
         }
         if let Some(file) = file {
             background.spawn(file.follow(rollout.clone(), modules.clone(), hangup));
@@ -100,7 +106,7 @@ impl Replica {
         }
 
         let mut replica = Self { _admin: Some(admin.clone()), ..Self::default() };
-        let names = resource.as_ref().map(|resource| resource.names.clone());
+        let names = resource.as_ref().map(|resource| resource.source.names.clone());
         let Rollout { grants, caches, .. } = &rollout;
         match (is_enabled(&options.controllers, TOKENS), issuer) {
             (true, Some(issuer)) => {
@@ -160,7 +166,7 @@ impl Replica {
                     completion = ended;
                     break;
                 }
-                () = elector.hold(&fence) => self.accounts.iter().for_each(|it| it.rollout.ledger.clear()),
+                () = elector.hold(&fence) => self.accounts.iter().for_each(|accounts| accounts.rollout.step_down()),
             }
         }
         elector.release().await;

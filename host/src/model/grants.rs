@@ -18,8 +18,6 @@ pub struct Grants {
     pub revoke_secrets: Vec<String>,
     /// Those that a status remembers from earlier grants. There may be no rights on them any more.
     pub earlier_secrets: Vec<String>,
-    /// Those of them that the controller says it cannot reach, though a command may.
-    pub stranded_secrets: Vec<String>,
     /// Whether an empty list allows everything, as it does for commands that write nothing.
     pub lenient: bool,
 }

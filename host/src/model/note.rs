@@ -6,12 +6,14 @@ use serde::Serialize;
 pub enum Reason {
     PolicyFailed,
     PolicyProblem,
-    /// Another policy wins.
+    /// A policy of the same priority wins, or one of another controller.
     Conflict,
     BindingConflict,
     SecretConflict,
     WriteFailed,
     Fight,
+    /// A policy of a higher priority wins, which is what priorities are for. Only `explain` tells it.
+    Overridden,
     RemovalHeld,
     AccountKept,
     /// Something of ours stays, though it is not wanted.
@@ -25,7 +27,11 @@ impl Reason {
     pub fn is_failure(self) -> bool {
         !matches!(
             self,
-            Self::RemovalHeld | Self::AccountKept | Self::Leftover | Self::SourceMissing
+            Self::Overridden
+                | Self::RemovalHeld
+                | Self::AccountKept
+                | Self::Leftover
+                | Self::SourceMissing
         )
     }
 }

@@ -1,7 +1,7 @@
 //! The record that sakeeper keeps on each object of what it did there.
 
 use super::shared::{Recent, shared};
-use super::{PolicyName, WantedAccount};
+use super::{Origin, Owner, WantedAccount};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,9 +12,7 @@ pub const ANNOTATION: &str = "sakeeper.dev/managed";
 pub const CREATED_LABEL: &str = "sakeeper.dev/created";
 /// Our name in `managedFields`, which is how the API server tells us who wrote the annotation.
 pub const FIELD_MANAGER: &str = "sakeeper";
-const VERSION: u32 = 1;
-/// The same with `policies`.
-const WITH_POLICIES: u32 = 2;
+const VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -42,12 +40,24 @@ pub struct Ownership {
     /// On a copy of a Secret: `NAMESPACE/NAME` of the original.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) source: String,
-    /// The [`Item`]s that are each policy's. One that is in no list is everyone's.
+    /// The [`Item`]s that are each policy's. One that is in no list comes from a record of version 1.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     policies: Arc<Owners>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) held: Option<Box<HeldDeletion>>,
 }
 
-type Owners = BTreeMap<PolicyName, Vec<String>>;
+type Owners = BTreeMap<Owner, Vec<String>>;
+
+/// Marks an account whose deletion was over the speed limit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct HeldDeletion {
+    /// The `releaseHold` that releases it.
+    pub id: String,
+    /// The limit at the time. Under a higher one it is tried again.
+    pub max_removals: u64,
+}
 
 thread_local!(static OWNERS: Recent<Owners> = Recent::default());
 
@@ -142,26 +152,30 @@ impl Ownership {
         Self { v: VERSION, object: format!("{namespace}/{name}"), created, ..Self::default() }
     }
 
-    /// `None` for a record that is damaged, of an unknown version, or about another object.
-    pub fn read(annotation: &str, namespace: &str, name: &str) -> Option<Self> {
-        Self::parse(annotation).filter(|record| record.is_about(namespace, name))
-    }
-
+    /// `None` for a record that is damaged, or of an unknown version.
     pub(crate) fn parse(annotation: &str) -> Option<Self> {
-        let mut record =
-            serde_json::from_str(annotation).ok().filter(|it: &Self| it.v == it.version())?;
+        let mut record = serde_json::from_str(annotation).ok().and_then(Self::migrated)?;
         record.policies = shared(&OWNERS, record.policies);
         record.image_pull_secrets.shrink_to_fit();
         record.subjects.shrink_to_fit();
         Some(record)
     }
 
-    fn version(&self) -> u32 {
-        if self.policies.is_empty() { VERSION } else { WITH_POLICIES }
-    }
-
-    pub(crate) fn names_policies(&self) -> bool {
-        !self.policies.is_empty()
+    /// Version 1 named no policy, and version 2 did not say where one came from. The planner fills
+    /// that in, so the next plan rewrites the record.
+    fn migrated(mut self) -> Option<Self> {
+        match self.v {
+            1 | VERSION => {}
+            2 => {
+                let without_origin = |(owner, items): (&Owner, &Vec<String>)| {
+                    (Owner { name: owner.name.clone(), origin: Origin::Unknown }, items.clone())
+                };
+                self.policies = Arc::new(self.policies.iter().map(without_origin).collect());
+            }
+            _ => return None,
+        }
+        self.v = VERSION;
+        Some(self)
     }
 
     pub(crate) fn items(&self) -> impl Iterator<Item = Item<'_>> {
@@ -173,9 +187,9 @@ impl Ownership {
             .chain(self.automount.as_ref().map(|_| Item::Automount))
     }
 
-    /// Sorted. None: it is everyone's.
-    pub(crate) fn owners(&self, item: Item) -> Vec<PolicyName> {
-        let item = if self.names_policies() { item.to_string() } else { String::new() };
+    /// Sorted.
+    pub(crate) fn owners(&self, item: Item) -> Vec<Owner> {
+        let item = item.to_string();
         self.policies
             .iter()
             .filter(|(_, all)| all.contains(&item))
@@ -183,7 +197,11 @@ impl Ownership {
             .collect()
     }
 
-    pub(crate) fn set_owners(&mut self, mut owners: impl FnMut(&Self, Item) -> Vec<PolicyName>) {
+    pub(crate) fn all_owners(&self) -> Vec<Owner> {
+        self.policies.keys().cloned().collect()
+    }
+
+    pub(crate) fn set_owners(&mut self, mut owners: impl FnMut(&Self, Item) -> Vec<Owner>) {
         let mut policies = Owners::new();
         for item in self.items() {
             for owner in owners(self, item) {
@@ -191,7 +209,6 @@ impl Ownership {
             }
         }
         self.policies = shared(&OWNERS, policies.into());
-        self.v = self.version();
     }
 
     pub(crate) fn is_about(&self, namespace: &str, name: &str) -> bool {
@@ -200,8 +217,12 @@ impl Ownership {
 
     /// The record without what could delete an account or write a value that we never saw.
     pub(crate) fn for_revoking(&self) -> Self {
-        let mut record =
-            Self { created: false, restored: self.restored || self.created, ..self.clone() };
+        let mut record = Self {
+            created: false,
+            restored: self.restored || self.created,
+            held: None,
+            ..self.clone()
+        };
         record
             .labels
             .values_mut()
@@ -234,18 +255,32 @@ mod tests {
     const VERSION_1: &str = r#"{"v":1,"object":"a/ci","created":true,"labels":{"team":{"set":"web","was":"old"}},"annotations":{"arn":{"set":"x"}},"imagePullSecrets":["registry"],"automount":{"set":false}}"#;
 
     #[test]
-    fn version_1_reads_whole_and_writes_back_the_same() {
-        let record = Ownership::read(VERSION_1, "a", "ci").unwrap();
+    fn older_versions_read_whole_and_write_back_as_the_latest() {
+        let record = Ownership::parse(VERSION_1).unwrap();
         assert_eq!(record.labels["team"], Claim { set: "web".into(), was: Some("old".into()) });
-        assert_eq!(record.to_annotation(), VERSION_1);
+        assert_eq!(record.to_annotation(), VERSION_1.replace(r#""v":1"#, r#""v":3"#));
+
+        let with = |version, owner| {
+            format!(
+                r#"{{"v":{version},"object":"a/ci","created":true,"policies":{{"{owner}":["created"]}}}}"#
+            )
+        };
+        assert_eq!(Ownership::parse(&with(2, "p")).unwrap().to_annotation(), with(3, "unknown:p"));
+        for owner in ["p", "file:", "file:file:p", "file-orphan:p", "unknown:p"] {
+            assert_eq!(Ownership::parse(&with(3, owner)).unwrap().to_annotation(), with(3, owner));
+        }
     }
 
     #[test]
     fn a_copied_damaged_or_newer_record_is_not_trusted() {
-        assert_eq!(Ownership::read(VERSION_1, "b", "ci"), None);
-        assert_eq!(Ownership::read(VERSION_1, "a", "other"), None);
-        assert_eq!(Ownership::read(&VERSION_1[..40], "a", "ci"), None);
-        assert_eq!(Ownership::read(&VERSION_1.replace(r#""v":1"#, r#""v":3"#), "a", "ci"), None);
-        assert_eq!(Ownership::read(r#"{"created":true}"#, "a", "ci"), None);
+        let record = Ownership::parse(VERSION_1).unwrap();
+        assert!(
+            record.is_about("a", "ci")
+                && !record.is_about("b", "ci")
+                && !record.is_about("a", "other")
+        );
+        assert_eq!(Ownership::parse(&VERSION_1[..40]), None);
+        assert_eq!(Ownership::parse(&VERSION_1.replace(r#""v":1"#, r#""v":4"#)), None);
+        assert_eq!(Ownership::parse(r#"{"created":true}"#), None);
     }
 }

@@ -1,5 +1,5 @@
 use super::names::{is_pattern, matches};
-use super::ownership::Item;
+use super::ownership::{Item, Ownership};
 use super::{Role, StringMap, Subject, WantedAccount};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -81,13 +81,19 @@ impl Protected {
         self.fields.get(account).into_iter().flatten().chain(by_pattern).collect()
     }
 
-    pub(crate) fn keeps_item(&self, account: &str, item: Item) -> bool {
+    pub(crate) fn keeps_item(&self, account: &str, item: Item, record: &Ownership) -> bool {
         let has =
             |map: &StringMap, key| map.pairs().iter().any(|(pattern, _)| matches(pattern, key));
         let keeps = |kept: &&WantedAccount| match item {
             Item::Created => true,
             Item::Label(key) => has(&kept.labels, key),
-            Item::Annotation(key) => has(&kept.annotations, key),
+            Item::Annotation(key) => kept.annotations.pairs().iter().any(|(kept, _)| {
+                // No key has a `=`, so `KEY=VALUE` can stand for one value.
+                match kept.split_once('=') {
+                    Some((kept, value)) => kept == key && item.claimed(record) == Some(value),
+                    None => matches(kept, key),
+                }
+            }),
             Item::PullSecret(name) => {
                 kept.pull_secrets.iter().any(|pattern| matches(pattern, name))
             }

@@ -196,6 +196,8 @@ pub enum Refusal {
     Policy(#[from] PolicyError),
     #[error("in namespace {namespace}, which the policy before it handled, {error}")]
     Trial { namespace: String, error: PolicyError },
+    #[error("{0}")]
+    Held(crate::model::Hold),
 }
 
 impl Refusal {
@@ -206,7 +208,7 @@ impl Refusal {
             // Files and ConfigMaps are watched, but a signature reaches a registry unannounced.
             Self::Unverified(module, _) => matches!(module, ModuleRef::Oci(_)),
             Self::Policy(error) => !error.is_guest_fault(),
-            Self::InvalidSpec(_) | Self::Trial { .. } => false,
+            Self::InvalidSpec(_) | Self::Trial { .. } | Self::Held(_) => false,
         }
     }
 
@@ -221,6 +223,7 @@ impl Refusal {
             }
             Self::Policy(_) => "LoadFailed",
             Self::Trial { .. } => "TrialFailed",
+            Self::Held(_) => "Held",
         }
     }
 }

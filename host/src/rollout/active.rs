@@ -82,11 +82,7 @@ impl Active {
                 let found = known.iter().find(|answer| answer.question == question).cloned();
                 let answer = found.or_else(|| lane.recall(&question)).or_else(|| {
                     let started = Instant::now();
-                    let answer = if self.engine.is_set {
-                        lane.ask_briefly(&question)
-                    } else {
-                        question.ask_briefly()
-                    };
+                    let answer = lane.ask_briefly(&question);
                     answer.inspect(|answer| known.push(self.recorded(answer, started, patience)))
                 });
                 slow.extend(answer.is_none().then_some((question, lane)));
@@ -112,16 +108,13 @@ impl Active {
         lane: &Arc<Lane>,
         patience: Patience<'_>,
     ) -> Result<Arc<Answer>, PolicyName> {
-        let (started, policy) = (Instant::now(), question.policy.clone());
+        let policy = question.policy.clone();
         let most =
             if patience.except_for == Some(&*policy) { Duration::MAX } else { patience.usual };
-        if self.engine.is_set {
-            return lane.ask(question, most, patience.late, &self.metrics).await.ok_or(policy);
-        }
-        Ok(self.recorded(&question.ask_elsewhere(Urgency::Routine).await, started, patience))
+        lane.ask(question, most, patience.late, &self.metrics).await.ok_or(policy)
     }
 
-    /// A survey's evaluations are only counted.
+    /// A trial's evaluations are only counted.
     fn recorded(&self, answer: &Arc<Answer>, started: Instant, patience: Patience) -> Arc<Answer> {
         self.metrics.asked(&answer.question.policy);
         if patience.late.is_some() {

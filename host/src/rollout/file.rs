@@ -12,7 +12,7 @@ use tokio::signal::unix::Signal;
 pub struct FileFollower {
     files: Vec<PathBuf>,
     watch: FileWatch,
-    /// As last read, and those that were taken out and are withdrawn.
+    /// As last read.
     pub requests: Vec<Request>,
 }
 
@@ -29,12 +29,12 @@ impl FileFollower {
         Ok(follower)
     }
 
-    /// A policy that is alone has been loaded already.
     pub async fn follow(mut self, rollout: Rollout, modules: Arc<Modules>, mut hangup: Signal) {
         let mut follower = Follower::new(rollout.clone(), modules, Default::default());
         let is_editable =
             |it: &Request| matches!(it.best_spec().module, ModuleRef::ConfigMap { .. });
-        if rollout.is_set() || self.requests.iter().any(is_editable) {
+        // A document that is alone has been loaded already, so that a bad one is an error at the start.
+        if rollout.serving.get().is_none() || self.requests.iter().any(is_editable) {
             follower.follow(self.requests.clone()).await;
         } else {
             self.requests.iter().for_each(|request| follower.note_serving(request));
@@ -45,18 +45,15 @@ impl FileFollower {
                 _ = hangup.recv() => follower.forget_tags(),
             }
             self.watch.settled().await;
-            self.read_again(&rollout).await;
+            self.read_again().await;
             // A module may have changed where its document has not.
             self.requests.iter_mut().for_each(|request| request.generation = generation);
-            if self.requests.len() > 1 && !rollout.is_set() {
-                rollout.allow_several().await;
-            }
             follower.follow(self.requests.clone()).await;
         }
     }
 
     /// Where a file cannot be read, each policy that it had is refused and stays.
-    async fn read_again(&mut self, rollout: &Rollout) {
+    async fn read_again(&mut self) {
         self.watch.clear();
         let refused = |request: &Request, why: &anyhow::Error| {
             let mut request = request.clone();
@@ -75,19 +72,6 @@ impl FileFollower {
         }
         if let Err(why) = check_names(&requests) {
             requests = self.requests.iter().map(|it| refused(it, &why)).collect();
-        }
-        for earlier in self
-            .requests
-            .iter()
-            .filter(|_| rollout.is_set() || requests.len() > 1)
-            .collect::<Vec<_>>()
-        {
-            let is_gone = !requests.iter().any(|request| request.name == earlier.name);
-            if let Some(member) = rollout.incumbent(&earlier.name).filter(|_| is_gone) {
-                let mut gone = earlier.clone();
-                (gone.spec, gone.is_withdrawn) = (Ok((*member.spec).clone()), true);
-                requests.extend(Some(gone).filter(Request::withdraws));
-            }
         }
         self.requests = requests;
     }

@@ -1,38 +1,39 @@
 //! Which policies are serving, and how another takes the place of one.
 
 mod active;
-mod budget;
+mod attempt;
 mod file;
 mod follower;
+mod holds;
 mod lane;
 mod request;
 mod resource;
 mod serving;
 mod source;
+mod swap;
+mod take_over;
 mod trial;
 
 pub use active::{Active, Patience};
-pub use budget::{Budgets, Hold, Surveys};
+pub use attempt::Verdict;
 pub use file::FileFollower;
-pub use follower::{Follower, Verdict};
+pub use follower::Follower;
+pub use holds::{Admission, History, Holds, Impact, Standing};
 pub use request::Request;
 pub use resource::ResourceFollower;
 pub use serving::Serving;
 pub use source::{
-    Loaded, Requests, Source, Statuses, configure, earlier_secrets, get_resource, list_resources,
-    load, names_of,
+    Loaded, Requests, Source, Statuses, configure, earlier_secrets, earlier_version, get_resource,
+    list_resources, load, look_for_peers, names_of,
 };
-pub use trial::survey;
 
 use crate::cluster::Caches;
 use crate::engine::Member;
+use crate::kinds::Peers;
 use crate::ledger::Ledger;
-use crate::listeners::Subscription;
 use crate::metrics::Metrics;
 use crate::model::{Grants, PolicyName};
-use crate::modules::Refusal;
-use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use crate::modules::Modules;
 use std::sync::Arc;
 
 /// The one writer of the set that is serving.
@@ -46,112 +47,36 @@ pub struct Rollout {
 }
 
 impl Rollout {
-    pub fn is_set(&self) -> bool {
-        self.serving.latest().engine.is_set
-    }
-
-    /// The member of this name, or the only one, if a version of it has loaded.
+    /// The member of this name, if a version of it has loaded.
     pub fn incumbent(&self, name: &str) -> Option<Member> {
-        let engine = &self.serving.latest().engine;
-        let found = if engine.is_set { engine.member(name) } else { engine.members().first() };
-        found.filter(|member| member.can_answer()).cloned()
+        self.serving.latest().engine.member(name).filter(|member| member.can_answer()).cloned()
     }
 
-    /// Swaps to a candidate if it loaded and passes its trial, and reports either way. Where no
-    /// version of it is serving yet, the trial compares it with `stand_in`.
-    pub async fn offer(
-        &self,
-        name: &PolicyName,
-        candidate: Result<Member, Refusal>,
-        stand_in: Option<Member>,
-    ) -> Result<(), Refusal> {
-        let (incumbent, policy) = (self.incumbent(name), self.shown(name));
-        let result = match candidate {
-            Ok(candidate) if incumbent.as_ref() == Some(&candidate) => {
-                tracing::info!(policy, "the policy is unchanged");
-                self.set_refused(name, false);
-                return Ok(());
-            }
-            Ok(candidate) => self.activate(candidate, incumbent.or(stand_in)).await,
-            Err(refusal) => Err(refusal),
-        };
-        if let Err(refusal) = &result {
-            let retry = if refusal.is_transient() { "; retrying" } else { "" };
-            tracing::warn!(
-                policy,
-                reason = refusal.reason(),
-                "refused the new policy: {refusal}{retry}"
-            );
-        }
-        let outcome = if result.is_ok() { "accepted" } else { "refused" };
-        self.metrics.swaps.get_or_create(&[("result", outcome)]).inc();
-        self.set_refused(name, result.is_err());
-        result
+    /// Whether all of the version that is serving is let in.
+    pub fn is_admitted(&self, name: &PolicyName) -> bool {
+        matches!(self.serving.holds.lock().of(name).serving, Standing::Admitted)
     }
 
-    fn shown<'a>(&self, name: &'a str) -> Option<&'a str> {
-        self.is_set().then_some(name)
+    /// Whether a deleted policy has nothing left to remove.
+    pub fn has_withdrawn(&self, name: &PolicyName) -> bool {
+        let is_held = self.serving.holds.lock().of(name).hold().is_some();
+        self.incumbent(name).is_some_and(|member| member.is_withdrawn)
+            && !is_held
+            && self.unswept(name) == Some(0)
+            && self.ledger.counts_of(name).failing == 0
     }
 
-    pub fn set_refused(&self, name: &PolicyName, is_refused: bool) {
-        let (is_set, mut refused) = (self.is_set(), self.serving.refused.lock());
-        refused.retain(|other| is_set && other != name);
-        refused.extend(is_refused.then(|| name.clone()));
-        self.metrics.policy_refused.set((!refused.is_empty()).into());
-    }
-
-    /// Tries the candidate and, unless it fails where `incumbent` does not, puts it in the set.
-    /// Nothing has changed if the future is dropped.
-    pub async fn activate(
-        &self,
-        candidate: Member,
-        incumbent: Option<Member>,
-    ) -> Result<(), Refusal> {
-        // The others go on working, so what the trial saw of a namespace may not last.
-        let (turns, _subscription) = self.note_turns();
-        let (name, lane, serving) = (&candidate.name, Arc::default(), &self.serving);
-        let next = || serving.latest().with(candidate.clone(), Arc::clone(&lane));
-        let mut changed = None;
-        if self.is_set() && (serving.get().is_some() || incumbent.is_some()) {
-            let (differing, is_slow) =
-                trial::among_others(&next(), &candidate, incumbent.as_ref(), &self.caches).await?;
-            // Its answers are then remembered, so the other policies' swaps do not wait for them.
-            if is_slow {
-                survey(&next(), Some(&differing), Some(name), &self.caches).await;
-            }
-            // A stand-in has not served, so the set changes everywhere.
-            changed = Some(differing).filter(|_| self.incumbent(name).is_some());
+    /// How many namespaces have yet to get the policy as it is. `None` until that is known.
+    pub fn unswept(&self, name: &PolicyName) -> Option<usize> {
+        if matches!(self.serving.holds.lock().of(name).serving, Standing::Counting) {
+            return None;
         }
-        let _changing = serving.changing.lock().await;
-        let next = next();
-        match incumbent {
-            _ if next.engine.is_set && serving.get().is_some() => {
-                let surveys = survey(&next, changed.as_ref(), Some(name), &self.caches).await;
-                let affected =
-                    changed.map_or_else(|| self.caches.namespaces.buckets(), Vec::from_iter);
-                self.commit(next, name, surveys, affected, &turns);
-            }
-            Some(incumbent) if !next.engine.is_set => {
-                let (surveys, affected) =
-                    trial::alone(&next, &incumbent, &self.caches, &self.ledger).await?;
-                self.commit(next, name, surveys, affected, &turns);
-            }
-            // The leader surveys the first set as it starts.
-            _ => serving.publish(next),
-        }
-        match &candidate.guest {
-            Some(guest) => {
-                let (policy, digest, about) =
-                    (self.shown(name), &guest.module.digest, &guest.description);
-                tracing::info!(policy, %digest, "policy {} {} is active", about.name, about.version);
-            }
-            None => tracing::info!("policy {name} is deleted, and what it made is being withdrawn"),
-        }
-        Ok(())
+        Some(self.ledger.unswept()? + self.serving.unswept(name))
     }
 
     /// Serves policies that were loaded at the start.
-    pub async fn start_with(&self, Loaded { engine, failures, .. }: Loaded) -> anyhow::Result<()> {
+    pub async fn start_with(&self, loaded: Loaded, modules: &Modules) -> anyhow::Result<()> {
+        let Loaded { engine, statuses, failures } = loaded;
         for (request, error) in failures {
             tracing::warn!("{error:#}; it keeps what it had");
             self.set_refused(&request.name, true);
@@ -160,15 +85,27 @@ impl Rollout {
             engine.members().iter().any(Member::can_answer),
             "there is no policy that can serve"
         );
-        for member in engine.members().iter().cloned() {
-            match member.can_answer() {
-                true => self.activate(member, None).await?,
-                false => self.enrol(member).await,
+        for member in engine.members() {
+            self.enrol(Member::unloaded(&member.name, Default::default())).await;
+        }
+        // A deletion goes last, so that it is not counted for what another policy takes over.
+        let (deleted, live): (Vec<_>, Vec<_>) =
+            engine.members().iter().partition(|member| member.is_withdrawn);
+        for member in live.into_iter().chain(deleted).filter(|member| member.can_answer()) {
+            let status = statuses.get(&member.name).cloned().unwrap_or_default();
+            let (history, earlier) =
+                (History::of(&status), earlier_version(member, &status, modules).await);
+            if let Err(refusal) = self.activate(member.clone(), earlier.clone(), &history).await {
+                let Some(earlier) = earlier else { return Err(refusal.into()) };
+                tracing::warn!(
+                    policy = shown(&member.name),
+                    "{refusal}; the version before serves"
+                );
+                self.activate(earlier, None, &history).await?;
+                self.set_refusal(&member.name, Some(&refusal));
             }
         }
-        if engine.is_set {
-            self.serving.open();
-        }
+        self.serving.open();
         Ok(())
     }
 
@@ -181,63 +118,29 @@ impl Rollout {
         }
     }
 
-    /// From now on there may be several policies.
-    pub async fn allow_several(&self) {
-        let _changing = self.serving.changing.lock().await;
-        let mut next = Active::clone(&self.serving.latest());
-        next.engine.is_set = true;
-        self.serving.publish(next);
-    }
-
-    /// Takes a policy out of the set. What its records call its own stays.
+    /// Takes a policy out of the set. What becomes of its things is then up to their records.
     pub async fn remove(&self, name: &PolicyName) {
         let _changing = self.serving.changing.lock().await;
-        let ((turns, _subscription), next) =
-            (self.note_turns(), self.serving.latest().without(name));
-        let surveys = survey(&next, None, None, &self.caches).await;
-        self.commit(next, name, surveys, self.caches.namespaces.buckets(), &turns);
+        self.serving.publish(self.serving.latest().without(name));
+        self.serving.revisit(self.caches.namespaces.buckets());
+        self.serving.holds.lock().remove(name);
         self.set_refused(name, false);
         tracing::info!("policy {name} has left the set");
     }
 
-    /// Each namespace that has a turn from now on, and whether any of them tried to write.
-    fn note_turns(&self) -> (Arc<Turns>, Subscription) {
-        let turns: Arc<Turns> = Arc::default();
-        let noted = turns.clone();
-        let note = move |name: &str, wrote| *noted.lock().entry(name.into()).or_default() |= wrote;
-        (turns, self.serving.on_turn.add(Arc::new(note)))
-    }
-
-    /// Starts the budgets anew, and makes it the set.
-    fn commit(
-        &self,
-        next: Active,
-        name: &PolicyName,
-        mut surveys: Surveys,
-        mut affected: Vec<String>,
-        turns: &Turns,
-    ) {
-        for (namespace, wrote) in std::mem::take(&mut *turns.lock()) {
-            affected.push(namespace.clone());
-            surveys.unseen.extend(wrote.then(|| namespace.clone()));
-            surveys.revisited.insert(namespace);
+    pub async fn set_peers(&self, peers: Peers) {
+        if *self.serving.latest().engine.peers == peers {
+            return;
         }
-        let serving = &self.serving;
-        surveys.unseen.extend(serving.writing.lock().iter().cloned());
-        affected.extend(serving.budgets.lock().begin(&next.engine, name, surveys));
-        serving.unswept.lock().entry(name.clone()).or_default().extend(affected.iter().cloned());
-        serving.publish(next);
-        serving.revisit(affected);
-    }
-
-    /// Waits for a set, and counts what it would remove, as a replica does before it writes.
-    pub async fn take_over(&self, statuses: &Statuses) {
-        drop(self.serving.changes.subscribe().wait_for(Option::is_some).await);
         let _changing = self.serving.changing.lock().await;
-        let set = self.serving.latest();
-        let surveys = survey(&set, None, None, &self.caches).await;
-        self.serving.budgets.lock().resume(&set.engine, statuses, surveys);
+        let mut next = Active::clone(&self.serving.latest());
+        next.engine.peers = Arc::new(peers);
+        self.serving.publish(next);
+        self.serving.revisit(self.caches.namespaces.buckets());
     }
 }
 
-type Turns = Mutex<BTreeMap<String, bool>>;
+/// For the log. A document that is alone may have no name.
+pub fn shown(name: &str) -> Option<&str> {
+    (!name.is_empty()).then_some(name)
+}

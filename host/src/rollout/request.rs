@@ -1,5 +1,5 @@
-use super::{configure, load};
-use crate::document::status::{Revision, Status, generation};
+use super::{History, configure, load};
+use crate::document::status::{Release, Revision, Status, generation};
 use crate::document::{ModuleRef, OnDelete, Spec};
 use crate::engine::Member;
 use crate::model::{PolicyName, printable};
@@ -17,7 +17,15 @@ pub struct Request {
     pub generation: u64,
     pub spec: Result<Spec, String>,
     pub file: Option<PathBuf>,
+    /// It is deleted, and what it made is to go.
     pub is_withdrawn: bool,
+    /// Nothing is left of it in the files or the cluster.
+    pub is_gone: bool,
+    /// Whether its things stay when it is deleted.
+    pub orphans: bool,
+    pub history: History,
+    /// Tells one `sakeeper policy release` from the next.
+    release_request: Option<String>,
     /// The spec that was last accepted, which stands in after a restart.
     pub accepted: Option<Revision>,
     /// The digest of that spec's module.
@@ -31,43 +39,61 @@ pub struct Request {
 impl Request {
     /// From a file, or else from flags.
     pub fn of_spec(name: &str, spec: Result<Spec, String>, file: Option<&Path>) -> Self {
-        let (name, uid, file) = (name.into(), String::new(), file.map(Path::to_owned));
-        let tag = spec.as_ref().ok().map(|it| it.module.clone()).filter(ModuleRef::is_tag);
-        let (accepted, active_digest, is_withdrawn, is_exact) = Default::default();
         Self {
-            name,
-            uid,
+            name: name.into(),
+            uid: String::new(),
             generation: 0,
+            orphans: spec.as_ref().is_ok_and(|spec| spec.on_delete == OnDelete::Orphan),
+            tag: spec.as_ref().ok().map(|spec| spec.module.clone()).filter(ModuleRef::is_tag),
             spec,
-            file,
-            is_withdrawn,
-            accepted,
-            active_digest,
-            is_exact,
-            tag,
+            file: file.map(Path::to_owned),
+            is_withdrawn: false,
+            is_gone: false,
+            history: History::default(),
+            release_request: None,
+            accepted: None,
+            active_digest: None,
+            is_exact: false,
         }
     }
 
+    /// The version that a status says is serving.
+    pub fn of_accepted(name: &str, status: &Status) -> Option<Self> {
+        let spec = status.accepted.clone()?.spec;
+        let is_exact = matches!(spec.module, ModuleRef::ConfigMap { .. });
+        Some(Self {
+            is_exact,
+            active_digest: status.active_digest.clone(),
+            ..Self::of_spec(name, Ok(spec), None)
+        })
+    }
+
     pub fn of_resource(resource: &Value) -> Self {
-        let (metadata, Status { accepted, active_digest, .. }) =
-            (&resource["metadata"], Status::of_resource(resource));
+        let (metadata, status) = (&resource["metadata"], Status::of_resource(resource));
         let [name, uid] = ["name", "uid"].map(|key| metadata[key].as_str().unwrap_or_default());
+        let (release, mut history) = (Release::of_resource(resource), History::of(&status));
+        history.releases.extend(release.as_ref().map(|release| release.hold_id.clone()));
+        let Status { accepted, active_digest, .. } = status;
         let mut request = Self {
             uid: uid.into(),
             generation: generation(resource),
+            history,
+            release_request: release.map(|release| release.request),
             accepted: accepted.clone(),
             active_digest,
             ..Self::of_spec(name, Spec::of_resource(resource), None)
         };
         accepted.iter().for_each(|accepted| request.keep_to(accepted));
-        request.is_withdrawn = metadata["deletionTimestamp"].is_string() && request.withdraws();
+        // By its own word, since the rest of its spec may be invalid.
+        request.orphans = resource["spec"]["onDelete"] == "Orphan";
+        request.is_withdrawn = metadata["deletionTimestamp"].is_string() && !request.orphans;
         request
     }
 
     /// Takes the digest that `earlier` got for the same tag, unless `refresh` has changed since.
     pub fn keep_to(&mut self, earlier: &Revision) {
         let Ok(spec) = &mut self.spec else { return };
-        // Release 1 did not record the tag, so there only the generation tells.
+        // The oldest statuses do not record the tag, so there only the generation tells.
         let is_same = (earlier.tag == self.tag && earlier.spec.refresh == spec.refresh)
             || (earlier.tag.is_none()
                 && self.file.is_none()
@@ -78,7 +104,12 @@ impl Request {
     }
 
     pub(super) fn revision(&self) -> Revision {
-        Revision { generation: self.generation, spec: self.best_spec(), tag: self.tag.clone() }
+        Revision {
+            generation: self.generation,
+            spec: self.best_spec(),
+            tag: self.tag.clone(),
+            id: None,
+        }
     }
 
     /// Whether its spec has changed since one was last accepted.
@@ -88,13 +119,15 @@ impl Request {
 
     /// What was last accepted, if that may differ from what it asks for now.
     pub fn as_accepted(&self) -> Option<Self> {
-        let Revision { generation, spec, tag } = self.accepted.clone()?;
+        let Revision { generation, spec, tag, .. } = self.accepted.clone()?;
         let is_exact = matches!(spec.module, ModuleRef::ConfigMap { .. });
         (is_exact || self.is_ahead()).then(|| Self {
             generation,
             spec: Ok(spec),
             tag,
             is_exact,
+            // A deletion that was let in has no module.
+            is_withdrawn: self.is_withdrawn && self.active_digest.is_none(),
             ..self.clone()
         })
     }
@@ -109,19 +142,25 @@ impl Request {
             .unwrap_or_default()
     }
 
-    pub fn withdraws(&self) -> bool {
-        self.best_spec().on_delete == OnDelete::Withdraw
-    }
-
     /// Writes of status or metadata leave it the same.
     pub(super) fn is_same(&self, other: &Self) -> bool {
         (&self.uid, self.generation, &self.spec, self.is_withdrawn)
             == (&other.uid, other.generation, &other.spec, other.is_withdrawn)
+            && self.has_the_releases_of(other)
+    }
+
+    pub(super) fn has_the_releases_of(&self, other: &Self) -> bool {
+        (&self.release_request, &self.history.releases)
+            == (&other.release_request, &other.history.releases)
     }
 
     pub async fn load(&self, modules: &Modules) -> Result<Member, Refusal> {
+        let is_from_file = self.file.is_some();
         if self.is_withdrawn {
-            return Ok(Member::withdrawn(&self.name, self.best_spec()));
+            // A spec that was refused or held must not be what deletes accounts.
+            let mut spec = self.best_spec();
+            spec.prune &= self.accepted.as_ref().is_none_or(|accepted| accepted.spec.prune);
+            return Ok(Member { is_from_file, ..Member::withdrawn(&self.name, spec) });
         }
         let spec =
             self.spec.as_ref().map_err(|problem| Refusal::InvalidSpec(printable(problem)))?;
@@ -133,11 +172,12 @@ impl Request {
             Some(kept) => configure(kept.module, spec.clone()).await?,
             None => load(modules, spec, self.file.as_deref()).await?,
         };
-        Ok(Member::serving(&self.name, policy))
+        Ok(Member { is_from_file, ..Member::serving(&self.name, policy) })
     }
 
     pub async fn load_accepted(&self, modules: &Modules) -> Option<Result<Member, Refusal>> {
-        let loaded = self.as_accepted().filter(|_| !self.is_withdrawn)?.load(modules).await;
+        let loaded =
+            self.as_accepted().filter(|accepted| !accepted.is_withdrawn)?.load(modules).await;
         // Where nothing was kept of an edited ConfigMap, this is the very module that it asks for.
         let is_other = |it: &Member| it.digest() != self.active_digest.as_ref();
         Some(loaded).filter(|it| self.is_ahead() || !it.as_ref().is_ok_and(is_other))

@@ -1,9 +1,9 @@
-//! Follows `--policy-name` and `--all-policies`.
+//! Follows `--policy-name`, `--policy-label` and `--all-policies`.
 
 use super::{Follower, Request, Rollout, Source, Statuses, Verdict};
-use crate::cluster::{ApiError, Kind, Store, Watches};
+use crate::cluster::{ApiError, Failure, Kind, Store, Watches};
 use crate::document::status::Status;
-use crate::engine::Member;
+use crate::kinds::Peers;
 use crate::model::{PolicyName, Whole};
 use crate::modules::Modules;
 use std::collections::BTreeMap;
@@ -11,22 +11,43 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 pub struct ResourceFollower {
-    /// None: all.
-    pub names: Vec<String>,
+    pub source: Source,
+    /// Every policy in the cluster if `sees_all`, and otherwise the named ones.
     pub store: Arc<Store<Whole>>,
+    sees_all: bool,
     pub verdicts: watch::Sender<BTreeMap<PolicyName, Verdict>>,
 }
 
 impl ResourceFollower {
+    /// It watches other controllers' policies too if it may, to know when one of them is gone.
     pub async fn start(watches: &Watches, source: &Source) -> Result<Arc<Self>, ApiError> {
-        let named = source.names.iter().map(|name| Kind::POLICY.all().named(name));
-        let parts = named.chain(source.all.then(|| Kind::POLICY.all())).map(Into::into);
-        let store = watches.start(parts.collect()).await?;
-        Ok(Arc::new(Self { names: source.names.clone(), store, verdicts: Default::default() }))
+        let (store, sees_all) = match watches.start(vec![Kind::POLICY.all().into()]).await {
+            Err(ApiError { failure: Failure::Forbidden(_), .. })
+                if !source.all && source.label.is_none() =>
+            {
+                let named = source.names.iter().map(|name| Kind::POLICY.all().named(name).into());
+                (watches.start(named.collect()).await?, false)
+            }
+            store => (store?, true),
+        };
+        Ok(Arc::new(Self { source: source.clone(), store, sees_all, verdicts: Default::default() }))
     }
 
-    pub fn resources(&self) -> Vec<Arc<Whole>> {
+    fn all(&self) -> Vec<Arc<Whole>> {
         self.store.buckets().iter().filter_map(|name| self.store.get(name, name)).collect()
+    }
+
+    /// Those that it follows.
+    pub fn resources(&self) -> Vec<Arc<Whole>> {
+        let mut all = self.all();
+        all.retain(|resource| self.source.follows(&resource.json));
+        all
+    }
+
+    fn peers(&self) -> Peers {
+        let others = self.all().into_iter().filter(|resource| !self.source.follows(&resource.json));
+        let names = others.map(|resource| resource.meta.name.clone());
+        Peers { others: self.sees_all.then(|| names.collect()), ..self.source.peers() }
     }
 
     pub fn statuses(&self) -> Statuses {
@@ -35,37 +56,26 @@ impl ResourceFollower {
     }
 
     pub async fn follow(self: Arc<Self>, rollout: Rollout, modules: Arc<Modules>) {
-        // One that is named may be about to come, so until then nothing is taken for unwanted.
-        for name in self
-            .names
-            .iter()
-            .filter(|name| rollout.is_set() && self.store.get(name, name).is_none())
-        {
-            tracing::info!("waiting for ServiceAccountPolicy {name} to exist");
-            rollout.enrol(Member::unloaded(&name.as_str().into(), Default::default())).await;
-        }
         let mut follower = Follower::new(rollout, modules, self.verdicts.clone());
-        let (mut changes, mut was_empty) = (self.store.changes(), false);
+        let (mut changes, mut missing) = (self.store.changes(), Vec::new());
         loop {
+            let peers = self.peers();
             let requests =
                 Vec::from_iter(self.resources().iter().map(|it| Request::of_resource(&it.json)));
-            if !std::mem::replace(&mut was_empty, requests.is_empty()) && was_empty {
-                self.report_none(follower.rollout());
-            }
+            missing = self.report_missing(&missing);
+            follower.rollout().set_peers(peers).await;
             follower.follow(requests).await;
             let _ = changes.changed().await;
         }
     }
 
-    fn report_none(&self, rollout: &Rollout) {
-        match (&self.names[..], rollout.serving.get()) {
-            ([name], Some(_)) => {
-                tracing::warn!("ServiceAccountPolicy {name} is gone; its last good policy stays")
-            }
-            ([name], None) => {
-                tracing::info!("waiting for ServiceAccountPolicy {name} and its CRD to exist")
-            }
-            _ => tracing::info!("there is no ServiceAccountPolicy to follow"),
+    /// Returns the named policies that do not exist, and logs those that were not `known` to.
+    fn report_missing(&self, known: &[String]) -> Vec<String> {
+        let mut missing = self.source.names.clone();
+        missing.retain(|name| self.store.get(name, name).is_none());
+        for name in missing.iter().filter(|name| !known.contains(name)) {
+            tracing::info!("waiting for ServiceAccountPolicy {name} and its CRD to exist");
         }
+        missing
     }
 }

@@ -1,56 +1,41 @@
-use super::{Active, Budgets};
-use crate::document::status::Release;
+use super::{Active, Holds};
 use crate::listeners::{Listeners, OnNamespace};
 use crate::model::PolicyName;
 use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
-/// A status that cannot be written must not hold up revocation.
-const LONGEST_SAVE: Duration = Duration::from_secs(2);
-
-/// The policies in service and their removal budgets, for the controller and the webhook to read.
+/// The policies in service and their holds, for the controller and the webhook to read.
 pub struct Serving {
     pub changes: watch::Sender<Option<Arc<Active>>>,
-    pub budgets: Mutex<Budgets>,
-    /// How much of the budgets is in the statuses. `None` while there is no status to wait for.
-    pub saved_revision: watch::Sender<Option<u64>>,
-    pub save_now: Notify,
+    pub holds: Mutex<Holds>,
     /// They hear of each namespace that a swap, a release or a late answer affects.
     pub on_change: Arc<Listeners<OnNamespace>>,
     /// The policies whose latest candidate stands refused.
     pub refused: Mutex<BTreeSet<PolicyName>>,
     /// For each policy, the namespaces that its latest change has yet to reach.
     pub(super) unswept: Mutex<HashMap<PolicyName, HashSet<String>>>,
-    /// They hear of each turn at a namespace, and whether it tried to write.
-    pub(super) on_turn: Listeners<OnTurn>,
-    /// The namespaces whose turn in progress has tried to write.
-    pub(super) writing: Mutex<HashSet<String>>,
-    /// Swaps and a new leader's survey take turns.
+    /// They hear of each turn at a namespace.
+    pub(super) on_turn: Listeners<OnNamespace>,
+    /// Swaps and a new leader's count take turns.
     pub(super) changing: tokio::sync::Mutex<()>,
     /// The set, also before it serves, and whether it may.
     latest: Mutex<(Arc<Active>, bool)>,
 }
 
-type OnTurn = dyn Fn(&str, bool) + Send + Sync;
-
 impl Serving {
-    /// Unless `is_open`, the set serves only after [`Self::open`], when it is whole.
-    pub fn new(empty: Active, is_open: bool) -> Arc<Self> {
+    /// The set serves only after [`Self::open`], when it is whole.
+    pub fn new(empty: Active) -> Arc<Self> {
         Arc::new(Self {
             changes: watch::Sender::new(None),
-            budgets: Mutex::default(),
-            saved_revision: watch::Sender::new(None),
-            save_now: Notify::new(),
+            holds: Mutex::default(),
             on_change: Arc::new(Listeners::new()),
             refused: Mutex::default(),
             unswept: Mutex::default(),
             on_turn: Listeners::new(),
-            writing: Mutex::default(),
             changing: Default::default(),
-            latest: Mutex::new((Arc::new(empty), is_open)),
+            latest: Mutex::new((Arc::new(empty), false)),
         })
     }
 
@@ -83,15 +68,10 @@ impl Serving {
         }
     }
 
-    pub fn will_write(&self, namespace: &str) {
-        self.writing.lock().insert(namespace.to_owned());
-    }
-
     /// Makes sure that a turn which overlapped a trial is followed by one under the new set.
     /// `late` are the policies that it went on without.
     pub fn turn_ended(&self, namespace: &str, set: &Arc<Active>, late: &[PolicyName]) {
-        let wrote = self.writing.lock().remove(namespace);
-        self.on_turn.all().iter().for_each(|listener| listener(namespace, wrote));
+        self.on_turn.all().iter().for_each(|listener| listener(namespace));
         if !self.is(set) {
             return self.revisit([namespace]);
         }
@@ -117,20 +97,16 @@ impl Serving {
         self.unswept.lock().clear();
     }
 
-    /// Returns how many objects it released.
-    pub fn release(&self, policy: &PolicyName, release: &Release) -> usize {
-        let namespaces = self.budgets.lock().of(policy).release(release);
-        self.revisit(&namespaces);
-        namespaces.len()
+    /// Releases a first version or deletions. A later version is released by offering it again.
+    pub fn release(&self, policy: &PolicyName, id: &str) {
+        let namespaces = self.holds.lock().of(policy).release(id);
+        self.roll_out(policy, namespaces);
     }
 
-    /// Waits until the statuses count every deletion allowed so far, so that no crash forgets one.
-    pub async fn until_saved(&self) {
-        let (revision, mut saved) =
-            (self.budgets.lock().revision(), self.saved_revision.subscribe());
-        self.save_now.notify_one();
-        let is_saved = saved.wait_for(|saved| saved.is_none_or(|saved| saved >= revision));
-        let _ = tokio::time::timeout(LONGEST_SAVE, is_saved).await;
+    /// Revisits namespaces for a change of one policy, which is not done until they all are.
+    pub(super) fn roll_out(&self, policy: &PolicyName, namespaces: Vec<String>) {
+        self.unswept.lock().entry(policy.clone()).or_default().extend(namespaces.iter().cloned());
+        self.revisit(namespaces);
     }
 
     pub(super) fn revisit(&self, namespaces: impl IntoIterator<Item: AsRef<str>>) {

@@ -1,11 +1,12 @@
 //! Where the policies come from, and how they are made ready.
 
-use super::Request;
+use super::{History, Request};
 use crate::cluster::{Client, Kind};
 use crate::document::status::Status;
 use crate::document::{self, PolicyDocument, Spec};
 use crate::engine::{Engine, Member, Policy};
 use crate::files;
+use crate::kinds::{Follows, Peers};
 use crate::model::names::is_object_name;
 use crate::model::{Grants, PolicyName, quoted};
 use crate::modules::{Got, Modules, Refusal};
@@ -21,6 +22,8 @@ use std::sync::Arc;
 pub struct Source {
     pub files: Vec<PathBuf>,
     pub names: Vec<String>,
+    /// Also the resources that have this label, with this value.
+    pub label: Option<(String, String)>,
     /// Every resource.
     pub all: bool,
     /// The policy if there is no other.
@@ -33,7 +36,7 @@ pub type Statuses = BTreeMap<PolicyName, Status>;
 pub struct Requests {
     pub all: Vec<Request>,
     pub statuses: Statuses,
-    pub is_set: bool,
+    pub peers: Peers,
 }
 
 /// The policies as they are now.
@@ -47,6 +50,27 @@ pub struct Loaded {
 impl Source {
     pub fn has_resources(&self) -> bool {
         self.all || !self.names.is_empty()
+    }
+
+    pub fn follows(&self, resource: &Value) -> bool {
+        let metadata = &resource["metadata"];
+        let is_labelled =
+            self.label.as_ref().is_some_and(|(key, value)| metadata["labels"][key] == *value);
+        self.all || is_labelled || self.names.iter().any(|name| metadata["name"] == *name)
+    }
+
+    /// With nothing known yet of other controllers' policies.
+    pub fn peers(&self) -> Peers {
+        let follows = if self.all {
+            Follows::AllResources
+        } else if !self.names.is_empty() {
+            Follows::Names(self.names.clone())
+        } else if !self.files.is_empty() {
+            Follows::Files
+        } else {
+            Follows::Nothing
+        };
+        Peers { follows, others: None }
     }
 
     /// The flags that choose it.
@@ -85,7 +109,7 @@ impl Source {
         if self.files.is_empty() && !self.has_resources() {
             all.push(Request::of_spec("", Ok(self.flags.clone()), None));
         }
-        Ok(Requests { is_set: self.all || self.names.len() > 1 || all.len() > 1, all, statuses })
+        Ok(Requests { peers: self.peers(), all, statuses })
     }
 
     async fn resources(&self, modules: &Modules) -> anyhow::Result<Vec<Value>> {
@@ -100,17 +124,29 @@ impl Source {
     }
 }
 
+/// Adds the names of the cluster's policies that are not `own`, if they can be listed.
+pub async fn look_for_peers(peers: &Peers, own: &[PolicyName], client: &Client) -> Peers {
+    let others = list_resources(client).await.ok().map(|resources| {
+        let others =
+            names_of(&resources).into_iter().filter(|name| !own.iter().any(|own| **own == **name));
+        others.map(str::to_owned).collect()
+    });
+    Peers { follows: peers.follows.clone(), others }
+}
+
 impl Requests {
     pub async fn load(self, modules: &Modules, mut grants: Grants) -> anyhow::Result<Loaded> {
-        let Self { all, statuses, is_set } = self;
+        let Self { all, statuses, peers } = self;
+        let (are_several, runs_files) = (all.len() > 1, peers.follows == Follows::Files);
         grants.earlier_secrets = earlier_secrets(&statuses);
         let (mut engine, mut failures) =
-            (Engine::new(Vec::new(), is_set, Arc::new(grants)), Vec::new());
+            (Engine::new(Vec::new(), peers, Arc::new(grants)), Vec::new());
         for request in all {
             let loaded = request.load(modules).await;
-            let member = match loaded.map_err(|refusal| explained(&request, refusal, is_set)) {
-                Ok(member) => member,
-                Err(error) if !is_set => return Err(error),
+            let member = match loaded.map_err(|refusal| explained(&request, refusal, are_several)) {
+                // Beside resources, a document only stands in for one.
+                Ok(member) => Member { is_from_file: runs_files, ..member },
+                Err(error) if !are_several => return Err(error),
                 Err(error) => {
                     let accepted = request.load_accepted(modules).await.and_then(Result::ok);
                     let member = accepted
@@ -125,16 +161,29 @@ impl Requests {
     }
 }
 
+/// The version that was let in before this one, if the status knows of one and it loads.
+pub async fn earlier_version(
+    member: &Member,
+    status: &Status,
+    modules: &Modules,
+) -> Option<Member> {
+    let history = History::of(status);
+    if history.admitted.is_none() || history.has_admitted(member) {
+        return None;
+    }
+    Request::of_accepted(&member.name, status)?.load(modules).await.ok()
+}
+
 /// The names of copies that were granted before, which only a resource remembers.
 pub fn earlier_secrets(statuses: &Statuses) -> Vec<String> {
     statuses.values().flat_map(|status| status.secrets.keys().cloned()).collect()
 }
 
-fn explained(request: &Request, refusal: Refusal, is_set: bool) -> anyhow::Error {
+fn explained(request: &Request, refusal: Refusal, are_several: bool) -> anyhow::Error {
     let name = &request.name;
     match (&request.file, refusal) {
         (Some(_), Refusal::InvalidSpec(problem)) => anyhow!(problem),
-        (Some(file), refusal) if is_set => {
+        (Some(file), refusal) if are_several => {
             anyhow!(refusal).context(format!("{}: policy {name}", files::name(file)))
         }
         (Some(file), refusal) => anyhow!(refusal).context(files::name(file)),

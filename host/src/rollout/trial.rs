@@ -1,18 +1,19 @@
 //! Runs policies over the cached cluster, and writes nothing.
 
-use super::{Active, Patience, Surveys};
+use super::{Active, Impact, Patience};
 use crate::cluster::Caches;
+use crate::document::Spec;
 use crate::engine::{Answer, INLINE_FUEL, Member, Question};
 use crate::kinds::{ServiceAccount, Snapshot};
-use crate::ledger::{Ledger, Report};
+use crate::model::PolicyName;
 use crate::model::ownership::Item;
 use crate::modules::Refusal;
 use crate::sandbox::Urgency::Routine;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// A survey goes through the namespaces one by one, so it can wait only a little in each.
+/// A count goes through the namespaces one by one, so it can wait only a little in each.
 const PATIENCE: Duration = Duration::from_millis(10);
 
 async fn ask(question: Question) -> Arc<Answer> {
@@ -37,46 +38,27 @@ async fn judge(
     }
 }
 
-/// For a policy that is alone. Returns what it would remove, and the namespaces for which its
-/// result differs from how they stand.
-pub async fn alone(
-    next: &Active,
-    incumbent: &Member,
-    caches: &Caches,
-    ledger: &Ledger,
-) -> Result<(Surveys, Vec<String>), Refusal> {
-    let (mut surveys, mut affected) = (Surveys::default(), Vec::new());
-    for name in caches.namespaces.buckets() {
-        tokio::task::yield_now().await;
-        let Some(snapshot) = caches.snapshot(&name) else {
-            surveys.unseen.insert(name);
-            continue;
-        };
-        let outcome = next.engine.run_async(&snapshot, Routine).await;
-        if let Some(answer) = outcome.worst().filter(|answer| answer.decision.is_err()) {
-            judge(&name, answer, next.engine.question(incumbent, &snapshot, &BTreeSet::new()))
-                .await?;
-        }
-        surveys.add(&name, &outcome.plan);
-        let report = Report::new(outcome.in_scope_of().cloned().collect(), outcome.plan.notes);
-        if !outcome.plan.changes.is_empty() || report != ledger.report(&name) {
-            affected.push(name);
-        }
-    }
-    Ok((surveys, affected))
-}
-
-/// For one of several, of which no other is evaluated. Returns the namespaces in which it answers
+/// Evaluates the candidate, and no other policy. Returns the namespaces in which it answers
 /// otherwise than before, and whether it is slow in any.
-pub async fn among_others(
+pub async fn compare(
     set: &Active,
     candidate: &Member,
     incumbent: Option<&Member>,
     caches: &Caches,
 ) -> Result<(BTreeSet<String>, bool), Refusal> {
     let (mut changed, mut is_slow) = (BTreeSet::new(), false);
-    let standing =
-        |member: &Member| (member.spec.prune, member.spec.priority, member.guest.is_some());
+    // All that a plan depends on beside the answer.
+    let standing = |member: &Member| {
+        let Spec { prune, priority, max_removals, release_hold, .. } = &*member.spec;
+        (
+            *prune,
+            *priority,
+            *max_removals,
+            release_hold.clone(),
+            member.owner(),
+            member.guest.is_some(),
+        )
+    };
     let stands_as_before = incumbent.is_some_and(|it| standing(it) == standing(candidate));
     for name in caches.namespaces.buckets() {
         tokio::task::yield_now().await;
@@ -107,34 +89,61 @@ pub async fn among_others(
 fn made_for_others<'a>(snapshot: &'a Snapshot, member: &Member) -> BTreeSet<&'a String> {
     let is_for_others = |account: &&Arc<ServiceAccount>| {
         let record = account.fields.ownership.as_ref().filter(|record| record.created);
-        record.is_some_and(|it| it.owners(Item::Created) != [member.name.clone()])
+        record.is_some_and(|record| {
+            record.owners(Item::Created).iter().any(|owner| owner.name != member.name)
+        })
     };
     snapshot.all::<ServiceAccount>().iter().filter(is_for_others).map(|it| &it.meta.name).collect()
 }
 
-/// What the set would remove. A slow policy's removals count when they come due, unless it is the
-/// one that `changed`.
-pub async fn survey(
-    set: &Active,
-    only: Option<&BTreeSet<String>>,
-    changed: Option<&str>,
+/// What a new version of one policy would remove or overwrite in these namespaces, beyond what is due
+/// under the `earlier` set. The other policies keep what they had where they are slow.
+pub async fn impact_of_version(
+    next: &Active,
+    earlier: &Active,
+    policy: &str,
+    namespaces: &BTreeSet<String>,
     caches: &Caches,
-) -> Surveys {
-    let mut surveys = Surveys::default();
-    surveys.only = only.cloned();
-    let patience = Patience { usual: PATIENCE, except_for: changed, late: None };
-    for name in
-        only.map_or_else(|| caches.namespaces.buckets(), |only| only.iter().cloned().collect())
-    {
-        match caches.snapshot(&name) {
-            Some(snapshot) if snapshot.has_anything_of_ours => {
-                surveys
-                    .add(&name, &set.run(&snapshot, &mut Vec::new(), patience).await.outcome.plan);
-            }
-            Some(_) => {}
-            None => _ = surveys.unseen.insert(name),
-        }
+) -> Impact {
+    let patience = Patience { usual: PATIENCE, except_for: Some(policy), late: None };
+    let mut impact = Impact::default();
+    for name in namespaces {
         tokio::task::yield_now().await;
+        let Some(snapshot) = caches.snapshot(name).filter(Snapshot::has_anything_to_lose) else {
+            continue;
+        };
+        let mut known = Vec::new();
+        let plan = next.run(&snapshot, &mut known, patience).await.outcome.plan;
+        if plan.has_counted_changes() {
+            let due = earlier.run(&snapshot, &mut known, patience).await.outcome.plan;
+            impact.add_new(name, &plan, &due);
+        }
     }
-    surveys
+    impact
+}
+
+/// All that is due for each policy. One that is slow anywhere is left out, unless it is `awaited`.
+pub async fn all_that_is_due(
+    set: &Active,
+    awaited: Option<&str>,
+    caches: &Caches,
+) -> BTreeMap<PolicyName, Impact> {
+    let patience = Patience { usual: PATIENCE, except_for: awaited, late: None };
+    let members = set.engine.members();
+    let mut impacts =
+        BTreeMap::from_iter(members.iter().map(|member| (member.name.clone(), Impact::default())));
+    for name in caches.namespaces.buckets() {
+        tokio::task::yield_now().await;
+        let Some(snapshot) = caches.snapshot(&name).filter(Snapshot::has_anything_to_lose) else {
+            continue;
+        };
+        let run = set.run(&snapshot, &mut Vec::new(), patience).await;
+        impacts.retain(|policy, _| !run.late.contains(policy));
+        for member in members {
+            if let Some(impact) = impacts.get_mut(&member.name) {
+                impact.add_due(&name, &run.outcome.plan, member);
+            }
+        }
+    }
+    impacts
 }

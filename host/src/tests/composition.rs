@@ -1,10 +1,10 @@
 //! Seeded property tests of several policies on one namespace.
 
 use super::objects::Objects;
-use super::properties::{apply, content, decision, foreign_objects, shown};
+use super::properties::{apply, content, decision, foreign_objects, result, shown};
 use crate::engine::{self, Engine, Member};
 use crate::kinds::account::Fields;
-use crate::kinds::{Change, RoleBinding, Voice, Voices};
+use crate::kinds::{Change, Follows, Peers, Results, RoleBinding};
 use crate::model::{DEFAULT_ACCOUNT, Grants, PolicyName, Wanted};
 use fastrand::Rng;
 
@@ -29,27 +29,23 @@ fn set(rng: &mut Rng) -> Set {
     set
 }
 
-fn plan(set: &Set, is_set: bool, objects: &Objects) -> Vec<Change> {
-    let all = set.iter().map(|(name, answer)| Voice {
-        name,
-        prune: true,
-        max_removals: 50,
-        answer: answer.as_ref(),
-    });
-    let voices = Voices { all: all.collect(), is_set, held: &[] };
-    engine::plan(&voices, None, &grants(), &objects.snapshot("ns")).1.changes
+fn plan_beside(peers: &Peers, set: &Set, objects: &Objects) -> Vec<Change> {
+    let all = set.iter().map(|(name, answer)| result(name, answer.as_ref())).collect();
+    let results = Results { all, peers };
+    let (decision, _) = engine::compose(&results);
+    engine::plan(&decision, &results, &grants(), &objects.snapshot("ns")).changes
+}
+
+fn plan(set: &Set, objects: &Objects) -> Vec<Change> {
+    plan_beside(&super::alone(), set, objects)
 }
 
 #[track_caller]
-fn converged(set: &Set, is_set: bool, objects: &Objects, seed: u64) -> Objects {
+fn converged(set: &Set, objects: &Objects, seed: u64) -> Objects {
     let mut objects = objects.clone();
-    let changes = plan(set, is_set, &objects);
+    let changes = plan(set, &objects);
     apply(&mut objects, &changes);
-    assert_eq!(
-        shown(&plan(set, is_set, &objects)),
-        [""; 0],
-        "seed {seed}: one write each is enough"
-    );
+    assert_eq!(shown(&plan(set, &objects)), [""; 0], "seed {seed}: one write each is enough");
     objects
 }
 
@@ -70,18 +66,14 @@ fn withdrawing_one_policy_leaves_what_the_others_make_alone_and_withdrawing_all_
     for seed in 0..500 {
         let mut rng = Rng::with_seed(seed);
         let (original, mut set) = (foreign_objects(&mut rng), set(&mut rng));
-        let mut now = converged(&set, true, &original, seed);
+        let mut now = converged(&set, &original, seed);
         set[rng.usize(..3)].1 = answer(&mut rng);
-        now = converged(&set, true, &now, seed);
+        now = converged(&set, &now, seed);
         while !set.is_empty() {
-            assert_eq!(
-                effect(&now),
-                effect(&converged(&set, true, &original, seed)),
-                "seed {seed}"
-            );
+            assert_eq!(effect(&now), effect(&converged(&set, &original, seed)), "seed {seed}");
             let leaving = rng.usize(..set.len());
             set[leaving].1 = Some(Wanted::default());
-            now = converged(&set, true, &now, seed);
+            now = converged(&set, &now, seed);
             let (name, _) = set.remove(leaving);
             assert!(!format!("{:?}", content(&now)).contains(&format!("{name:?}")), "seed {seed}");
         }
@@ -98,36 +90,55 @@ fn a_policy_that_cannot_answer_keeps_what_it_had_and_nothing_is_undone_when_it_c
     for seed in 0..500 {
         let mut rng = Rng::with_seed(seed);
         let mut set = set(&mut rng);
-        let before = converged(&set, true, &foreign_objects(&mut rng), seed);
+        let before = converged(&set, &foreign_objects(&mut rng), seed);
         let silent = rng.usize(..3);
         let its_answer = set[silent].1.take();
-        assert_eq!(shown(&plan(&set, true, &before)), [""; 0], "seed {seed}");
+        assert_eq!(shown(&plan(&set, &before)), [""; 0], "seed {seed}");
 
         // What another policy drops goes meanwhile, unless the silent one had it too.
         set[(silent + 1) % 3].1 = Some(Wanted::default());
-        let meanwhile = converged(&set, true, &before, seed);
+        let meanwhile = converged(&set, &before, seed);
         set[silent].1 = its_answer;
-        let after = converged(&set, true, &meanwhile, seed);
-        assert_eq!(effect(&after), effect(&converged(&set, true, &before, seed)), "seed {seed}");
-        let removals =
-            plan(&set, true, &meanwhile).into_iter().filter(|it| it.removes && it.then.is_none());
+        let after = converged(&set, &meanwhile, seed);
+        assert_eq!(effect(&after), effect(&converged(&set, &before, seed)), "seed {seed}");
+        let removals = plan(&set, &meanwhile)
+            .into_iter()
+            .filter(|change| change.removes && change.then.is_none());
         let from_accounts =
-            Vec::from_iter(removals.filter(|it| it.object.kind == "ServiceAccount"));
+            Vec::from_iter(removals.filter(|change| change.object.kind == "ServiceAccount"));
         assert_eq!(shown(&from_accounts), [""; 0], "seed {seed}");
     }
 }
 
 #[test]
-fn a_second_policy_rewrites_no_record_and_one_that_names_nobody_waits_for_every_policy() {
+fn a_second_install_takes_nothing_from_the_first_and_both_come_to_rest() {
+    let plan_of = |set: &Set, objects: &Objects| {
+        let follows = Follows::Names(vec![set[0].0.to_string()]);
+        plan_beside(&Peers { follows, others: None }, set, objects)
+    };
+    let rest = |installs: &[Set; 2], objects: &mut Objects, seed: u64| {
+        // Each may have to make way for the other once.
+        for set in installs.iter().cycle().take(6) {
+            let changes = plan_of(set, objects);
+            apply(objects, &changes);
+        }
+        for set in installs {
+            assert_eq!(shown(&plan_of(set, objects)), [""; 0], "seed {seed}");
+        }
+    };
     for seed in 0..500 {
         let mut rng = Rng::with_seed(seed);
-        let first: Set = vec![("p".into(), answer(&mut rng))];
-        let objects = converged(&first, false, &foreign_objects(&mut rng), seed);
-        assert!(!format!("{:?}", objects.all).contains("policies"), "seed {seed}");
-        let with = |second| vec![first[0].clone(), ("q".into(), second)];
-        assert_eq!(shown(&plan(&with(first[0].1.clone()), true, &objects)), [""; 0], "seed {seed}");
-        let nothing_yet = vec![("p".into(), Some(Wanted::default())), ("q".into(), None)];
-        assert_eq!(shown(&plan(&nothing_yet, true, &objects)), [""; 0], "seed {seed}");
+        let original = foreign_objects(&mut rng);
+        let mut installs = ["p", "q"].map(|name| vec![(name.into(), answer(&mut rng))]);
+        let alone = converged(&installs[0], &original, seed);
+        let changes = plan_of(&installs[1], &alone);
+        assert!(!changes.iter().any(|change| change.removes), "seed {seed}: {:?}", shown(&changes));
+
+        let mut now = alone.clone();
+        rest(&installs, &mut now, seed);
+        installs[1][0].1 = Some(Wanted::default());
+        rest(&installs, &mut now, seed);
+        assert_eq!(effect(&now), effect(&alone), "seed {seed}");
     }
 }
 
@@ -148,12 +159,12 @@ fn the_order_of_loading_does_not_matter_and_a_pattern_amends_what_another_policy
     ];
     let mut members = Vec::from_iter(specs.map(|(name, accounts, priority)| {
         let spec = format!("priority: {priority}, settings: {{ensureDefault: false, rules: [{{accounts: {accounts}}}]}}");
-        Member { name: name.into(), ..super::policy(&spec) }
+        Member::serving(&name.into(), super::configured(&spec))
     }));
     for seed in 0..12 {
         Rng::with_seed(seed).shuffle(&mut members);
         let (engine, mut objects) =
-            (Engine::new(members.clone(), true, grants().into()), Objects::default());
+            (Engine::new(members.clone(), super::alone(), grants().into()), Objects::default());
         objects.label("ns", "");
         let plan = engine.run(&objects.snapshot("ns")).plan;
         let expected = concat!(

@@ -10,6 +10,7 @@ mod rollout;
 mod simulation;
 
 use crate::engine::{Member, Policy};
+use crate::kinds::{Follows, Peers};
 use crate::model::PolicyName;
 use crate::sandbox::{BUILTIN, Limits, Module, Runtime};
 use std::sync::Arc;
@@ -18,8 +19,17 @@ fn name() -> PolicyName {
     "test".into()
 }
 
+/// For a controller that runs every policy in the cluster.
+fn alone() -> Peers {
+    Peers { follows: Follows::AllResources, others: Some(Default::default()) }
+}
+
 /// The built-in under a spec, which is a YAML map without its braces.
 fn policy(spec: &str) -> Member {
+    Member::serving(&name(), configured(spec))
+}
+
+fn configured(spec: &str) -> Policy {
     thread_local!(static MODULE: Arc<Module> = {
         // Low enough for a namespace to make the built-in fail.
         let limits = Limits { max_accounts: 4, ..Limits::DEFAULT };
@@ -27,5 +37,5 @@ fn policy(spec: &str) -> Member {
     });
     let spec: crate::document::Spec = serde_saphyr::from_str(&format!("{{{spec}}}")).unwrap();
     let guest = MODULE.with(|module| module.with_settings(&spec.settings.clone().into())).unwrap();
-    Member::serving(&name(), Policy { spec: Arc::new(spec), guest: Arc::new(guest) })
+    Policy { spec: Arc::new(spec), guest: Arc::new(guest) }
 }

@@ -1,11 +1,11 @@
-//! Objects as JSON, with versions and the events that watches have yet to deliver.
+//! Objects as JSON, with versions and the events for watches to deliver.
 
 use crate::kinds::{Action, Change, RoleBinding, ServiceAccount, Snapshot};
 use crate::model::ownership::{ANNOTATION, FIELD_MANAGER};
 use crate::model::{Namespace, Trimmed};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub const NAMESPACE: &str = "Namespace";
@@ -23,11 +23,15 @@ pub fn wire<T: Trimmed>(object: &Value) -> T::Wire {
     T::Wire::deserialize(object).unwrap()
 }
 
+fn has_finalizers(object: &Value) -> bool {
+    object["metadata"]["finalizers"].is_array()
+}
+
 #[derive(Clone, Default)]
 pub struct Objects {
     pub all: BTreeMap<Key, Value>,
     /// By kind: the object, and whether it was deleted.
-    pub events: BTreeMap<&'static str, VecDeque<(Value, bool)>>,
+    pub events: BTreeMap<&'static str, Vec<(Value, bool)>>,
     version: u64,
 }
 
@@ -48,14 +52,22 @@ impl Objects {
             object["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
         }
         object["metadata"]["resourceVersion"] = (self.version + 1).to_string().into();
-        self.events.entry(kind).or_default().push_back((object.clone(), false));
+        self.events.entry(kind).or_default().push((object.clone(), false));
+        if object["metadata"]["deletionTimestamp"].is_string() && !has_finalizers(object) {
+            self.delete(key);
+        }
     }
 
+    /// Returns the object if it is gone. A finalizer keeps it.
     pub fn delete(&mut self, key: &Key) -> Option<Value> {
+        if has_finalizers(self.all.get(key)?) {
+            self.put(key, &json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}), "");
+            return None;
+        }
         let mut object = self.all.remove(key)?;
         self.version += 1;
         object["metadata"]["resourceVersion"] = (self.version + 1).to_string().into();
-        self.events.entry(key.0).or_default().push_back((object.clone(), true));
+        self.events.entry(key.0).or_default().push((object.clone(), true));
         Some(object)
     }
 

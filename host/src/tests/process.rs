@@ -8,17 +8,18 @@ use crate::controller::accounts::reconcile::Reconciler;
 use crate::controller::queue::{Concurrency, Next, Queues};
 use crate::controller::workers::{Reconcile, TurnEnd};
 use crate::document::Spec;
-use crate::document::status::{Release, Revision, Status};
+use crate::document::status::{Removals, Revision, Status};
 use crate::engine::{Engine, Member};
-use crate::kinds::{Action, Change, RoleBinding, ServiceAccount, Snapshot};
+use crate::kinds::{Action, Change, Follows, Peers, RoleBinding, ServiceAccount, Snapshot};
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
-use crate::model::{Grants, Namespace, Trimmed};
+use crate::model::{Grants, Hold, Namespace, PolicyName, Trimmed};
 use crate::modules::Refusal;
-use crate::rollout::{Active, Hold, Rollout, Serving};
+use crate::rollout::{Active, History, Rollout, Serving};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -37,6 +38,8 @@ pub struct Writer {
     pub rule: Arc<Mutex<Rule>>,
     /// What was written, in order.
     pub log: Arc<Mutex<Vec<(String, Change)>>>,
+    /// How many events of each kind the caches have had.
+    delivered: Arc<Mutex<BTreeMap<String, usize>>>,
     caches: Arc<Caches>,
     bindings: Arc<Store<RoleBinding>>,
 }
@@ -84,6 +87,8 @@ fn file<T: Trimmed>(store: &Store<T>, namespace: &str, change: &Change, reply: O
 }
 
 pub struct Process {
+    /// The one policy that it follows.
+    name: PolicyName,
     pub rollout: Rollout,
     pub writer: Writer,
     pub reconciler: Arc<Reconciler<Writer>>,
@@ -107,14 +112,16 @@ impl Process {
         });
         let rule: Rule = Box::new(|_, _, _| Fate::Delivered);
         let (objects, rule) = (objects.clone(), Arc::new(Mutex::new(rule)));
-        let writer =
-            Writer { objects, rule, log: Arc::default(), caches: caches.clone(), bindings };
+        let (log, delivered) = Default::default();
+        let writer = Writer { objects, rule, log, delivered, caches: caches.clone(), bindings };
         writer.list();
 
         let roles = vec!["ClusterRole/edit".parse().unwrap()];
         let (grants, metrics) = (Arc::new(Grants { roles, ..Grants::default() }), Metrics::new());
-        let empty = Active::new(Engine::new(Vec::new(), false, grants.clone()), metrics.clone());
-        let (serving, ledger) = (Serving::new(empty, true), Ledger::new(metrics.clone()));
+        let name = policy.name.clone();
+        let peers = Peers { follows: Follows::Names(vec![name.to_string()]), others: None };
+        let empty = Active::new(Engine::new(Vec::new(), peers, grants.clone()), metrics.clone());
+        let (serving, ledger) = (Serving::new(empty), Ledger::new(metrics.clone()));
         let leadership = Leadership {
             stop: Default::default(),
             fence: None,
@@ -124,13 +131,14 @@ impl Process {
             dry_run: false,
         };
         let rollout = Rollout { serving, grants, caches, ledger, metrics };
-        rollout.activate(policy, None).await.unwrap();
-        rollout
-            .take_over(&status.map(|it| (super::name(), it.clone())).into_iter().collect())
-            .await;
+        let history = status.map(History::of).unwrap_or_default();
+        rollout.activate(policy, None, &history).await.unwrap();
+        rollout.serving.open();
+        let statuses = status.map(|status| (name.clone(), status.clone())).into_iter().collect();
+        rollout.take_over(&statuses).await.join_all().await;
         let Rollout { serving, caches, ledger, .. } = &rollout;
         let reconciler = Reconciler::start(writer.clone(), caches, ledger, serving, &leadership);
-        Self { rollout, writer, reconciler }
+        Self { name, rollout, writer, reconciler }
     }
 
     /// One turn at the next namespace, if one is waiting.
@@ -152,25 +160,34 @@ impl Process {
     }
 
     pub async fn offer(&self, policy: Member) -> Result<(), Refusal> {
-        self.rollout.offer(&super::name(), Ok(policy), None).await
+        self.rollout.offer(&self.name, Ok(policy), None, &History::of(&self.status())).await
     }
 
     pub fn hold(&self) -> Option<Hold> {
-        self.rollout.serving.budgets.lock().of(&super::name()).hold()
+        self.rollout.serving.holds.lock().of(&self.name).hold()
     }
 
-    pub fn release(&self, release: &Release) -> usize {
-        self.rollout.serving.release(&super::name(), release)
+    pub fn held_objects(&self) -> usize {
+        self.hold().map_or(0, |hold| hold.objects)
+    }
+
+    /// As `policy release` does for a first version or for deletions.
+    pub fn release(&self, id: &str) {
+        self.rollout.serving.release(&self.name, id);
     }
 
     /// As much of the status as a restart reads.
     pub fn status(&self) -> Status {
-        let serving = &self.rollout.serving;
-        let removals = serving.budgets.lock().of(&super::name()).save();
-        let spec = Spec::clone(&serving.get().unwrap().engine.members()[0].spec);
-        let (held_removals, accepted) =
-            (removals.held.values().sum(), Some(Revision { tag: None, generation: 1, spec }));
-        Status { removals, held_removals, accepted, ..Status::default() }
+        let (serving, hold) = (self.rollout.incumbent(&self.name).unwrap(), self.hold());
+        let id = self.rollout.is_admitted(&self.name).then_some(serving.id);
+        let accepted = Revision { tag: None, generation: 1, spec: Spec::clone(&serving.spec), id };
+        let (hold_id, max_removals) = hold.map(|hold| (hold.id, hold.max_removals)).unzip();
+        Status {
+            removals: Removals { hold_id, max_removals },
+            held_removals: self.held_objects(),
+            accepted: Some(accepted),
+            ..Status::default()
+        }
     }
 
     /// Delivers every event and takes every turn that is due, and returns what that wrote.
@@ -184,17 +201,21 @@ impl Process {
 
 impl Writer {
     fn list(&self) {
-        let mut objects = self.objects.lock();
+        let objects = self.objects.lock();
         let mut all: Vec<_> = objects.all.iter().map(|(key, it)| (key.0, it.clone())).collect();
         let version = |it: &Value| it["metadata"]["resourceVersion"].as_str()?.parse::<u64>().ok();
         all.sort_by_key(|(_, object)| version(object));
         all.iter().for_each(|(kind, object)| self.file_event(kind, object, false));
-        objects.events.clear();
+        let counts = objects.events.iter().map(|(kind, events)| (kind.to_string(), events.len()));
+        *self.delivered.lock() = counts.collect();
     }
 
     /// Delivers the oldest event of one kind, if there is one.
     pub fn deliver(&self, kind: &str) -> bool {
-        let event = self.objects.lock().events.get_mut(kind).and_then(|events| events.pop_front());
+        let mut delivered = self.delivered.lock();
+        let next = delivered.entry(kind.to_owned()).or_default();
+        let event = self.objects.lock().events.get(kind).and_then(|all| all.get(*next).cloned());
+        *next += usize::from(event.is_some());
         event.map(|(object, deleted)| self.file_event(kind, &object, deleted)).is_some()
     }
 

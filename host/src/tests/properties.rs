@@ -3,16 +3,14 @@
 use super::objects::{ACCOUNT, BINDING, Objects, key};
 use crate::engine;
 use crate::kinds::account::Fields;
-use crate::kinds::{Change, Managed, RoleBinding, ServiceAccount, Voice, Voices};
-use crate::model::Grants;
+use crate::kinds::{Change, Managed, PolicyResult, Results, RoleBinding, ServiceAccount};
 use crate::model::{
-    DEFAULT_ACCOUNT, Meta, Protected, Role, StringMap, Subject, Wanted, WantedAccount,
-    WantedBinding,
+    DEFAULT_ACCOUNT, Grants, Meta, Origin, Owner, Protected, Role, StringMap, Subject, Wanted,
+    WantedAccount, WantedBinding,
 };
 use fastrand::Rng;
 use serde_json::json;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 const NAMES: [&str; 4] = ["app", "ci", "default", "job"];
 const KEYS: [&str; 3] = ["a", "b", "c"];
@@ -83,13 +81,34 @@ pub fn decision(rng: &mut Rng) -> Wanted {
     Wanted { accounts, bindings: bindings.collect(), ..Wanted::default() }
 }
 
-fn plan(decision: &Wanted, objects: &Objects, prune: bool) -> Vec<Change> {
+pub fn result<'a>(name: &str, answer: Option<&'a Wanted>) -> PolicyResult<'a> {
+    let owner = Owner { name: name.into(), origin: Origin::Resource };
+    PolicyResult {
+        owner,
+        priority: 0,
+        prune: true,
+        max_removals: 50,
+        release_hold: None,
+        answer,
+        is_held: false,
+    }
+}
+
+fn plan_with(
+    decision: &Wanted,
+    objects: &Objects,
+    adjust: impl Fn(&mut PolicyResult),
+) -> Vec<Change> {
     let (mut decision, grants) = (decision.clone(), Grants { lenient: true, ..Grants::default() });
     engine::authorize(&mut decision, "ns", &grants);
-    let (name, decision) = (super::name(), Arc::new(decision));
-    let voice = Voice { name: &name, prune, max_removals: 50, answer: Some(&decision) };
-    let voices = Voices { all: vec![voice], is_set: false, held: &[] };
-    engine::plan(&voices, Some(decision.clone()), &grants, &objects.snapshot("ns")).1.changes
+    let mut policy = result("test", Some(&decision));
+    adjust(&mut policy);
+    let results = Results { all: vec![policy], peers: &super::alone() };
+    engine::plan(&decision, &results, &grants, &objects.snapshot("ns")).changes
+}
+
+fn plan(decision: &Wanted, objects: &Objects, prune: bool) -> Vec<Change> {
+    plan_with(decision, objects, |policy| policy.prune = prune)
 }
 
 pub fn apply(objects: &mut Objects, changes: &[Change]) {
@@ -179,7 +198,11 @@ fn plans_converge_in_one_step_spare_foreign_data_and_withdraw_to_the_original() 
             assert_overlay(&original, &now, &decision, seed);
         }
         let out = Wanted::out_of_scope(String::new());
-        assert_eq!(shown(&plan(&out, &now, false)), [""; 0], "seed {seed}");
+        let changes = plan(&out, &now, false);
+        apply(&mut now, &changes);
+        assert_overlay(&original, &now, &out, seed);
+        assert_eq!(content(&now).1, content(&original).1, "seed {seed}");
+        assert!(!changes.iter().any(|change| change.deletion.is_some()), "seed {seed}");
         let changes = plan(&out, &now, true);
         apply(&mut now, &changes);
         let mut now = content(&now);
@@ -190,54 +213,73 @@ fn plans_converge_in_one_step_spare_foreign_data_and_withdraw_to_the_original() 
     }
 }
 
+/// Each value, subject and object that is there.
+fn things(objects: &Objects) -> BTreeSet<String> {
+    let (mut things, (accounts, bindings)) = (BTreeSet::new(), content(objects));
+    for (name, fields) in accounts {
+        things.extend(fields.labels.pairs().iter().map(|(key, _)| format!("{name} label {key}")));
+        things.extend(
+            fields.annotations.pairs().iter().map(|(key, _)| format!("{name} annotation {key}")),
+        );
+        things
+            .extend(fields.pull_secrets.iter().map(|secret| format!("{name} pulls with {secret}")));
+        things.extend(fields.automount.map(|_| format!("{name} automount")));
+        things.insert(name);
+    }
+    for RoleBinding { meta, role, subjects, .. } in bindings {
+        things.extend(subjects.iter().map(|subject| format!("{} {role} {subject}", meta.name)));
+    }
+    things
+}
+
+/// A first decision's objects, and a second decision.
+fn about_to_change(seed: u64) -> (Objects, Wanted) {
+    let mut rng = Rng::with_seed(seed);
+    let mut objects = foreign_objects(&mut rng);
+    let changes = plan(&decision(&mut rng), &objects, true);
+    apply(&mut objects, &changes);
+    (objects, decision(&mut rng))
+}
+
 #[test]
-fn holds_and_problems_stop_removals_and_nothing_else() {
+fn under_a_hold_nothing_is_lost_and_a_release_ends_as_if_there_had_been_none() {
     for seed in 0..1000 {
-        let mut rng = Rng::with_seed(seed);
-        let mut now = foreign_objects(&mut rng);
-        let changes = plan(&decision(&mut rng), &now, true);
-        apply(&mut now, &changes);
+        let (before, next) = about_to_change(seed);
+        let (mut at_once, mut held) = (before.clone(), before.clone());
+        apply(&mut at_once, &plan(&next, &before, true));
 
-        let next = decision(&mut rng);
-        let free = plan(&next, &now, true);
-        let (mut going, mut held) = (Vec::new(), Vec::new());
-        for change in &free {
-            let (adding, removing) = change.clone().split();
-            going.extend(adding);
-            held.extend(removing);
-        }
-        assert!(!going.iter().any(|change| change.removes), "seed {seed}");
-        assert_eq!(held.len(), free.iter().filter(|change| change.removes).count(), "seed {seed}");
+        let additions = plan_with(&next, &before, |policy| policy.is_held = true);
+        assert!(additions.iter().all(|change| change.counts_for.is_empty()), "seed {seed}");
+        apply(&mut held, &additions);
+        assert!(things(&held).is_superset(&things(&before)), "seed {seed}");
+        // Only a binding that needs another role has to wait for the old one to go.
+        let missing = &things(&at_once) - &things(&held);
+        assert!(missing.iter().all(|thing| thing.contains(" Role/")), "seed {seed}: {missing:?}");
 
-        // A binding that is wanted is made so, whatever else is kept.
-        let incomplete = Wanted { protected: everything(), ..next.clone() };
-        let mut under_problem = plan(&incomplete, &now, true);
-        under_problem.retain(|change| change.then.is_none());
-        let under_problem = Vec::from_iter(under_problem.into_iter().filter_map(|change| {
-            let (adding, removing) = change.split();
-            let is_metadata = |edit: &crate::kinds::Edit| edit.field.contains('[');
-            let is_fine = |it: Change| {
-                it.object.kind == BINDING
-                    && it.verb() == "update"
-                    && it.edits.iter().all(is_metadata)
-            };
-            assert!(removing.is_none_or(is_fine), "seed {seed}");
-            adding
-        }));
-        assert_eq!(shown(&under_problem), shown(&going), "seed {seed}");
-
-        let mut at_once = now.clone();
-        apply(&mut at_once, &free);
-        apply(&mut now, &going);
-        let released = plan(&next, &now, true);
-        assert_eq!(shown(&released), shown(&held), "seed {seed}");
-        apply(&mut now, &released);
-        assert_eq!(content(&now), content(&at_once), "seed {seed}");
+        let released = plan(&next, &held, true);
+        apply(&mut held, &released);
+        assert_eq!(content(&held), content(&at_once), "seed {seed}");
     }
 }
 
-fn everything() -> Protected {
-    let mut protected = Protected::default();
-    protected.everything = true;
-    protected
+#[test]
+fn a_problem_that_keeps_everything_stops_removals_and_no_addition() {
+    for seed in 0..1000 {
+        let (before, next) = about_to_change(seed);
+        let (mut complete, mut now) = (before.clone(), before.clone());
+        apply(&mut complete, &plan(&next, &before, true));
+        let mut protected = Protected::default();
+        protected.everything = true;
+        let changes = plan(&Wanted { protected, ..next }, &before, true);
+        apply(&mut now, &changes);
+        assert!(things(&now).is_superset(&things(&complete)), "seed {seed}");
+
+        // A binding that is wanted gets the wanted role, whatever else is kept.
+        let replaced = changes.iter().filter(|change| change.then.is_some());
+        let replaced =
+            Vec::from_iter(replaced.map(|change| format!("{} Role/", change.object.name)));
+        let mut lost = &things(&before) - &things(&now);
+        lost.retain(|thing| !replaced.iter().any(|binding| thing.starts_with(binding)));
+        assert_eq!(lost, BTreeSet::new(), "seed {seed}");
+    }
 }

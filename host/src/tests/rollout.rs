@@ -1,10 +1,10 @@
-//! The trial, and held removals.
+//! The trial, held versions and the speed limit.
 
 use super::objects::{ACCOUNT, BINDING, key};
 use super::policy;
 use super::process::{Fate, Process, converged};
 use crate::cluster::Failure;
-use crate::document::status::Release;
+use crate::model::HoldKind;
 use crate::modules::Refusal;
 use std::time::Duration;
 
@@ -72,66 +72,106 @@ async fn a_candidate_is_refused_only_for_failing_where_the_incumbent_does_not() 
     assert!(std::sync::Arc::ptr_eq(&serving, &process.rollout.serving.get().unwrap()));
 }
 
-#[tokio::test(start_paused = true)]
-async fn removals_over_the_limit_wait_while_additions_to_the_same_objects_arrive() {
-    let process = converged(3, "ci: x", &wanting(2, "old")).await;
-    let writes = swap(&process, &wanting(2, "new")).await;
-    assert_eq!(writes.len(), 3);
-    assert_eq!(writes[0], r#"n0: update ServiceAccount a: + imagePullSecrets: "new""#);
-    assert_eq!(process.rollout.ledger.counts().held_removals, 3);
-
-    let writes = swap(&process, &wanting(3, "new")).await;
-    assert_eq!(writes[2], r#"n2: update ServiceAccount a: - imagePullSecrets: "old""#);
-    assert_eq!(process.rollout.ledger.counts().held_removals, 0);
+/// The ID under which the version is held.
+async fn held(process: &Process, spec: &str) -> String {
+    let Err(Refusal::Held(hold)) = process.offer(policy(spec)).await else { panic!("not held") };
+    assert_eq!(process.settle().await, [""; 0]);
+    hold.id
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hold_ends_for_an_object_that_is_wanted_again_and_spares_later_removals() {
-    let bound = |selector: &str| {
-        let accounts = "[{name: a, roleBindings: [{clusterRole: edit}]}]";
-        let rule = format!("{{match: {{selector: {selector}}}, accounts: {accounts}}}");
-        format!("maxRemovals: 1, settings: {{rules: [{rule}]}}")
-    };
-    let process = converged(3, "ci: x", &bound("ci")).await;
-    assert_eq!(swap(&process, &bound("cd")).await, [""; 0]);
-    for labels in ["cd: x", "cd: null"] {
-        process.writer.objects.lock().label("n0", labels);
-        process.settle().await;
+async fn a_version_over_the_limit_waits_whole_for_its_id_or_a_higher_limit() {
+    for by_id in [true, false] {
+        let process = converged(3, "ci: x", &wanting(2, "old")).await;
+        let id = held(&process, &wanting(2, "new")).await;
+        assert_eq!(process.held_objects(), 3);
+
+        let with_id = format!("releaseHold: {id}, {}", wanting(2, "new"));
+        let writes = swap(&process, &if by_id { with_id } else { wanting(3, "new") }).await;
+        let swapped =
+            r#"update ServiceAccount a: - imagePullSecrets: "old", + imagePullSecrets: "new""#;
+        assert_eq!(writes, [0, 1, 2].map(|n| format!("n{n}: {swapped}")));
+        assert_eq!(process.hold(), None);
     }
-    let objects = process.writer.objects.lock();
-    assert_eq!(objects.count(BINDING, "sakeeper:a:clusterrole:edit"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_a_held_version_labels_grant_and_revoke_and_it_stays_held_as_it_shrinks() {
+    let process = converged(3, "ci: x", &wanting(2, "old")).await;
+    let id = held(&process, &wanting(2, "new")).await;
+    for (namespace, labels) in [("n0", "ci: null"), ("n1", "ci: null"), ("n3", "ci: x")] {
+        process.writer.objects.lock().label(namespace, labels);
+    }
+    let writes = process.settle().await.join("\n");
+    assert_eq!(writes.matches(r#"a: - imagePullSecrets: "old""#).count(), 2, "{writes}");
+    assert!(writes.contains(r#"n3: create ServiceAccount a: + imagePullSecrets: "old""#));
+
+    let process = restart(process, &wanting(2, "old")).await;
+    assert_eq!(process.settle().await, [""; 0]);
+    process.writer.objects.lock().label("n0", "ci: x");
+    process.settle().await;
+    assert_eq!(held(&process, &wanting(2, "new")).await, id);
+    process.writer.objects.lock().label("n0", "ci: null");
+    process.settle().await;
+    assert_eq!((held(&process, &wanting(2, "new")).await, process.held_objects()), (id, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_return_to_the_previous_version_is_never_held_and_an_old_id_releases_no_other() {
+    let process = converged(3, "ci: x", &wanting(2, "")).await;
+    assert_eq!(swap(&process, &wanting(2, "mistake")).await.len(), 3);
+    assert_eq!(swap(&process, &wanting(2, "")).await.len(), 3);
+
+    swap(&process, &wanting(2, "first")).await;
+    let id = held(&process, &wanting(2, "second")).await;
+    let with_id = |secret| format!("releaseHold: {id}, {}", wanting(2, secret));
+    assert_eq!(swap(&process, &with_id("second")).await.len(), 3);
+    assert_ne!(held(&process, &with_id("third")).await, id);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_earlier_version_a_held_policy_adds_and_revokes_only_where_nothing_was_counted() {
+    let objects = converged(3, "ci: x", &wanting(2, "old")).await.writer.objects;
+    let process = Process::start(&objects, policy(&wanting(2, "new")), None).await;
+    let added = r#"update ServiceAccount a: + imagePullSecrets: "new""#;
+    assert_eq!(process.settle().await, [0, 1, 2].map(|n| format!("n{n}: {added}")));
+    let hold = process.hold().unwrap();
+    assert_eq!((hold.kind, hold.objects), (HoldKind::FirstVersion, 3));
+
+    let process = restart(process, &wanting(2, "new")).await;
+    assert_eq!((process.settle().await.len(), process.hold().as_ref()), (0, Some(&hold)));
+    objects.lock().label("n3", "ci: x");
+    process.settle().await;
+    objects.lock().label("n3", "ci: null");
     assert_eq!(
-        (objects.count(ACCOUNT, "a"), process.rollout.ledger.counts().held_removals),
-        (3, 2)
+        process.settle().await,
+        [r#"n3: update ServiceAccount a: - imagePullSecrets: "new""#]
     );
+
+    process.release(&hold.id);
+    assert_eq!((process.settle().await.len(), process.hold()), (3, None));
 }
 
 const PRUNED: &str = "prune: true, maxRemovals: 2, settings: {rules: [{match: {selector: ci},
     accounts: [{name: a, annotations: {cloud: x}, roleBindings: [{clusterRole: edit}]}]}]}";
 
+/// Returns how many of the accounts are left, and how many of those are held.
 async fn unlabel(process: &Process, namespaces: std::ops::Range<usize>) -> (usize, usize) {
     namespaces.for_each(|n| process.writer.objects.lock().label(&format!("n{n}"), "ci: null"));
     process.settle().await;
-    (
-        process.writer.objects.lock().count(ACCOUNT, "a"),
-        process.rollout.ledger.counts().held_removals,
-    )
+    (process.writer.objects.lock().count(ACCOUNT, "a"), process.held_objects())
 }
 
 async fn restart(process: Process, spec: &str) -> Process {
     Process::start(&process.writer.objects, policy(spec), Some(&process.status())).await
 }
 
-fn hold_id(process: &Process) -> String {
-    process.hold().unwrap().id
-}
-
 #[tokio::test(start_paused = true)]
-async fn accounts_are_limited_for_ten_minutes_across_a_restart_and_time_releases_none() {
+async fn a_deletion_over_the_speed_limit_loses_its_access_and_neither_time_nor_a_restart_frees_it()
+{
     let process = converged(6, "ci: x", PRUNED).await;
     assert_eq!(unlabel(&process, 0..2).await, (4, 0));
     tokio::time::advance(Duration::from_secs(599)).await;
-    let process = restart(process, PRUNED).await;
     assert_eq!(unlabel(&process, 2..3).await, (4, 1));
     let objects = process.writer.objects.lock().clone();
     assert_eq!(objects.count(BINDING, "sakeeper:a:clusterrole:edit"), 3);
@@ -140,44 +180,51 @@ async fn accounts_are_limited_for_ten_minutes_across_a_restart_and_time_releases
     tokio::time::advance(Duration::from_secs(20)).await;
     process.reconciler.resync();
     assert_eq!(unlabel(&process, 3..4).await, (3, 1));
+    // Not even one with no status.
+    let process = Process::start(&process.writer.objects, policy(PRUNED), None).await;
+    assert_eq!(unlabel(&process, 0..0).await, (3, 1));
+
+    process.writer.objects.lock().label("n2", "ci: x");
+    assert_eq!(unlabel(&process, 0..0).await, (3, 0));
+    assert_eq!(unlabel(&process, 2..3).await, (2, 0), "it was wanted again, so its mark went");
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_id_releases_what_was_held_when_it_was_read_and_nothing_that_joined_since() {
+async fn a_release_left_in_the_spec_does_not_release_later_deletions() {
     let process = converged(6, "ci: x", PRUNED).await;
     assert_eq!(unlabel(&process, 0..4).await, (4, 2));
-    let hold_id = hold_id(&process);
-    assert_eq!(unlabel(&process, 4..5).await, (4, 3));
-    let release = Release { hold_id, ..Release::default() };
-    assert_eq!([(); 2].map(|()| process.release(&release)), [2, 0]);
-    assert_eq!(unlabel(&process, 0..0).await, (2, 1));
+    let id = process.hold().unwrap().id;
+    let released = format!("releaseHold: {id}, {PRUNED}");
+    assert_eq!(swap(&process, &released).await.len(), 2);
+    assert_eq!(unlabel(&process, 4..6).await, (2, 2));
+
+    let process = restart(process, &released).await;
+    assert_eq!(unlabel(&process, 0..0).await, (2, 2));
+    process.release(&id);
+    assert_eq!(unlabel(&process, 0..0).await, (2, 2));
+    process.release(&process.hold().unwrap().id);
+    assert_eq!(unlabel(&process, 0..0).await, (0, 0));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_release_left_in_the_spec_does_not_release_the_same_removals_a_second_time() {
-    let process = converged(3, "ci: x", &wanting(2, "old")).await;
-    swap(&process, &wanting(2, "")).await;
-    let id = hold_id(&process);
-    let with_release = |secret| format!("releaseHold: {id}, {}", wanting(2, secret));
-    for (secret, writes) in [("", 3), ("old", 3), ("", 0)] {
-        assert_eq!(swap(&process, &with_release(secret)).await.len(), writes);
+async fn one_namespace_cannot_use_the_speed_limit_up() {
+    let process = converged(2, "ci: x", PRUNED).await;
+    for _ in 0..4 {
+        unlabel(&process, 0..1).await;
+        process.writer.objects.lock().label("n0", "ci: x");
+        process.settle().await;
     }
-    assert_eq!(hold_id(&process), id);
-    assert_eq!(restart(process, &with_release("")).await.settle().await, [""; 0]);
+    assert_eq!(unlabel(&process, 1..2).await, (1, 0));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_small_edit_goes_ahead_while_a_large_one_stays_held() {
-    let spec = |secret: &str, roles: &str| {
-        let bound =
-            format!("{{match: {{names: [n0]}}, accounts: [{{name: b, roleBindings: [{roles}]}}]}}");
-        wanting(2, secret).replace("rules: [", &format!("rules: [{bound}, "))
-    };
-    let process = converged(3, "ci: x", &spec("old", "{clusterRole: edit}")).await;
-    swap(&process, &spec("new", "{clusterRole: edit}")).await;
-    let writes = swap(&process, &spec("new", "")).await;
-    assert_eq!(writes, ["n0: delete RoleBinding sakeeper:b:clusterrole:edit"]);
-    assert_eq!(process.rollout.ledger.counts().held_removals, 3);
+async fn the_deletions_of_a_released_version_have_no_speed_limit() {
+    let process = converged(6, "ci: x", PRUNED).await;
+    let nothing = PRUNED.replace("selector: ci", "selector: cd");
+    let id = held(&process, &nothing).await;
+    assert_eq!(process.held_objects(), 12);
+    swap(&process, &format!("releaseHold: {id}, {nothing}")).await;
+    assert_eq!(unlabel(&process, 0..0).await, (0, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -189,15 +236,4 @@ async fn deletions_that_fail_for_ten_minutes_do_not_go_on_top_of_the_next_ones()
     tokio::time::advance(Duration::from_secs(700)).await;
     *process.writer.rule.lock() = Box::new(|_, _, _| Fate::Delivered);
     assert_eq!(unlabel(&process, 2..4).await, (2, 2));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_deletion_that_is_still_to_be_made_counts_against_the_next_change() {
-    let process = converged(2, "ci: x", PRUNED).await;
-    *process.writer.rule.lock() =
-        Box::new(|_, _, _| Fate::Refused(Failure::Forbidden(String::new())));
-    assert_eq!(unlabel(&process, 0..1).await, (2, 0));
-    *process.writer.rule.lock() = Box::new(|_, _, _| Fate::Delivered);
-    assert_eq!(swap(&process, &PRUNED.replace("maxRemovals: 2", "maxRemovals: 0")).await, [""; 0]);
-    assert_eq!(process.rollout.ledger.counts().held_removals, 2);
 }

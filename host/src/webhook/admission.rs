@@ -69,11 +69,11 @@ impl Handler for Admission {
         let (new, old) = (json!(request.object), json!(request.old_object));
         let namespace = request.namespace.as_deref().unwrap_or_default();
         let answer = match hook {
-            CHECK_POLICY => self.check_policy(&old, &new).await,
             PROBE => {
                 Some(amend(&new, &json!({"metadata": {"labels": {probe::LABEL: probe::ANSWERED}}})))
             }
             _ if request.user_info.username.as_ref() == Some(&self.user) => None,
+            CHECK_POLICY => self.check_policy(&old, &new).await,
             MUTATE if old.is_null() => self.mutate(namespace, &new, request.dry_run).await,
             MUTATE => self.refill(namespace, &old, &new).await,
             _ => self.protect(namespace, &old, &new).await,
@@ -91,16 +91,13 @@ impl Admission {
         let deadline = Instant::now() + LONGEST_WAIT_FOR_COPIES.min(self.options.timeout / 2);
         let account = account_in(new, namespace)?;
         let Outcome { decision, plan, .. } = self.run(namespace, &account).await?;
-        if let Ok(decision) = decision
-            && !is_dry_run
-        {
+        if !is_dry_run {
             let _ =
                 timeout_at(deadline, self.wait_for_copies(namespace, &account, &decision)).await;
         }
         let id = ObjectId::of(&account);
-        // A restored account may have things to lose. Those go through the controller's budget.
-        let (adding, _) = plan.changes.into_iter().find(|it| it.object == id)?.split();
-        let Action::Update(_, merge) = adding?.action else { return None };
+        let change = plan.changes.into_iter().find(|change| change.object == id)?;
+        let Action::Update(_, merge) = change.action else { return None };
         Some(amend(new, &merge))
     }
 
@@ -128,7 +125,7 @@ impl Admission {
         if !is_ours || !is_readable || before.fields == after.fields || before.meta.terminating {
             return None;
         }
-        let decision = self.run(namespace, &before).await?.decision.ok()?;
+        let decision = self.run(namespace, &before).await?.decision;
         let (mut refilled, wanted) = (after.clone(), decision.account(&before.meta.name)?);
         let fields = fields::refill(&before.fields, &after.fields, wanted);
         if before.is_applied() || after.is_applied() {
@@ -157,7 +154,7 @@ impl Admission {
         {
             return None;
         }
-        let decision = self.run(namespace, &before).await?.decision.ok()?;
+        let decision = self.run(namespace, &before).await?.decision;
         let wanted = decision.account(&before.meta.name)?;
         let what = match after {
             None => wanted.create.then(|| "wants".to_owned())?,
@@ -173,9 +170,9 @@ impl Admission {
         self.live_namespace(namespace).await?;
         let set = self.serving.get()?;
         // Of several, the reason names them.
-        let policy = match (set.engine.members(), set.engine.is_set) {
-            ([only], false) if self.policy_names.is_some() => format!(" {}", only.name),
-            ([only], false) => format!(" {}", only.guest.as_ref()?.description.name),
+        let policy = match set.engine.members() {
+            [only] if self.policy_names.is_some() => format!(" {}", only.name),
+            [only] => format!(" {}", only.guest.as_ref()?.description.name),
             _ => String::new(),
         };
         let reason =

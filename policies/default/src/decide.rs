@@ -41,8 +41,10 @@ pub fn decide(settings: &Settings, request: &Request) -> Decision {
     let default = default.then(|| Account::new("default").because("ensureDefault"));
     // Patterns also amend what later rules create, so they wait until all names are known.
     let mut reserved = 0;
+    let mut skipped = BTreeSet::new();
     if works.iter().any(|work| work.pattern().is_some()) {
-        let accounts = with_created(existing, default.as_ref(), &works);
+        let mut accounts = with_created(existing, default.as_ref(), &works);
+        skipped = add_skipped(&mut accounts, &problems, &works, request);
         reserved = accounts.iter().map(|account| size::RECORD + account.name.len()).sum();
         for work in works.iter_mut().filter(|work| work.pattern().is_some()) {
             shares.spend(|fuel| work.fill(&accounts, |_| true, fuel));
@@ -53,6 +55,7 @@ pub fn decide(settings: &Settings, request: &Request) -> Decision {
 
     problems.extend(works.iter().flat_map(Work::problems));
     keep_what_patterns_gave(&mut problems, &works, namespace);
+    keep_what_patterns_want(&mut problems, &mut works, &skipped);
     problems.sort_by(|a, b| a.message.cmp(&b.message));
     problems.dedup_by(|later, first| {
         let is_same = later.message == first.message;
@@ -168,6 +171,37 @@ fn with_created<'a>(
     all.into_values().collect()
 }
 
+/// Lets patterns see the accounts of skipped entries, which stay. Returns those that it added.
+fn add_skipped(
+    accounts: &mut Vec<Object>,
+    problems: &[Problem],
+    works: &[Work],
+    request: &Request,
+) -> BTreeSet<&'static str> {
+    let of_rules = problems.iter().flat_map(|problem| problem.keeps.clone());
+    let mut added = BTreeSet::new();
+    for kept in of_rules.chain(works.iter().flat_map(Work::kept)) {
+        let (Kept::Fields(account) | Kept::Values(account)) = kept else { continue };
+        let is_seen = accounts.binary_search_by(|seen| seen.name.cmp(&account.name)).is_ok();
+        if !is_seen && !account.name.contains(Glob::WILDCARDS) && request.covers(&account.name) {
+            added.insert(&*account.name.leak());
+        }
+    }
+    accounts.extend(added.iter().map(|name| Object::named(name)));
+    accounts.sort_by_key(|account| account.name);
+    added
+}
+
+/// A skipped account is not wanted, so what patterns want of it is only kept.
+fn keep_what_patterns_want(problems: &mut [Problem], works: &mut [Work], skipped: &BTreeSet<&str>) {
+    let is_skipped = |wish: &mut Wish| matches!(wish, Wish::Account(account) if skipped.contains(&*account.name));
+    let wishes = works.iter_mut().flat_map(|work| work.wishes.extract_if(.., is_skipped));
+    let kept = Vec::from_iter(wishes.filter_map(|wish| Kept::from(wish).computed()));
+    if let Some(first) = problems.first_mut() {
+        first.keeps.extend(kept);
+    }
+}
+
 /// Gives up the largest entries until the decision fits. What is wanted of a single account under
 /// a fixed name, in fixed words, is the author's to shrink.
 fn limit_size(works: &mut [Work], request: &Request, reserved: usize) {
@@ -190,8 +224,8 @@ fn limit_size(works: &mut [Work], request: &Request, reserved: usize) {
     }
 }
 
-/// A skipped entry's account is one that sakeeper created, so no pattern sees it. What patterns
-/// gave it has to stay too.
+/// A skipped entry's account stays, even if its name is not known. So do the harmless fields that
+/// patterns gave it.
 fn keep_what_patterns_gave<'a>(
     problems: &mut [Problem],
     works: &[Work<'a>],

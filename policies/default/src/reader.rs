@@ -2,7 +2,7 @@
 
 use crate::expression::{Expression, Failure, Node, Object, Outcome, Part, Text, Value, Variables};
 use crate::fuel::Fuel;
-use sakeeper_guest::v2::Inputs;
+use sakeeper_guest::v2::{Inputs, Kept};
 use std::cell::RefCell;
 use std::fmt::Display;
 
@@ -15,6 +15,8 @@ pub struct Reader<'r, 'a> {
 #[derive(Clone, Copy)]
 pub enum Mode<'r> {
     Evaluate(&'r Fuel),
+    /// The same, but goes on past a failure: a text is then [`Kept::UNKNOWN`], a condition false and a list empty.
+    Salvage(&'r Fuel),
     /// Puts this in place of every `${…}`. With `*` that gives all that the entry could come to.
     Sketch(&'static str),
     /// Refuses what would fail in every namespace, and notes what is read.
@@ -63,6 +65,10 @@ impl<'r, 'a> Reader<'r, 'a> {
     pub fn text(&self, field: impl Display, text: &'a Text, check: Check) -> Reading<String> {
         let rendered = match self.mode {
             Mode::Evaluate(fuel) => text.render(&self.variables, fuel),
+            Mode::Salvage(fuel) => {
+                let text = self.evaluating(fuel).text(field, text, check);
+                return Ok(text.unwrap_or_else(|_| Kept::UNKNOWN.to_owned()));
+            }
             Mode::Sketch(stand_in) => {
                 return Ok(text.sketch(self.variables.namespace.name, stand_in));
             }
@@ -79,6 +85,9 @@ impl<'r, 'a> Reader<'r, 'a> {
     }
 
     pub fn holds(&self, field: impl Display, when: Option<&'a Expression>) -> Reading<bool> {
+        if let Mode::Salvage(fuel) = self.mode {
+            return Ok(self.evaluating(fuel).holds(field, when).unwrap_or(false));
+        }
         let Some(Expression(node, _)) = when else { return Ok(true) };
         let value = self.value(node).and_then(|value| value.map_or(Ok(true), Value::to_bool));
         value.map_err(|failure| Fault::new(field, failure.at(node.at)))
@@ -93,10 +102,13 @@ impl<'r, 'a> Reader<'r, 'a> {
         let mut items: &[Value] = &[];
         if let Some(Expression(node, _)) = for_each {
             let list = self.value(node).and_then(|value| match (value, self.mode) {
-                (Some(value), Mode::Evaluate(fuel)) => value.elements(fuel),
+                (Some(value), Mode::Evaluate(fuel) | Mode::Salvage(fuel)) => value.elements(fuel),
                 _ => Ok(&[Value::Null][..]),
             });
-            items = list.map_err(|failure| Fault::new(field, failure.at(node.at)))?;
+            items = match list {
+                Err(_) if matches!(self.mode, Mode::Salvage(_)) => &[],
+                list => list.map_err(|failure| Fault::new(field, failure.at(node.at)))?,
+            };
         }
         Ok(items.iter().copied().map(Some).chain(for_each.is_none().then_some(None)))
     }
@@ -111,10 +123,16 @@ impl<'r, 'a> Reader<'r, 'a> {
         check(&mut inputs.borrow_mut()).map_err(|why| Fault::new(field, why))
     }
 
+    fn evaluating(&self, fuel: &'r Fuel) -> Self {
+        Self { mode: Mode::Evaluate(fuel), ..*self }
+    }
+
     fn value(&self, node: &'a Node) -> Outcome<Option<Value<'a>>> {
         let Variables { account, item, .. } = &self.variables;
         match self.mode {
-            Mode::Evaluate(fuel) => self.variables.evaluate(node, fuel).map(Some),
+            Mode::Evaluate(fuel) | Mode::Salvage(fuel) => {
+                self.variables.evaluate(node, fuel).map(Some)
+            }
             Mode::Sketch(_) => Ok(None),
             Mode::Check(inputs) => node
                 .check(account.is_some(), item.is_some(), &mut inputs.borrow_mut())

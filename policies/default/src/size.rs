@@ -24,9 +24,11 @@ pub fn of_problem(problem: &Problem) -> usize {
     ELEMENT + problem.message.len() + problem.keeps.iter().map(of_kept).sum::<usize>()
 }
 
-fn of_kept(kept: &Kept) -> usize {
+pub fn of_kept(kept: &Kept) -> usize {
     match kept {
-        Kept::Fields(account) => RECORD + account.name.len() + of_fields(account),
+        Kept::Fields(account) | Kept::Values(account) => {
+            RECORD + account.name.len() + of_fields(account)
+        }
         Kept::Binding(binding) => of_binding(binding),
         Kept::Secret(copy) => of_secret(copy),
         _ => RECORD,

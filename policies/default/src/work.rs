@@ -25,6 +25,8 @@ pub struct Work<'a> {
     untold: usize,
     /// The names that it is skipped for. `None`: any that it could have.
     skipped: Option<Vec<String>>,
+    /// What could be computed for those names all the same.
+    salvaged: Vec<Kept>,
 }
 
 impl<'a> Work<'a> {
@@ -40,6 +42,7 @@ impl<'a> Work<'a> {
             failures,
             untold,
             skipped: Some(Vec::new()),
+            salvaged: Vec::new(),
         }
     }
 
@@ -126,11 +129,10 @@ impl<'a> Work<'a> {
         }
         let (when, entry) =
             (self.entry.header().3.filter(|when| when.0.reads_account()), self.entry);
+        let mut applies = false;
         let wish = fuel.with_half(|| {
-            reader
-                .holds("when", when)?
-                .then(|| entry.fill(name.clone(), reason, reader))
-                .transpose()
+            applies = reader.holds("when", when)?;
+            applies.then(|| entry.fill(name.clone(), reason, reader)).transpose()
         });
         match wish {
             Ok(None) => {}
@@ -140,6 +142,12 @@ impl<'a> Work<'a> {
             }
             Err(fault) => {
                 fuel.for_bytes(100 + 3 * fault.failure.why.len())?;
+                if applies
+                    && let Some(kept) = fuel.with_half(|| entry.salvage(name.clone(), reader, fuel))
+                {
+                    fuel.for_bytes(size::of_kept(&kept))?;
+                    self.salvaged.push(kept);
+                }
                 self.skip(Some(name), fault);
             }
         }
@@ -176,14 +184,16 @@ impl<'a> Work<'a> {
         (self.failures, self.untold, self.skipped) = (Vec::new(), 0, Some(Vec::new()));
     }
 
-    fn kept(&self) -> Vec<Kept> {
-        match &self.skipped {
+    pub fn kept(&self) -> Vec<Kept> {
+        let mut kept = match &self.skipped {
             None => Vec::from_iter(self.entry.kept(None, self.namespace)),
             Some(names) => names
                 .iter()
                 .filter_map(|name| self.entry.kept(Some(name), self.namespace))
                 .collect(),
-        }
+        };
+        kept.extend(self.salvaged.iter().cloned());
+        kept
     }
 
     pub fn problems(&self) -> Vec<Problem> {

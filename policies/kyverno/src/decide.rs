@@ -24,6 +24,8 @@ struct Work<'a> {
     room: usize,
     /// Of the rule in hand, each with the accounts that it is about.
     failures: Vec<(String, String)>,
+    /// What that rule could compute of the objects that it failed on.
+    salvaged: Vec<Kept>,
 }
 
 pub fn decide(rules: &[Rule], request: &Request) -> Decision {
@@ -37,11 +39,16 @@ pub fn decide(rules: &[Rule], request: &Request) -> Decision {
         amendments: Vec::new(),
         room: (request.limits.accounts as usize).saturating_sub(rules.len()),
         failures: Vec::new(),
+        salvaged: Vec::new(),
     };
     let (generating, mutating): (Vec<_>, Vec<_>) =
         rules.iter().partition(|it| it.generate.is_some());
     let (mut problems, mut results) = (Vec::new(), Vec::new());
+    let mut skipped = None;
     for rule in generating.into_iter().chain(mutating) {
+        if rule.generate.is_none() && skipped.is_none() {
+            skipped = Some(work.add_skipped(&problems));
+        }
         let unmet = match (&rule.generate, &rule.mutate) {
             (Some(generate), _) => work.generate(rule, generate),
             (_, mutate) => mutate.as_ref().and_then(|mutate| work.mutate(rule, mutate)),
@@ -50,6 +57,13 @@ pub fn decide(rules: &[Rule], request: &Request) -> Decision {
         problems.extend(work.problems(rule));
     }
     keep_mutations(&mut problems, rules, &request.namespace.name);
+    // A skipped account is not wanted, so what the mutations want of it is only kept.
+    let skipped = skipped.unwrap_or_default();
+    for amendment in work.amendments.extract_if(.., |account| skipped.contains(&account.name)) {
+        if let Some(first) = problems.first_mut() {
+            first.keeps.extend(Kept::from(amendment).computed());
+        }
+    }
     let (mut accounts, mut bindings, mut secrets) = (Vec::new(), Vec::new(), Vec::new());
     for (object, rule) in work.generated.into_values() {
         let reason = format!("rule {rule}");
@@ -74,7 +88,8 @@ pub fn unmatched(rule: &Rule, object: &Object, namespace: &Object) -> Option<Str
         .or_else(|| is_excluded().then(|| "it matches exclude".to_owned()))
 }
 
-/// An account that could not be generated stays, but no rule sees it. So what they gave it stays too.
+/// An account that could not be generated stays, even if its name is not known. So do the harmless
+/// fields that mutations gave it.
 fn keep_mutations(problems: &mut [Problem], rules: &[Rule], namespace: &str) {
     for problem in problems {
         let skipped = problem.keeps.iter().filter_map(|kept| match kept {
@@ -86,12 +101,33 @@ fn keep_mutations(problems: &mut [Problem], rules: &[Rule], namespace: &str) {
                 .iter()
                 .filter_map(move |rule| rule.mutate.as_ref()?.sketch(rule, namespace, name).ok())
         };
-        let more = Vec::from_iter(skipped.flat_map(|name| sketches(name)).map(Kept::from));
+        let more = Vec::from_iter(
+            skipped
+                .flat_map(|name| sketches(name))
+                .filter_map(|sketch| Kept::from(sketch).harmless()),
+        );
         problem.keeps.extend(more);
     }
 }
 
 impl<'a> Work<'a> {
+    /// Lets the mutations see the accounts that could not be generated. Returns those that it added.
+    fn add_skipped(&mut self, problems: &[Problem]) -> Vec<String> {
+        let mut added = Vec::new();
+        for kept in problems.iter().flat_map(|problem| &problem.keeps) {
+            let (Kept::Fields(account) | Kept::Values(account)) = kept else { continue };
+            let name = &account.name;
+            if !name.contains(Glob::WILDCARDS)
+                && !self.accounts.contains_key(name)
+                && self.request.covers(name)
+            {
+                self.accounts.insert(name.clone(), Object::named(Kind::ServiceAccount, name));
+                added.push(name.clone());
+            }
+        }
+        added
+    }
+
     /// The rule's variables if this object triggers it, and otherwise why it does not.
     fn trigger(&mut self, rule: &Rule, object: &Object, about: &str) -> Outcome<Scope> {
         unmatched(rule, object, &self.namespace).map_or(Ok(()), Err)?;
@@ -113,7 +149,8 @@ impl<'a> Work<'a> {
             Ok(scope) => scope,
             Err(unmet) => return Some(unmet),
         };
-        for result in generate.run(&scope, &self.namespace.name, &mut self.room) {
+        for result in generate.run(&scope, &self.namespace.name, &mut self.room, &mut self.salvaged)
+        {
             if let Err(why) = result.and_then(|object| self.add(object, &rule.name)) {
                 self.failures.push((why, ANY.to_owned()));
             }
@@ -162,7 +199,7 @@ impl<'a> Work<'a> {
                 Ok(scope) => {
                     unmet = None;
                     match own.is_empty() {
-                        true => self.amend(rule, &object.name, mutate.run(&scope, &object)),
+                        true => self.amend(rule, mutate, &scope, &object),
                         false => self.reach(rule, mutate, &own, &scope),
                     }
                 }
@@ -195,30 +232,34 @@ impl<'a> Work<'a> {
                 let scope = scope.with_context(&target.context);
                 match target.preconditions.unmet(&scope) {
                     Ok(Some(_)) => {}
-                    met => self.amend(
-                        rule,
-                        &account.name,
-                        met.and_then(|_| mutate.run(&scope, account)),
-                    ),
+                    Ok(None) => self.amend(rule, mutate, &scope, account),
+                    Err(why) => self.fail_on(&account.name, &why),
                 }
             }
         }
     }
 
-    fn amend(&mut self, rule: &Rule, name: &str, result: Outcome<Account>) {
-        match result {
+    fn amend(&mut self, rule: &Rule, mutate: &Mutate, scope: &Scope, account: &Object) {
+        let name = &account.name;
+        match mutate.run(scope, account) {
             Ok(wanted) if wanted == Account::amend(name) => {}
             Ok(wanted) => {
                 self.accounts.get_mut(name).into_iter().for_each(|account| account.amend(&wanted));
                 self.amendments.push(wanted.because(format!("rule {}", rule.name)));
             }
             Err(why) => {
-                self.failures.push((format!("for ServiceAccount {name}: {why}"), name.to_owned()))
+                let partial = mutate.run(&scope.salvaging(), account).ok();
+                self.salvaged.extend(partial.and_then(|partial| Kept::from(partial).computed()));
+                self.fail_on(name, &why);
             }
         }
     }
 
-    /// The rule's failures. They keep whatever it could have made before, and nothing else.
+    fn fail_on(&mut self, account: &str, why: &str) {
+        self.failures.push((format!("for ServiceAccount {account}: {why}"), account.to_owned()));
+    }
+
+    /// The rule's failures. They keep its harmless fields, and the access that it could compute.
     fn problems(&mut self, rule: &Rule) -> Vec<Problem> {
         let (mut failures, namespace) = (std::mem::take(&mut self.failures), &self.namespace.name);
         failures.dedup();
@@ -236,7 +277,11 @@ impl<'a> Work<'a> {
                 .map(|(mutate, account)| mutate.sketch(rule, namespace, account).map(Kept::from))
                 .collect(),
             };
-            first.keeps = keeps.unwrap_or_else(|_| vec![Kept::Everything]);
+            let any_account =
+                Account::new(ANY).label(ANY, ANY).pull_secret(ANY).automount_token(true);
+            let sketches = keeps.unwrap_or_else(|_| vec![any_account.into()]);
+            first.keeps.extend(sketches.into_iter().filter_map(Kept::harmless));
+            first.keeps.append(&mut self.salvaged);
         }
         problems
     }

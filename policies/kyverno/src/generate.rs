@@ -98,15 +98,25 @@ impl Generate {
     }
 
     /// What it wants, or why one part wants nothing. `room` is how many more elements may be had.
-    pub fn run(&self, scope: &Scope, namespace: &str, room: &mut usize) -> Vec<Outcome<Kept>> {
+    /// What can be computed of such a part all the same goes into `salvaged`.
+    pub fn run(
+        &self,
+        scope: &Scope,
+        namespace: &str,
+        room: &mut usize,
+        salvaged: &mut Vec<Kept>,
+    ) -> Vec<Outcome<Kept>> {
         let mut results = Vec::new();
         for entry in self.entries() {
             let one = |scope: Scope| {
                 let scope = scope.with_context(&entry.context);
-                entry
-                    .preconditions
-                    .unmet(&scope)?
-                    .map_or_else(|| entry.object(&scope, namespace), |_| Ok(Vec::new()))
+                if entry.preconditions.unmet(&scope)?.is_some() {
+                    return Ok(Vec::new());
+                }
+                entry.object(&scope, namespace).inspect_err(|_| {
+                    let partial = entry.object(&scope.salvaging(), namespace).unwrap_or_default();
+                    salvaged.extend(partial.into_iter().filter_map(Kept::computed));
+                })
             };
             let all = entry
                 .scopes(scope, room)

@@ -9,6 +9,7 @@ use crate::template::{self, Part};
 use crate::{Outcome, functions};
 use jmespath::ast::Ast;
 use jmespath::{Rcvar, Variable};
+use sakeeper_guest::v2::Kept;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -56,6 +57,8 @@ pub struct Scope {
     failures: BTreeMap<String, String>,
     /// For a sketch, which has [`ANY`] for whatever varies: its namespace, and more ways to spell that.
     sketched: Option<(String, &'static [&'static str])>,
+    /// What is rendered in place of a variable that fails. `None`: rendering fails.
+    stand_in: Option<&'static str>,
 }
 
 enum Failure {
@@ -74,8 +77,17 @@ impl Scope {
         let is_namespace = trigger == crate::matching::Kind::Namespace;
         let names: &[&str] =
             if is_namespace { &["request.name", "request.object.metadata.name"] } else { &[] };
-        Self { sketched: Some((namespace.to_owned(), names)), ..Self::default() }
-            .with("request", Err(String::new()))
+        Self {
+            sketched: Some((namespace.to_owned(), names)),
+            stand_in: Some(ANY),
+            ..Self::default()
+        }
+        .with("request", Err(String::new()))
+    }
+
+    /// The same, but going on past a variable that fails, to find what can be computed without it.
+    pub fn salvaging(&self) -> Self {
+        Self { stand_in: Some(Kept::UNKNOWN), ..self.clone() }
     }
 
     pub fn reader(&self) -> Reader {
@@ -115,7 +127,7 @@ impl Scope {
 
     /// Fills in the variables in every text of a value.
     pub fn render(&self, value: &Value) -> Outcome<Value> {
-        self.fill(value, self.sketched.is_some())
+        self.fill(value, self.stand_in.is_some())
     }
 
     fn fill(&self, value: &Value, guesses: bool) -> Outcome<Value> {
@@ -134,9 +146,9 @@ impl Scope {
 
     /// A text that is one variable keeps that one's type.
     fn fill_text(&self, text: &str, guesses: bool) -> Outcome<Value> {
-        let value = |expression| {
-            self.evaluate(expression).or_else(|why| guesses.then(|| ANY.into()).ok_or(why))
-        };
+        let guess = |why| if guesses { self.stand_in.ok_or(why) } else { Err(why) };
+        let value =
+            |expression| self.evaluate(expression).or_else(|why| guess(why).map(Value::from));
         match template::parts(text)?[..] {
             [Part::Variable(only)] => value(only),
             ref parts => {
@@ -144,7 +156,9 @@ impl Scope {
                     Part::Text(text) => Ok(text.to_owned()),
                     Part::Variable(inner) => {
                         match self.fill_text(&format!("{{{{ {inner} }}}}"), guesses)? {
-                            Value::Null => Err(format!("{{{{ {inner} }}}} is null")),
+                            Value::Null => {
+                                guess(format!("{{{{ {inner} }}}} is null")).map(str::to_owned)
+                            }
                             value => Ok(as_text(value)),
                         }
                     }

@@ -169,19 +169,15 @@ fn a_subject_that_is_not_granted_is_refused_alone_and_no_wildcard_reaches_a_syst
     wait_for_access(&plane, "create", &["Group/web"], &["Group/system:authenticated"]);
     assert_eq!(subjects(&plane), ["it's", "web"]);
 
-    // The grant goes while a problem keeps the binding, and then while the namespace is out of scope.
-    plane.annotate("a", json!({"groups": null}));
     once("--allow-subject Group/w*").exits(1);
     assert_eq!(subjects(&plane), ["web"]);
-    plane.files.policy("settings: {scope: {names: [other]}}");
-    once("--allow-subject Group/w*").exits(0).says(&["1 left over"]);
-    once("").exits(0);
+    once("").exits(1);
     wait_for_access(&plane, "create", &[], &["Group/web"]);
     plane.files.run("run --allow-subject oidc:web").exits(2).says(&["Group/NAME"]);
 }
 
 #[test]
-fn a_mistyped_group_is_added_at_once_and_the_old_one_is_held_but_an_intruder_is_not() {
+fn a_mistyped_group_gets_nothing_while_the_change_is_held_and_nor_does_an_intruder() {
     let plane = plane_with_roles();
     plane.create_namespaces("n", 3, "team: x");
     plane.install_crd();
@@ -194,9 +190,9 @@ fn a_mistyped_group_is_added_at_once_and_the_old_one_is_held_but_an_intruder_is_
     controller.settle(&plane);
     set("oidc:oops");
     plane.wait_for_status(|status| status["heldRemovals"] == 4);
-    wait_for_access(&plane, "create", &["Group/oidc:ops", "Group/oidc:oops"], &[]);
+    wait_for_access(&plane, "create", &["Group/oidc:ops"], &["Group/oidc:oops"]);
     add_subject(&plane, "User", "ada");
-    wait_until("it is taken out", || subjects(&plane) == ["oidc:oops", "oidc:ops"]);
+    wait_until("it is taken out", || subjects(&plane) == ["oidc:ops"]);
     plane.files.run("policy release test --yes").exits(0).says(&["- subjects: \"Group/oidc:ops\""]);
     wait_for_access(&plane, "create", &["Group/oidc:oops"], &["Group/oidc:ops"]);
 }

@@ -146,6 +146,8 @@ fn one_upgrade_that_drops_the_last_role_and_secret_takes_the_access_away() {
     for namespaces in ["[]", "[a]"] {
         let (plane, rest) = (plane(), format!("namespaces: {namespaces}, {POLICY}"));
         let old = serving(&plane, &install(&plane, &format!("{GRANTS}, {rest}")));
+        let binding = format!("{}/team%20%22%5C%22", bindings("a"));
+        plane.patch(&binding, yaml("metadata: {finalizers: [example.com/stay]}"));
         // The second comes before any new pod has run.
         helm(&plane, "upgrade", &rest).exits(0);
         helm(&plane, "upgrade", &rest).exits(0);
@@ -170,6 +172,7 @@ fn so_does_a_sync_of_rendered_manifests() {
     plane.install_crd();
     let render = |values: &str| helm(&plane, "template", values).exits(0).stdout;
     let (first, second) = (render(&format!("{GRANTS}, {POLICY}")), render(POLICY));
+    assert!(!first.contains("kind: Job"), "the uninstall hook would run at once");
     plane.kubectl("apply -f -", &first).exits(0);
     let old = serving(&plane, &pod_spec(&plane));
     assert_nothing_was_forbidden(&plane);

@@ -239,10 +239,12 @@ fn what_a_policy_may_not_ask_is_refused_and_the_rest_arrives() {
     let _controller = plane.files.start("--kubeconfig limited.kubeconfig --policy policy.yaml");
     plane.create_namespace("b", "ci: x");
     plane.wait_for_account("b", "ci");
-    let calls = plane.audit();
-    assert!(!calls.iter().any(
-        |c| c["user"]["username"] == "limited" && c["objectRef"]["resource"] == "rolebindings"
-    ));
+    // It looks once for bindings that it made earlier, and does without when it may not.
+    let mut calls = plane.audit();
+    calls.retain(|call| {
+        call["user"]["username"] == "limited" && call["objectRef"]["resource"] == "rolebindings"
+    });
+    assert_eq!(Vec::from_iter(calls.iter().map(|call| &call["verb"])), ["list"]);
 }
 
 #[test]

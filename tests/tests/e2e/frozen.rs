@@ -1,11 +1,12 @@
 //! Clusters as earlier releases left them open whole.
 
-use crate::NO_WRITES;
-use sakeeper_tests::api::{NAMESPACES, RBAC, name_of, pull_secrets};
+use crate::OWNERSHIP;
+use sakeeper_tests::api::{NAMESPACES, RBAC, bindings, name_of, pull_secrets};
 use sakeeper_tests::policy_resource::POLICIES;
 use sakeeper_tests::tools::{repository, tool};
 use sakeeper_tests::{Outcome, Plane, wait_until};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 const FLAGS: &str =
@@ -44,6 +45,28 @@ pub fn put_back(plane: &Plane, stored: &Value) {
     plane.patch(&path, json!({"metadata": {"managedFields": managers}}));
 }
 
+/// The controller has written this many objects, each once, and nothing in them but the record.
+#[track_caller]
+pub fn assert_only_records_changed(plane: &Plane, objects: usize) {
+    let mut writes = plane.writes();
+    writes.sort();
+    writes.dedup();
+    assert_eq!((writes.len(), plane.writes().len()), (objects, objects), "{writes:#?}");
+    assert!(writes.iter().all(|write| write.starts_with("patch ")), "{writes:#?}");
+    let managed = ["serviceaccounts", "rolebindings", "secrets"].map(Value::from);
+    let is_patch =
+        |call: &Value| call["verb"] == "patch" && managed.contains(&call["objectRef"]["resource"]);
+    for mut call in plane.audit().into_iter().filter(is_patch) {
+        let mut patch = call["requestObject"].take();
+        let record = patch["metadata"]["annotations"][OWNERSHIP].take();
+        assert!(record.as_str().is_some_and(|text| text.starts_with(r#"{"v":3,"#)), "{call}");
+        patch["metadata"]["resourceVersion"].take();
+        patch.as_object_mut().unwrap().retain(|_key, value| *value != json!({}));
+        let bare = json!({"metadata": {"annotations": {OWNERSHIP: null}, "resourceVersion": null}});
+        assert_eq!(patch, bare);
+    }
+}
+
 fn cluster(name: &str) -> Plane {
     let plane = Plane::start();
     plane.fill_in_edit();
@@ -60,12 +83,17 @@ fn a_hold_stays_a_hold_and_its_release_puts_back_what_records_of_version_1_saved
     let held = plane.named_policy("platform").unwrap()["status"]["heldRemovals"].take();
     let controller = plane.files.start(&format!("--policy-name platform --upgrade-crd {FLAGS}"));
     controller.settle(&plane);
-    controller.wait_for_metric(&["sakeeper_held_removals"], held.as_f64().unwrap());
-    assert_eq!(plane.writes(), NO_WRITES);
+    // What was left over outside the scope is due now, and joins the hold.
+    let status =
+        plane.wait_for_status_of("platform", |status| status["conditions"][0]["reason"] == "Held");
+    assert!(status["heldRemovals"].as_u64() > held.as_u64(), "{status:#}");
+    assert_only_records_changed(&plane, plane.writes().len());
     assert!(plane.may_on_secrets("Group/oidc:on-call", "create", "web"));
+    assert!(plane.may_on_secrets("Group/oidc:left", "create", "left"));
 
     plane.files.run("policy release platform --yes").exits(0);
     wait_until("it is revoked", || !plane.may_on_secrets("Group/oidc:on-call", "create", "web"));
+    wait_until("so is the leftover", || !plane.may_on_secrets("Group/oidc:left", "create", "left"));
     controller.settle(&plane);
     let account = plane.account("web", "app").unwrap();
     assert_eq!(account["metadata"]["annotations"]["role-arn"], "role/theirs");
@@ -87,7 +115,19 @@ fn kept_modules_start_without_their_registry_and_records_of_version_2_are_withdr
         controller.wait_for_metric(&["sakeeper_policy_info", name, digest], 1.0);
     }
     controller.settle(&plane);
-    assert_eq!(plane.writes(), NO_WRITES);
+    // What the orphaned policy left over goes, and all else only gets a new record.
+    wait_until("the leftover is gone", || {
+        plane.get(&format!("{}/sakeeper:old:clusterrole:edit", bindings("left"))).is_none()
+    });
+    let mut writes = plane.writes();
+    writes.retain(|write| !write.contains("left/old") && !write.contains("sakeeper:old"));
+    let objects = BTreeSet::from_iter(&writes);
+    assert!(
+        objects.len() == writes.len() && writes.iter().all(|write| write.starts_with("patch")),
+        "{writes:#?}"
+    );
+    let all = plane.kubectl("get sa,rolebindings,secrets --all-namespaces -o json", "").stdout;
+    assert!(all.contains(r#"{\"v\":3,"#) && !all.contains(r#"{\"v\":2,"#));
     plane.annotate("tenant", json!({"tenants.example.com/accounts": "api,worker"}));
     plane.wait_for_account("tenant", "worker");
 

@@ -91,7 +91,7 @@ fn the_chart_takes_several_policies_and_uninstalls_only_its_own() {
     assert_eq!(plane.account_names("a"), ["default", "theirs"]);
     assert_nothing_was_forbidden(&plane);
     helm(&plane, "template", "policies: {default: {}}").exits(1).says(&["rename one"]);
-    helm(&plane, "uninstall", "").exits(0);
+    crate::packaging::uninstall(&plane);
     assert_eq!(Vec::from_iter(plane.list(POLICIES).iter().map(name_of)), ["theirs"]);
 }
 
@@ -115,7 +115,7 @@ fn an_upgrade_from_release_1_brings_the_crd_up_to_date_whoever_installed_it() {
         assert!(is_current());
         assert_eq!(controller.lines_with(&["brought the CRD"]).len(), usize::from(!is_helms));
         helm(&plane, "upgrade", "replicas: 1").exits(0);
-        helm(&plane, "uninstall", "").exits(0);
+        crate::packaging::uninstall(&plane);
         assert_eq!(Vec::from_iter(plane.list(POLICIES).iter().map(name_of)), ["theirs"]);
     }
 }

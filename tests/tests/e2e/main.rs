@@ -35,11 +35,13 @@ mod secrets;
 mod selectors;
 mod several;
 mod signatures;
+mod speed_limit;
 mod swap_file;
 mod swap_resource;
 mod tenants;
 mod tokens;
 mod webhook;
+mod withdrawal;
 
 const NO_WRITES: [&str; 0] = [];
 const OWNERSHIP: &str = "sakeeper.dev/managed";

@@ -134,7 +134,7 @@ fn install_upgrade_and_uninstall_with_clean_up_work_as_written() {
     plane.patch(&format!("{POLICIES}/default"), spec);
     wait_until("the role is bound", || !plane.list(&bindings("a")).is_empty());
     run(&clean_up);
-    run(&uninstall);
+    crate::packaging::with_uninstall_hook(&plane, || drop(run(&uninstall)));
     assert_eq!(
         (plane.account_names("a"), plane.list(&bindings("a"))),
         (vec!["default".to_owned()], vec![])

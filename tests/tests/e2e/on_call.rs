@@ -142,10 +142,9 @@ fn explain_says_why_a_namespace_lacks_something_by_the_policy_that_is_serving() 
 
     plane.set_policy("prune: true, maxRemovals: 2, settings: {scope: {selector: team}}");
     plane.wait_for_status(|status| status["heldRemovals"] == 9);
-    explain("t-1").says(&["- ServiceAccount ci (held)", "`sakeeper policy release test`"]);
-    plane.set_policy("maxRemovals: 2, settings: {scope: {selector: other}}");
-    plane.wait_for_verdict("Accepted");
-    explain("t-1").says(&["out of scope", "Leftover: ServiceAccount ci is left over"]);
+    explain("t-1").says(&["generation 3 is refused (Held)", "`sakeeper policy release test`"]);
+    plane.label("t-1", "team: null");
+    explain("t-1").says(&["out of scope: its labels do not satisfy team"]);
 }
 
 #[test]
@@ -154,16 +153,16 @@ fn status_shows_each_policy_and_the_leader_and_a_refusal_is_an_event() {
     let status = |rest: &str| plane.files.run(&format!("status {rest}")).exits(0);
     plane.set_policy("prune: true, maxRemovals: 2, settings: {scope: {selector: team}}");
     plane.wait_for_status(|status| status["heldRemovals"] == 9);
+    status("").says(&["test  Held", "1 of 2", " 9 ", "sakeeper policy release test"]);
     plane.set_policy("settings: {rulez: []}");
     plane.wait_for_verdict("SettingsRefused");
     plane.set_named_policy("stray", "");
     let lease =
         plane.get("/apis/coordination.k8s.io/v1/namespaces/default/leases/sakeeper").unwrap();
     status("").says(&[
-        "test   Refused  2 of 3   4         0        9     0          builtin sha256:",
+        "test   Refused  1 of 3   4         0        0     0          builtin sha256:",
         "Generation 3 is refused (SettingsRefused)",
         "rulez",
-        "sakeeper policy release test",
         "No controller has judged generation 1",
         &format!("Leader: {}", lease["spec"]["holderIdentity"].as_str().unwrap()),
     ]);
@@ -174,7 +173,7 @@ fn status_shows_each_policy_and_the_leader_and_a_refusal_is_an_event() {
     let json = status("-o json").json();
     assert_eq!(
         (&json["leaders"][0]["holder"], &json["policies"][1]["servingGeneration"]),
-        (&Value::Null, &json!(2))
+        (&Value::Null, &json!(1))
     );
 }
 

@@ -4,7 +4,7 @@ use crate::fields::{CI, CI_BINDING};
 use crate::revocation::once;
 use crate::tokens::token_secret;
 use crate::webhook::{CONFIGURATIONS, configuration, serving_at, wait_until_amended};
-use crate::{NO_WRITES, OWNERSHIP, WITH_EDIT};
+use crate::{OWNERSHIP, WITH_EDIT};
 use sakeeper_tests::api::{NAMESPACES, accounts, bindings, pull_secrets};
 use sakeeper_tests::tools::free_port;
 use sakeeper_tests::{Controller, Outcome, Plane, wait_for, wait_until, yaml};
@@ -119,7 +119,7 @@ fn deny_mode_refuses_only_an_apply_that_contradicts_the_policy() {
 }
 
 #[test]
-fn only_an_applied_account_costs_a_second_write_and_release_1s_get_one() {
+fn only_an_applied_account_costs_a_second_write_and_one_that_missed_it_gets_it_later() {
     let plane = Plane::start();
     plane.create_namespace("a", "");
     let own = "imagePullSecrets: [{name: own}]";
@@ -127,8 +127,8 @@ fn only_an_applied_account_costs_a_second_write_and_release_1s_get_one() {
     apply(&plane, "client-side", "", own).exits(0);
     apply(&plane, "server-side", "", own).exits(0);
     apply(&plane, "helm", "", own).exits(0);
-    // As release 1 wrote it.
-    let record = r#"{"v":1,"object":"a/helm","imagePullSecrets":["registry"]}"#;
+    // As if it had stopped before its second write.
+    let record = r#"{"v":3,"object":"a/helm","imagePullSecrets":["registry"],"policies":{"file:test":["imagePullSecrets/registry"]}}"#;
     let patch = json!({"metadata": {"annotations": {OWNERSHIP: record}}, "imagePullSecrets": [{"name": "own"}, {"name": "registry"}]});
     let mut patched = plane.patch(&format!("{}/helm?fieldManager=sakeeper", accounts("a")), patch);
     apply(&plane, "helm", "", own).exits(1).says(&["conflict with \"sakeeper\""]);
@@ -204,9 +204,12 @@ fn an_object_that_a_finalizer_holds_is_waited_for_whoever_deleted_it() {
                 .iter()
                 .all(|path| plane.get(path).unwrap()["metadata"]["deletionTimestamp"].is_string())
         );
+        // Only the subjects that sakeeper took out come back.
+        let refilled = (deleter == "sakeeper")
+            .then(|| format!("patch rolebindings sakeeper/{CI_BINDING} 200"));
         assert_eq!(
             plane.writes_after(&controller, || plane.label(deleter, "ci: again")),
-            NO_WRITES
+            Vec::from_iter(refilled)
         );
         for (path, held) in paths.iter().zip(held) {
             plane.patch(path, yaml("metadata: {finalizers: null}"));

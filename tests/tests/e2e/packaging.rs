@@ -6,7 +6,7 @@ use sakeeper_tests::api::{NAMESPACES, bindings};
 use sakeeper_tests::chart::{CHART, HOME};
 use sakeeper_tests::process::Signal;
 use sakeeper_tests::tools::{free_port, repository, sakeeper_binary, tool};
-use sakeeper_tests::{Controller, Outcome, Plane, Workspace, wait_until, yaml};
+use sakeeper_tests::{Controller, Outcome, Plane, Workspace, wait_for, wait_until, yaml};
 use serde_json::{Value, json};
 
 const USER: &str = "system:serviceaccount:sakeeper-system:sakeeper";
@@ -50,7 +50,7 @@ pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
     wait_until("its rights are in force", || {
         may(plane, &format!("namespace: {HOME}, resource: configmaps, verb: get"))
     });
-    plane.kubeconfig_for("pod", &plane.server, json!({"token": token(plane)}));
+    write_pod_kubeconfig(plane);
     plane
         .kubectl(
             &format!("config --kubeconfig pod.kubeconfig set-context test --namespace {HOME}"),
@@ -73,6 +73,32 @@ pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
     );
     controller.wait_until_ready();
     controller
+}
+
+fn write_pod_kubeconfig(plane: &Plane) {
+    plane.kubeconfig_for("pod", &plane.server, json!({"token": token(plane)}));
+}
+
+/// Does the kubelet's and the Job controller's work for the chart's hook, which `uninstall` waits for.
+pub fn with_uninstall_hook(plane: &Plane, uninstall: impl FnOnce() + Send) {
+    let path = format!("/apis/batch/v1/namespaces/{HOME}/jobs/sakeeper-uninstall");
+    std::thread::scope(|scope| {
+        scope.spawn(uninstall);
+        let pod =
+            wait_for("the hook is there", || plane.get(&path))["spec"]["template"]["spec"].take();
+        write_pod_kubeconfig(plane);
+        let mut command = plane.files.command("");
+        let arguments = pod["containers"][0]["args"].as_array().unwrap();
+        command.args(arguments.iter().map(|argument| argument.as_str().unwrap()));
+        Outcome::of(command.args(["--kubeconfig", "pod.kubeconfig"]), b"").exits(0);
+        let done = "status: {succeeded: 1, startTime: '2026-01-01T00:00:00Z', completionTime: '2026-01-01T00:00:00Z',
+            conditions: [{type: SuccessCriteriaMet, status: 'True'}, {type: Complete, status: 'True'}]}";
+        plane.patch(&format!("{path}/status"), yaml(&format!("{{{done}}}")));
+    });
+}
+
+pub fn uninstall(plane: &Plane) {
+    with_uninstall_hook(plane, || drop(helm(plane, "uninstall", "").exits(0)));
 }
 
 pub fn may(plane: &Plane, attributes: &str) -> bool {
@@ -155,7 +181,7 @@ fn the_chart_runs_cluster_wide_under_its_own_account() {
         "\"secretName\":\"mine\"",
     ]);
     helm(&plane, "template", "namespace: [a]").exits(1).says(&["namespace"]);
-    helm(&plane, "uninstall", "").exits(0);
+    uninstall(&plane);
     assert!(plane.account("b", "default").is_some());
 }
 

@@ -22,16 +22,17 @@ fn binding_names(plane: &Plane) -> Vec<String> {
 }
 
 #[test]
-fn a_missing_label_keeps_its_own_entry_and_stops_no_other_revocation() {
+fn a_missing_label_keeps_what_could_be_computed_and_stops_no_other_revocation() {
     let plane = Plane::start();
     plane.create_namespace("a", "owner: ada");
     let app_with_more = APP.replace("name: app", "name: app, roleBindings: [{clusterRole: edit}]");
     once(&plane, &with_accounts(&format!("{app_with_more}, {CI}, {EVERY}"))).exits(0);
-    let before = plane.account("a", "app");
     plane.label("a", "owner: null");
     once(&plane, &with_accounts(&format!("{app_with_more}, {EVERY}"))).exits(1);
     assert_eq!(binding_names(&plane), ["sakeeper:app:clusterrole:edit"]);
-    assert_eq!(plane.account("a", "app"), before);
+    let app = plane.account("a", "app").unwrap();
+    assert!(app["metadata"]["annotations"]["owner"].is_null(), "it could not be computed");
+    assert_eq!(pull_secrets(&app), ["registry"]);
     let ci = plane.account("a", "ci").expect("no account is deleted while there is a problem");
     assert_eq!(ci["metadata"]["labels"], sakeeper_tests::yaml("sakeeper.dev/created: 'true'"));
 
@@ -39,7 +40,6 @@ fn a_missing_label_keeps_its_own_entry_and_stops_no_other_revocation() {
     once(&plane, &with_accounts(APP)).exits(1);
     let app = plane.account("a", "app").unwrap();
     assert_eq!((binding_names(&plane).len(), pull_secrets(&app).len()), (0, 0));
-    assert_eq!(app["metadata"]["annotations"]["owner"], "ada");
     plane.label("a", "owner: bob");
     once(&plane, &with_accounts(APP)).exits(0);
     assert_eq!(plane.account_names("a"), ["app", "default"]);
@@ -68,27 +68,26 @@ fn a_module_on_the_first_interface_is_refused_and_its_policy_keeps_what_it_had()
 }
 
 #[test]
-fn a_failing_binding_keeps_only_the_role_and_subjects_that_its_entry_still_names() {
+fn a_failing_binding_keeps_only_the_subjects_whose_value_and_condition_could_be_computed() {
     let plane = plane_with_roles();
-    let follow = |role: &str, more: &str| {
+    let follow = |when: &str| {
         plane.files.policy(&format!(
-            "settings: {{scope: {{names: [a]}}, rules: [{{when: \"namespace.labels.team != 'none'\", bindings: [
-             {{name: '${{namespace.labels.team}}-access', clusterRole: {role},
-               subjects: [{{kind: Group, name: 'oidc:${{namespace.labels.team}}'}}, {more}]}}]}}]}}"
+            "settings: {{scope: {{names: [a]}}, rules: [{{when: \"{when}\", bindings: [{{name: access, clusterRole: writer,
+               subjects: [{{kind: Group, name: 'oidc:${{namespace.labels.team}}'}}, {{kind: User, name: ada}}]}}]}}]}}"
         ));
-        let grants = "--allow-role ClusterRole/writer --allow-role ClusterRole/reader --allow-subject Group/* --allow-subject User/*";
+        let grants =
+            "--allow-role ClusterRole/writer --allow-subject Group/* --allow-subject User/*";
         plane.files.run(&format!("run --once --policy . {grants}"))
     };
-    follow("writer", "{kind: User, name: ada}").exits(0);
+    follow("true").exits(0);
+    wait_for_access(&plane, "create", &["Group/oidc:web", "User/ada"], &[]);
     plane.label("a", "team: null");
-    follow("writer", "{kind: User, name: ada}")
+    follow("true").exits(1);
+    wait_for_access(&plane, "create", &["User/ada"], &["Group/oidc:web"]);
+    follow("namespace.labels.team != 'none'")
         .exits(1)
         .says(&["rules[0] was skipped", "(in when, line 1, column 1)"]);
-    wait_for_access(&plane, "create", &["Group/oidc:web", "User/ada"], &[]);
-    follow("writer", "").exits(1);
-    wait_for_access(&plane, "create", &["Group/oidc:web"], &["User/ada"]);
-    follow("reader", "").exits(1);
-    wait_for_access(&plane, "create", &[], &["Group/oidc:web"]);
+    wait_for_access(&plane, "create", &[], &["User/ada"]);
 }
 
 #[test]
@@ -116,9 +115,6 @@ fn a_huge_annotation_and_many_accounts_stop_no_revocation_and_refuse_no_rollout(
     plane.wait_for_verdict("Accepted");
     wait_until("the binding is gone", || binding_names(&plane).is_empty());
     let kept = plane.account("a", "copy-0").unwrap();
-    assert_eq!(
-        (&kept["metadata"]["annotations"]["note"], pull_secrets(&kept)),
-        (&json!("small"), vec!["registry"])
-    );
+    assert_eq!(pull_secrets(&kept), ["registry"]);
     assert_eq!(controller.metric(&["sakeeper_evaluation_failures_total"]), 0.0);
 }

@@ -1,7 +1,6 @@
 //! What users wrote for release 1, and what it stored, still opens.
 
-use crate::NO_WRITES;
-use crate::frozen::put_back;
+use crate::frozen::{assert_only_records_changed, put_back};
 use sakeeper_tests::api::{accounts, bindings};
 use sakeeper_tests::policy_resource::POLICIES;
 use sakeeper_tests::tools::{free_port, repository};
@@ -82,14 +81,16 @@ fn plane_after_release_1() -> Plane {
 }
 
 #[test]
-fn its_objects_need_no_write_and_are_withdrawn_to_their_original_values() {
+fn its_records_are_migrated_and_its_objects_are_withdrawn_to_their_original_values() {
     let plane = plane_after_release_1();
     let (before, status) = (objects(&plane), plane.policy()["status"].take());
     assert_eq!(before.len(), 11);
     // Its CRD and its status are still in place, as in the middle of an upgrade.
     let controller = plane.files.start(&format!("--policy-name test {ROLES}"));
     controller.settle(&plane);
-    assert_eq!((plane.writes(), objects(&plane)), (NO_WRITES.map(String::from).into(), before));
+    let has_record =
+        |object: &&Value| object["metadata"]["annotations"][crate::OWNERSHIP].is_string();
+    assert_only_records_changed(&plane, before.iter().filter(has_record).count());
     // It was stored a moment before the namespace with a problem was counted.
     let now = plane.wait_for_status(|status| status["failing"] == 1);
     for (key, then) in status.as_object().unwrap() {

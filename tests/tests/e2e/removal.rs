@@ -26,12 +26,9 @@ fn withdrawing_restores_what_was_there_and_deletes_only_what_we_created() {
     once(&plane, CI).exits(0);
     assert_eq!(plane.account("adopted", "ci").unwrap()["metadata"]["labels"]["team"], "a");
 
-    // Out of scope without prune: untouched.
-    let before = plane.writes();
-    once(&plane, "settings: {scope: {names: [none]}}").exits(0);
-    assert_eq!(plane.writes(), before);
-
-    once(&plane, "").exits(0).says(&["ServiceAccount ci is no longer wanted", "namespace=ours"]);
+    once(&plane, "settings: {scope: {names: [none]}}")
+        .exits(0)
+        .says(&["ServiceAccount ci is no longer wanted", "namespace=ours"]);
     assert_eq!(
         without_bookkeeping(plane.account("adopted", "ci").unwrap()),
         without_bookkeeping(original)

@@ -3,7 +3,7 @@
 use crate::fields::{CI, CI_BINDING};
 use crate::manual::{blocks, run_script};
 use crate::packaging::{helm, install, may, pod_spec, run_pod};
-use crate::{NO_WRITES, OWNERSHIP, WITH_EDIT};
+use crate::{OWNERSHIP, WITH_EDIT};
 use reqwest::Method;
 use sakeeper_tests::api::{RBAC, accounts, bindings, name_of, pull_secrets};
 use sakeeper_tests::policy_resource::POLICIES;
@@ -238,7 +238,7 @@ fn a_dropped_grant_deletes_its_bindings_everywhere_and_a_refusal_protects_only_i
     assert_eq!(count_bindings(&plane), 0);
     let left = |namespace| plane.list(&bindings(namespace)).iter().map(name_of).collect::<Vec<_>>();
     assert_eq!(left("plain"), ["sakeeper:ci:clusterrole:view"]);
-    assert_eq!((left("puzzling").len(), left("out").len()), (1, 2));
+    assert_eq!((left("puzzling").len(), left("out").len()), (1, 0));
     assert!(pull_secrets(&plane.account("plain", "old").unwrap()).is_empty());
 
     let puppet = |accounts: &str| {
@@ -284,42 +284,37 @@ fn a_stale_cache_deletes_nothing_that_has_changed_hands() {
 fn what_stays_is_a_leftover_in_plan_explain_status_and_a_metric() {
     let plane = Plane::start();
     plane.install_crd();
-    ["gone", "stuck", "stripped"]
-        .iter()
-        .for_each(|name| plane.create_namespace(name, "team: x, ci: x"));
-    plane.set_policy(&CI.replace("{rules", "{scope: {selector: team}, rules"));
+    plane.create_namespace("stripped", "ci: x");
+    plane.set_policy(CI);
     let flags = "--policy-name test --allow-role ClusterRole/edit";
     let controller = plane.files.start(flags);
-    wait_until("all are bound", || count_bindings(&plane) == 3);
-    let binding = |namespace| format!("{}/{CI_BINDING}", bindings(namespace));
-    plane.patch(&binding("stuck"), yaml("metadata: {finalizers: [example.com/keep]}"));
-    plane.patch(&binding("stripped"), json!({"metadata": {"annotations": null}}));
+    wait_until("it is bound", || count_bindings(&plane) == 1);
+    let binding = format!("{}/{CI_BINDING}", bindings("stripped"));
+    plane.patch(&binding, json!({"metadata": {"annotations": null}}));
     controller.settle(&plane);
-    assert_eq!(plane.writes_after(&controller, || plane.label("gone", "team: null")), NO_WRITES);
-    plane.label("stuck", "ci: null");
     plane.label("stripped", "ci: null");
 
-    let status = plane.wait_for_status(|status| status["leftovers"] == 4);
+    let status = plane.wait_for_status(|status| status["leftovers"] == 1);
     assert_eq!(
         (&condition(&status, "Leftovers")["status"], &status["failing"]),
         (&json!("True"), &json!(0))
     );
-    assert_mentions(
-        &status["leftoverNamespaces"].to_string(),
-        &["out of scope", "finalizer", "record is gone"],
-    );
+    assert_mentions(&status["leftoverNamespaces"].to_string(), &["record is gone"]);
     assert_eq!(
         (controller.metric(&["sakeeper_leftovers"]), leftovers(&plane, flags).len()),
-        (4.0, 4)
+        (1.0, 1)
     );
-    plane.files.run(&format!("plan {flags}")).exits(0).says(&["! Leftover in gone", "4 left over"]);
-    let explain = |rest: &str| plane.files.run(&format!("explain gone {flags} {rest}")).exits(0);
-    explain("").says(&[&format!("Leftover: RoleBinding {CI_BINDING} is left over"), "prune: true"]);
-    assert_eq!(explain("-o json").json()["notes"][0]["reason"], "Leftover");
+    plane
+        .files
+        .run(&format!("plan {flags}"))
+        .exits(0)
+        .says(&["! Leftover in stripped", "1 left over"]);
+    let explain =
+        |rest: &str| plane.files.run(&format!("explain stripped {flags} {rest}")).exits(0);
+    explain("").says(&[&format!("Leftover: RoleBinding {CI_BINDING} is left over"), "by hand"]);
+    assert_mentions(&explain("-o json").json()["notes"].to_string(), &[r#""reason":"Leftover""#]);
 
-    plane.label("gone", "team: x");
-    plane.delete(&binding("stripped"));
-    plane.patch(&binding("stuck"), yaml("metadata: {finalizers: null}"));
+    plane.delete(&binding);
     plane.wait_for_status(|status| condition(status, "Leftovers")["status"] == "False");
     assert_eq!(controller.metric(&["sakeeper_leftovers"]), 0.0);
 }
@@ -354,11 +349,11 @@ fn bindings_that_outlive_the_right_to_see_them_are_remembered_until_the_chart_ma
             &["80 RoleBindings", "revokeBindings=true"],
         );
     }
-    assert_eq!(leftovers(&plane, "--policy-name test").len(), 80);
+    plane.files.run("plan --policy-name test").exits(1).says(&["80 to delete"]);
 
     helm(&plane, "upgrade", &policy("prune: false")).exits(0);
     wait_until("it may delete", || may_bindings("delete"));
-    assert!(!may_bindings("create") && !may_bindings("patch"));
+    assert!(!may_bindings("create"));
     let _next = run_pod(&plane, &pod_spec(&plane), "");
     controller.stop(Signal::TERM);
     plane.wait_for_status(|status| condition(status, "Leftovers")["status"] == "False");
@@ -366,28 +361,21 @@ fn bindings_that_outlive_the_right_to_see_them_are_remembered_until_the_chart_ma
 }
 
 #[test]
-fn bindings_of_release_1_which_kept_no_count_are_counted_once_they_are_unwatched() {
+fn with_no_role_granted_and_no_flag_our_bindings_still_go_where_there_is_the_right() {
     let plane = Plane::start();
     plane.install_crd();
     plane.create_namespaces("team", 2, "ci: x");
     once(&plane, CI).exits(0);
     plane.set_policy("");
-    plane.patch(
-        &format!("{POLICIES}/test/status"),
-        yaml("status: {allowedRoles: [ClusterRole/edit]}"),
-    );
-    let controller = plane.files.start("--policy-name test");
-    plane.wait_for_status(|status| status["leftovers"] == 2);
-    controller.stop(Signal::TERM);
-    (0..2).for_each(|n| plane.delete(&bindings(&format!("team-{n}"))));
+    assert_eq!(count_bindings(&plane), 2);
     let _controller = plane.files.start("--policy-name test");
-    plane.wait_for_status(|status| condition(status, "Leftovers")["status"] == "False");
+    wait_until("they are gone", || count_bindings(&plane) == 0);
 }
 
 #[test]
 fn the_runbooks_offboard_a_team_and_revoke_a_role_while_a_rotation_stays_held() {
     let plane = Plane::start();
-    let [upgrade, release, unlabel, check] = blocks("docs/runbooks.md", "sh").try_into().unwrap();
+    let [upgrade, gone, unlabel, check] = blocks("docs/runbooks.md", "sh").try_into().unwrap();
     plane.create_namespaces("team", 8, "team: x, ci: x");
     plane.create_namespace("shop", "team: x, ci: x");
     let scoped = CI.replace("{rules", "{scope: {selector: team}, rules");
@@ -412,6 +400,6 @@ fn the_runbooks_offboard_a_team_and_revoke_a_role_while_a_rotation_stays_held() 
     run_script(&plane, &upgrade);
     let _new = run_pod(&plane, &pod_spec(&plane), "");
     old.stop(Signal::TERM);
-    run_script(&plane, &release).says(&["Released the removals from 8 objects"]);
+    run_script(&plane, &gone);
     assert_eq!((count_bindings(&plane), held()), (0, json!(8)));
 }

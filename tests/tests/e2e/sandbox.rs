@@ -104,7 +104,8 @@ fn deep_recursion_works_and_endless_recursion_overflows() {
 fn output_and_log_are_bounded() {
     let reason = |length: u32| {
         evaluating(&format!(
-            "(drop (memory.grow (i32.const 100))) (i32.store (i32.const 72) (i32.const {length}))"
+            "(drop (memory.grow (i32.const 100))) (i32.store (i32.const 68) (i32.const 65536))
+             (i32.store (i32.const 72) (i32.const {length}))"
         ))
     };
     assert!(reason(4 << 20).unwrap().out_of_scope.unwrap().len() < 3000);
@@ -115,7 +116,7 @@ fn output_and_log_are_bounded() {
     );
 
     let log = |lines| {
-        evaluating(&repeat(lines, "(call $log (i32.const 0) (i32.const 0) (i32.const 60000))"))
+        evaluating(&repeat(lines, "(call $log (i32.const 0) (i32.const 5000) (i32.const 60000))"))
     };
     log(100).unwrap();
     assert_refused(log(101), PolicyError::LogFlood(Phase::Evaluate, 100), "--max-log-lines");

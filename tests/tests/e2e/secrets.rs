@@ -145,7 +145,7 @@ fn a_copy_has_only_the_type_and_data_and_follows_its_source() {
     let source = plane.secret("infra", "registry");
     let controller = start(&plane, GRANT);
     let copy = wait_for_copy(&plane, "a");
-    let record = r#"{"v":1,"object":"a/registry","created":true,"source":"infra/registry"}"#;
+    let record = r#"{"v":3,"object":"a/registry","created":true,"source":"infra/registry","policies":{"test":["created"]}}"#;
     assert_eq!(
         (&copy["metadata"]["labels"], &copy["metadata"]["annotations"]),
         (&json!({"sakeeper.dev/created": "true"}), &json!({OWNERSHIP: record}))
@@ -355,23 +355,18 @@ fn unwanted_copies_are_deleted_under_max_removals_and_those_whose_grant_is_gone_
     plane.wait_for_status(|status| status["secrets"]["registry"] == 4);
     let spec = |rules: &str| values(GRANT, &format!("maxRemovals: 3, {rules}"));
     helm(&plane, "upgrade", &spec(&RULES.replace("{from: infra/registry}", ""))).exits(0);
-    plane.wait_for_status(|status| status["removals"]["held"] == json!({"Secret": 4}));
+    plane.wait_for_status(|status| status["heldRemovals"] == 4);
     assert_eq!(count(), 4);
-    plane
-        .files
-        .run("policy release test --kind secrets -n a --yes")
-        .exits(0)
-        .says(&["- Secret registry (held) in a"]);
-    wait_until("one is deleted", || count() == 3);
 
-    // A problem keeps the copy that it names, until the grant goes.
+    // A condition that cannot be computed keeps no copy.
     let failing = RULES.replace(
         "from: infra/registry",
-        "from: infra/registry, when: \"namespace.labels.no == ''\"",
+        "from: infra/registry, when: \"namespace.labels.pull != ''\"",
     );
     helm(&plane, "upgrade", &spec(&failing)).exits(0);
-    plane.wait_for_status(|status| status["failing"] == 5 && status["heldRemovals"] == 0);
-    first.settle(&plane);
+    plane.wait_for_status(|status| status["heldRemovals"] == 0);
+    plane.label("a", "pull: null");
+    plane.wait_for_status(|status| status["secrets"]["registry"] == 3);
     assert_eq!(count(), 3);
     let upgrade = |old: Controller, grants: &str, may_list: bool| {
         // Without it the chart cannot see that a grant is being dropped, and takes the rights away.
@@ -390,10 +385,7 @@ fn unwanted_copies_are_deleted_under_max_removals_and_those_whose_grant_is_gone_
         &["SecretsRemain", "3 Secrets named registry", "revokeSecrets"],
     );
     second.wait_for_metric(&["sakeeper_leftovers"], 3.0);
-    plane
-        .files
-        .run("plan --policy-name test")
-        .says(&["Secret registry is left over", "--revoke-secret registry"]);
+    plane.files.run("plan --policy-name test").says(&["- Secret registry in 3 namespaces"]);
     let _third = upgrade(second, "revokeSecrets: [registry]", true);
     plane.wait_for_status(|status| {
         condition(status, "Leftovers")["status"] == "False" && status["secrets"].is_null()

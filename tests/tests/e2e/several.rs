@@ -1,6 +1,7 @@
 //! Several policies in one controller.
 
 use crate::fields::CI_BINDING;
+use crate::frozen::assert_only_records_changed;
 use crate::revocation::count_bindings;
 use crate::webhook::{serving_at, wait_until_amended};
 use crate::{NO_WRITES, OWNERSHIP};
@@ -25,7 +26,7 @@ pub fn wanting(more: &str, accounts: &str) -> String {
     format!("{more} settings: {{scope: {{selector: in}}, rules: [{{accounts: [{accounts}]}}]}}")
 }
 
-fn named(name: &str, spec: &str) -> String {
+pub fn named(name: &str, spec: &str) -> String {
     document(spec).replace("{name: test}", &format!("{{name: {name}}}"))
 }
 
@@ -77,15 +78,26 @@ fn three_teams_shape_an_account_in_one_write_and_each_has_a_status_of_its_own() 
             &CI.replace("name: ci", "name: ci, automountServiceAccountToken: true"),
         ),
     );
-    let status = plane.wait_for_status_of("product", |status| status["failing"] == 1);
+    assert_eq!(wait_until_ready(&plane, "product")["failing"], 0);
+    plane
+        .files
+        .run(&format!("explain a {ALL}"))
+        .says(&["Overridden", "which has a higher priority"]);
+
+    // Only a tie fails.
+    let priority = |value: i64| {
+        plane.patch(&format!("{POLICIES}/product"), json!({"spec": {"priority": value}}))
+    };
+    priority(5);
+    let status = plane.wait_for_status_of("security", |status| status["failing"] == 1);
     let lost =
-        "policy product: it loses automountServiceAccountToken on account ci to policy security";
+        "policy security: it loses automountServiceAccountToken on account ci to policy product";
     assert_eq!(
         (&status["failures"][0]["reason"], &status["inScope"]),
         (&json!("Conflict"), &json!(1))
     );
     assert_mentions(&status["failures"].to_string(), &[lost]);
-    assert_eq!(plane.wait_for_status_of("security", |status| status["inScope"] == 1)["failing"], 0);
+    assert_eq!(wait_until_ready(&plane, "product")["failing"], 0);
     wait_until("an Event names it", || {
         json!(plane.list(&format!("{NAMESPACES}/a/events"))).to_string().contains(lost)
     });
@@ -96,17 +108,19 @@ fn three_teams_shape_an_account_in_one_write_and_each_has_a_status_of_its_own() 
             failing("security"),
             controller.metric(&["sakeeper_namespaces_failing"])
         ],
-        [1.0, 0.0, 1.0]
+        [0.0, 1.0, 1.0]
     );
     plane
         .files
         .run(&format!("explain a {ALL}"))
         .says(&["policy security: rules[0] (pattern *); policy platform:", lost]);
-    let table = plane.kubectl("get sapolicy product --no-headers", "").stdout;
+    let table = plane.kubectl("get sapolicy security --no-headers", "").stdout;
     assert_eq!(
         table.split_whitespace().take(5).collect::<Vec<_>>(),
-        ["product", "True", "Accepted", "1", "1"]
+        ["security", "True", "Accepted", "1", "1"]
     );
+    priority(0);
+    wait_until_ready(&plane, "product");
 
     // A file takes the place of the live policy of its name, among the others.
     plane.files.write("policy.yaml", named("security", &wanting("", "")));
@@ -201,7 +215,8 @@ fn a_slow_module_does_not_starve_the_rest() {
 fn withdraw_works_when_the_policy_is_deleted_while_the_controller_is_down_and_orphan_leaves_it_all()
 {
     let mut policies = three_teams();
-    policies[0].1 = wanting("prune: true, maxRemovals: 1, onDelete: Withdraw,", CI);
+    policies[0].1 = wanting("prune: true, maxRemovals: 1,", CI);
+    policies[2].1 = wanting("priority: 5, onDelete: Orphan,", NO_TOKEN);
     let plane = plane_with(&policies);
     let first = plane.files.start(ALL);
     wait_until_ready(&plane, "product");
@@ -219,12 +234,12 @@ fn withdraw_works_when_the_policy_is_deleted_while_the_controller_is_down_and_or
     let status = plane.wait_for_status_of("platform", |status| status["leftovers"] == 1);
     assert_mentions(&status["leftoverNamespaces"].to_string(), &["policy security is gone"]);
     assert_eq!(plane.account("a", "default").unwrap()["automountServiceAccountToken"], false);
-    plane.set_named_policy("security", &wanting("onDelete: Withdraw,", ""));
+    plane.set_named_policy("security", &wanting("", ""));
     wait_until_ready(&plane, "security");
     assert!(plane.account("a", "default").unwrap()["automountServiceAccountToken"].is_null());
-    plane.set_named_policy("security", &wanting("", ""));
+    plane.set_named_policy("platform", &wanting("onDelete: Orphan,", PULL));
     wait_until("Orphan needs no finalizer", || {
-        plane.named_policy("security").unwrap()["metadata"]["finalizers"].is_null()
+        plane.named_policy("platform").unwrap()["metadata"]["finalizers"].is_null()
     });
     assert_eq!(
         plane.writes_after(&second, || plane.delete(&format!("{POLICIES}/platform"))),
@@ -266,36 +281,27 @@ fn each_policy_has_its_own_hold_and_one_hold_keeps_nothing_that_another_revokes(
 }
 
 #[test]
-fn a_second_document_rewrites_nothing_and_old_records_follow_the_lowest_limit() {
+fn a_document_that_joins_the_file_is_recorded_and_one_that_leaves_is_withdrawn() {
     let plane = plane_with(&[]);
-    plane.create_namespace("b", "in: x");
     let file = |documents: &[(&str, &str)]| {
         let documents = Vec::from_iter(documents.iter().map(|(name, spec)| named(name, spec)));
         plane.files.write("policy.yaml", documents.join("---\n"));
     };
-    let (platform, cautious) = (
-        wanting("", &format!("{CI}, {PULL}")),
-        wanting("maxRemovals: 1, onDelete: Withdraw,", PULL),
-    );
+    let platform = wanting("", &format!("{CI}, {PULL}"));
     file(&[("platform", &platform)]);
     let controller = plane.files.start(crate::WITH_EDIT);
     controller.settle(&plane);
-    let join = || {
-        file(&[("platform", &platform), ("cautious", &cautious)]);
-        controller.wait_for_metric(&["sakeeper_policy_ready", "cautious"], 1.0);
-    };
-    assert_eq!(plane.writes_after(&controller, join), NO_WRITES);
-    assert_mentions(
-        plane.account("a", "ci").unwrap()["metadata"]["annotations"][OWNERSHIP].as_str().unwrap(),
-        &[r#""v":1"#],
-    );
-    file(&[("platform", &wanting("", &format!("{{name: ci}}, {PULL}"))), ("cautious", &cautious)]);
-    controller.wait_for_metric(&["sakeeper_policy_held", "cautious"], 2.0);
-    assert_eq!(count_bindings(&plane), 2);
+    file(&[("platform", &platform), ("cautious", &wanting("", PULL))]);
+    wait_until("both own the value", || {
+        let record = plane.account("a", "ci").unwrap()["metadata"]["annotations"][OWNERSHIP].take();
+        record
+            .as_str()
+            .unwrap()
+            .contains(r#"{"file:cautious":["imagePullSecrets/registry"],"file:platform":["#)
+    });
 
     // One broken document stops no other, and one that is taken out is withdrawn.
-    let marking =
-        wanting("maxRemovals: 9, onDelete: Withdraw,", "{name: default, labels: {by: cautious}}");
+    let marking = wanting("", "{name: default, labels: {by: cautious}}");
     file(&[("platform", "oops: 1"), ("cautious", &marking)]);
     controller.wait_for_line(&["platform", "document 1: spec.oops"]);
     wait_until("it arrives", || {
@@ -335,7 +341,7 @@ fn the_webhook_applies_what_all_want_wherever_any_serves() {
 }
 
 #[test]
-fn the_frozen_records_of_version_2_are_what_is_written_and_can_be_withdrawn() {
+fn the_frozen_records_of_version_2_are_migrated_in_one_write_each_and_can_be_withdrawn() {
     let frozen = |name: &str| {
         std::fs::read_to_string(repository().join("tests/frozen/record-2").join(name)).unwrap()
     };
@@ -349,17 +355,17 @@ fn the_frozen_records_of_version_2_are_what_is_written_and_can_be_withdrawn() {
         .start(&format!("{ALL} --allow-subject Group/oidc:web --allow-secret infra/registry"));
     wait_until_ready(&plane, "platform");
     controller.settle(&plane);
-    assert_eq!(plane.writes(), NO_WRITES);
+    assert_only_records_changed(&plane, 3);
     let paths = [
         format!("{NAMESPACES}/a/serviceaccounts/ci"),
         format!("{}/team", bindings("a")),
         format!("{}/registry", secrets("a")),
     ];
-    for (path, then) in paths.iter().zip(yaml(&frozen("objects.yaml"))["items"].as_array().unwrap())
-    {
+    for path in &paths {
+        let migrated = plane.get(path).unwrap();
         plane.delete(path);
-        let now = wait_for("it is made again", || plane.get(path));
-        assert_eq!(now["metadata"]["annotations"], then["metadata"]["annotations"]);
+        let new = wait_for("it is made again", || plane.get(path));
+        assert_eq!(new["metadata"]["annotations"], migrated["metadata"]["annotations"]);
     }
     plane.delete(&format!("{POLICIES}/platform"));
     wait_until("it is gone", || plane.named_policy("platform").is_none());

@@ -46,11 +46,15 @@ fn the_controller_waits_for_the_resource_and_reports_in_its_status() {
     assert_eq!(status_writes(), before + 1);
 
     plane.delete(&format!("{POLICIES}/test"));
-    controller.wait_for_line(&["is gone"]);
-    plane.create_namespace("after", "");
-    plane.wait_for_account("after", "default");
+    controller.wait_for_line(&["has left the set"]);
+    assert_eq!(
+        plane.writes_after(&controller, || plane.create_namespace("after", "")),
+        crate::NO_WRITES
+    );
     plane.set_policy("prun: true");
-    assert_eq!(plane.wait_for_verdict("InvalidSpec")["accepted"]["generation"], 0);
+    assert_eq!(plane.wait_for_verdict("InvalidSpec")["accepted"], serde_json::Value::Null);
+    plane.set_policy("");
+    plane.wait_for_account("after", "default");
 }
 
 #[test]
@@ -176,7 +180,7 @@ fn a_first_push_sees_the_bindings_that_exist_if_it_may_list_them() {
         let flags = format!("--timeout 1ms --kubeconfig {}", plane.kubeconfig(user));
         plane.files.run(&format!("policy push {flags}")).exits(2).says(&["no controller"])
     };
-    push("sakeeper").says(&["No changes"]);
+    push("sakeeper").says(&["0 to create, 2 to update", r#"~ policies: "file:test" -> "test""#]);
 
     plane.delete(&format!("{POLICIES}/test"));
     let rules = "[{apiGroups: ['', sakeeper.dev], verbs: [get, list, create],

@@ -449,7 +449,7 @@ fn the_chart_turns_it_on_says_when_it_is_unreachable_and_leaves_no_configuration
             )
         ));
     }
-    helm(&plane, "uninstall", "").exits(0);
+    crate::packaging::uninstall(&plane);
     controller.stop(Signal::TERM);
     assert_eq!(
         (configuration(&plane, "mutating"), configuration(&plane, "validating")),

@@ -60,6 +60,13 @@ fn first_pods_pull_a_private_image_after_an_install_an_upgrade_and_a_failover() 
     uninstall(plane);
     assert_eq!(made(plane), before);
 
+    step("installing again writes nothing");
+    plane.helm("install", CHART, &values()).exits(0);
+    wait_until_serving(plane);
+    plane.wait_for_status_of("default", |status| status["conditions"][0]["status"] == "True");
+    assert_eq!(made(plane), before);
+    uninstall(plane);
+
     step("the earlier chart, which has no webhook");
     plane.helm("install", EARLIER_CHART, &values()).exits(0);
     wait_until_rolled_out(plane);

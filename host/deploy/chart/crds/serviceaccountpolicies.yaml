@@ -4,7 +4,7 @@ metadata:
   name: serviceaccountpolicies.sakeeper.dev
   annotations:
     # Raise it with each change, so that upgrades replace an older definition and never a newer one.
-    sakeeper.dev/revision: "2"
+    sakeeper.dev/revision: "3"
 spec:
   group: sakeeper.dev
   scope: Cluster
@@ -59,7 +59,7 @@ spec:
                   type: boolean
                   nullable: true
                 maxRemovals:
-                  description: The most objects that one change of policy may remove things from, and the most accounts that may be deleted in ten minutes. Removals beyond that are held. The default is 50.
+                  description: A version that would remove things from more objects, or overwrite others' values on more, is held. It is also the most accounts that may be deleted in ten minutes. The default is 50.
                   type: integer
                   format: int64
                   minimum: 0
@@ -74,7 +74,7 @@ spec:
                   format: int64
                   nullable: true
                 onDelete:
-                  description: Orphan (the default) leaves what the policy made when it is deleted. Withdraw takes that back first.
+                  description: Withdraw (the default) takes back what the policy made when it is deleted. Orphan leaves it.
                   type: string
                   nullable: true
                 settings:
@@ -112,7 +112,7 @@ spec:
                   description: Namespaces that lack something they should have.
                   type: integer
                 heldRemovals:
-                  description: Objects whose removals maxRemovals holds.
+                  description: Objects on which maxRemovals holds a removal or an overwrite.
                   type: integer
                 failures:
                   description: The first failing namespaces.
@@ -139,32 +139,16 @@ spec:
                   description: The RoleBindings of sakeeper's, when it could last see them.
                   type: integer
                 removals:
-                  description: The hold and the rest of the removal budget, which the next leader takes up.
+                  description: The hold that heldRemovals counts.
                   type: object
                   properties:
                     holdId:
                       description: The value for spec.releaseHold.
                       type: string
-                    held:
-                      description: Held objects by kind. A kind is at 0 while its held removals are not due.
-                      type: object
-                      additionalProperties: {type: integer}
-                    spent:
-                      description: Objects that changes of policy have removed things from, while more may come due.
+                    maxRemovals:
+                      description: The limit under which it was held.
                       type: integer
-                    deferred:
-                      description: A hash of the objects whose removal is not due.
-                      type: string
-                    deletedAccounts:
-                      description: Accounts deleted in the last ten minutes, by seconds since 1970.
-                      type: object
-                      additionalProperties: {type: integer}
-                lastRelease:
-                  description: The answer to the last `sakeeper policy release`.
-                  type: object
-                  properties:
-                    request: {type: string}
-                    objects: {type: integer}
+                      format: int64
                 revokeBindings:
                   description: The controller's --revoke-bindings.
                   type: boolean
@@ -206,6 +190,7 @@ spec:
                     generation: {type: integer, format: int64}
                     spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
                     tag: {type: string}
+                    id: {type: string}
                 previous:
                   description: The spec that served before it, for a rollback.
                   type: object
@@ -213,3 +198,4 @@ spec:
                     generation: {type: integer, format: int64}
                     spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
                     tag: {type: string}
+                    id: {type: string}

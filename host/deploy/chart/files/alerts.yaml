@@ -32,7 +32,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The latest version of policy {{ $labels.policy }} is refused, and the one before is serving."
+          summary: "The latest version of policy {{ $labels.policy }} is refused or held, and the one before is serving."
           description: "`sakeeper status` gives the reason. Fix it, or run `sakeeper policy rollback {{ $labels.policy }}`."
       - alert: SakeeperScopeIsEmpty
         expr: |-
@@ -84,8 +84,8 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "Policy {{ $labels.policy }} holds removals from {{ $value }} objects."
-          description: "`sakeeper policy release {{ $labels.policy }}` shows them and asks. If they are not meant, roll back or put the labels back."
+          summary: "Policy {{ $labels.policy }} is held, for {{ $value }} objects."
+          description: "`sakeeper policy release {{ $labels.policy }}` shows what is held and asks. If it is not meant, roll back. For held accounts, put the labels back."
       - alert: SakeeperHasLeftovers
         expr: max(sakeeper_leftovers{job="sakeeper"}) > 0
         for: 1d

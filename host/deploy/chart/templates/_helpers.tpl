@@ -100,3 +100,35 @@ A status can only end such a right, because sakeeper itself writes it.
 {{- end }}
 {{- uniq $names | toJson }}
 {{- end }}
+
+{{/* What the controller's pods and the uninstall hook's have in common. */}}
+{{- define "sakeeper.pod" -}}
+serviceAccountName: {{ include "sakeeper.name" . }}
+automountServiceAccountToken: true
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+priorityClassName: {{ quote .Values.priorityClassName }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+{{- with .Values.affinity }}
+affinity: {{ toJson . }}
+{{- end }}
+tolerations: {{ toJson .Values.tolerations }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  {{- if .Values.registry.keepVolume }}
+  fsGroup: 65532
+  {{- end }}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "sakeeper.container" -}}
+name: sakeeper
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}

@@ -33,6 +33,12 @@ spec:
         apiVersions: [v1]
         resources: [serviceaccounts, mutatingwebhookconfigurations, validatingwebhookconfigurations]
         operations: [UPDATE, DELETE]
+      {{- if not (or .Values.allPolicies .Values.policies) }}
+      - apiGroups: [sakeeper.dev]
+        apiVersions: ["*"]
+        resources: [serviceaccountpolicies, serviceaccountpolicies/status]
+        operations: [UPDATE]
+      {{- end }}
   matchConditions:
     - name: by-sakeeper
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
@@ -80,6 +86,7 @@ spec:
       expression: >-
         variables.resource != 'rolebindings' || request.operation == 'DELETE'
         || !('ServiceAccount/{{ .Release.Namespace }}/{{ $name }}' in variables.subjects[1])
+        || (request.operation == 'UPDATE' && variables.subjects[1] == variables.subjects[0])
     - message: sakeeper may bind only a namespace's own accounts, and the chart's allowedSubjects
       expression: >-
         variables.resource != 'rolebindings' || request.operation == 'DELETE'
@@ -93,6 +100,10 @@ spec:
       expression: >-
         variables.resource != 'serviceaccounts' || variables.saysCreated[0]
         || (request.operation == 'UPDATE' && !variables.saysCreated[1])
+    - message: sakeeper may change only the policies that it follows
+      expression: >-
+        variables.resource != 'serviceaccountpolicies' || request.name == {{ toJson .Values.policy.name }}
+        || variables.old.metadata.?labels[?'sakeeper.dev/controller'].orValue('') == '{{ $name }}'
     - message: sakeeper's webhooks may see only ServiceAccounts, its policies and its probe
       expression: >-
         variables.new.?webhooks.orValue([]).all(hook, hook in variables.old.?webhooks.orValue([])

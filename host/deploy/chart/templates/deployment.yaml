@@ -18,39 +18,23 @@ spec:
       {{- end }}
       annotations: {{ toJson $annotations }}
     spec:
-      serviceAccountName: {{ $name }}
-      automountServiceAccountToken: true
-      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      priorityClassName: {{ quote .Values.priorityClassName }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      {{- with .Values.affinity }}
-      affinity: {{ toJson . }}
-      {{- end }}
-      tolerations: {{ toJson .Values.tolerations }}
+      {{- include "sakeeper.pod" . | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "sakeeper.selector" . | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        {{- if .Values.registry.keepVolume }}
-        fsGroup: 65532
-        {{- end }}
-        seccompProfile: {type: RuntimeDefault}
       containers:
-        - name: sakeeper
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+        - {{- include "sakeeper.container" . | nindent 10 }}
           args:
             - run
             {{- if or .Values.allPolicies .Values.policies }}
             - --all-policies
             {{- else }}
             - --policy-name={{ .Values.policy.name }}
+            # So that the pods on both sides of an upgrade see a renamed policy under both names.
+            - --policy-label=sakeeper.dev/controller={{ $name }}
             {{- end }}
             {{- if .Values.upgradeCRD }}
             - --upgrade-crd
@@ -131,11 +115,6 @@ spec:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 5
             timeoutSeconds: 3
-          resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           {{- $mounts := dict }}
           {{- if .Values.moduleKeys }}
           {{- $_ := set $mounts "module-keys" (dict "configMap" (dict "name" (print $name "-module-keys"))) }}

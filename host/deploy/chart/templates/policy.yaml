@@ -21,5 +21,6 @@ kind: ServiceAccountPolicy
 metadata:
   name: {{ quote $name }}
   labels: {{- include "sakeeper.labels" $ | nindent 4 }}
+    sakeeper.dev/controller: {{ include "sakeeper.name" $ }}
 spec: {{ toJson $spec }}
 {{- end }}

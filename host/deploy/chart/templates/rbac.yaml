@@ -13,7 +13,8 @@
 {{- else if .Values.revokeBindings }}
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]
-  verbs: [get, list, watch, delete]
+  # To take a finalizer off, which needs no right to bind the role.
+  verbs: [get, list, watch, patch, delete]
 {{- end }}
 {{- range .Values.allowedRoles }}
 - apiGroups: [rbac.authorization.k8s.io]
@@ -41,15 +42,13 @@
   resourceNames: {{ toJson . }}
   {{- end }}
   verbs: [get, list, watch]
-{{- /* Patching a policy itself is for the finalizer of onDelete: Withdraw. */}}
-{{- range list (list "" "get, list, watch") (list "" "patch") (list "/status" "patch") }}
+{{- /* Patching a policy itself is for its finalizer. The admission policy says which policies. */}}
 - apiGroups: [sakeeper.dev]
-  resources: [serviceaccountpolicies{{ first . }}]
-  {{- if not (or $.Values.allPolicies $.Values.policies) }}
-  resourceNames: [{{ quote $.Values.policy.name }}]
-  {{- end }}
-  verbs: [{{ last . }}]
-{{- end }}
+  resources: [serviceaccountpolicies]
+  verbs: [get, list, watch, patch]
+- apiGroups: [sakeeper.dev]
+  resources: [serviceaccountpolicies/status]
+  verbs: [patch]
 {{- if .Values.upgradeCRD }}
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]

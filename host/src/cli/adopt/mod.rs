@@ -173,13 +173,7 @@ impl Adoption {
             (Metadata::deserialize(&live["metadata"])?, id.kind == "Secret");
         let (record, provenance) = metadata.take_ownership();
         let (namespace, wanted) = (metadata.namespace.clone(), &body["metadata"]);
-        if !is_copy
-            && has_an_owner(
-                &metadata.labels,
-                &metadata.annotations,
-                &record.clone().unwrap_or_default(),
-            )
-        {
+        if !is_copy && has_an_owner(&metadata, &record.clone().unwrap_or_default()) {
             tracing::warn!(
                 "{id} in {namespace} is not adopted, because Helm, Argo CD or Flux manages it"
             );

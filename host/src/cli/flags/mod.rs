@@ -58,7 +58,7 @@ flags_for!(Grants {
     /// Let it bind to Group/NAME, User/NAME or ServiceAccount/NAMESPACE/NAME; * is a wildcard (repeatable)
     #[arg(long = "allow-subject", value_name = "KIND/NAME")]
     subjects: Vec<Subject>,
-    /// With no --allow-role, still delete the RoleBindings that sakeeper created
+    /// With no --allow-role, insist on the rights to watch and delete the RoleBindings that sakeeper created
     #[arg(long)]
     revoke_bindings: bool,
     /// Let it copy this Secret, under its own name or as COPY (repeatable)
@@ -69,8 +69,6 @@ flags_for!(Grants {
     revoke_secrets: Vec<String>,
     #[arg(skip)]
     earlier_secrets: Vec<String>,
-    #[arg(skip)]
-    stranded_secrets: Vec<String>,
     #[arg(skip)]
     lenient: bool,
 });

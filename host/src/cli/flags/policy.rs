@@ -42,7 +42,13 @@ impl PolicyFlags {
         let settings = Map::from_iter([("scope".to_owned(), scope.into())]);
         let files = self.policy.iter().map(|path| document::policy_file(path)).collect();
         let names = Vec::from_iter(BTreeSet::from_iter(self.policy_name.iter().cloned()));
-        Source { files, names, all: self.all_policies, flags: Spec { settings, ..Spec::default() } }
+        Source {
+            files,
+            names,
+            label: None,
+            all: self.all_policies,
+            flags: Spec { settings, ..Spec::default() },
+        }
     }
 
     pub fn are_given(&self) -> bool {

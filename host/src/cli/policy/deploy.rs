@@ -1,6 +1,6 @@
 //! What `push`, `rollback` and `release` share: show the plan, write the spec, wait for the verdict.
 
-use super::managers;
+use super::{managers, release};
 use crate::cli::Exit;
 use crate::cli::flags::{ModuleFlags, values};
 use crate::cli::logging::Progress;
@@ -12,9 +12,9 @@ use crate::cluster::{Client, Kind, Write};
 use crate::document::status::{Status, generation};
 use crate::document::{API_VERSION, KIND, Spec};
 use crate::engine::{Member, Policy};
-use crate::model::{Grants, printable};
+use crate::model::{Grants, counted, printable};
 use crate::modules::Modules;
-use crate::rollout::{Request, Requests, get_resource, list_resources, load, names_of};
+use crate::rollout::{Requests, Source, get_resource, list_resources, names_of};
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -72,7 +72,7 @@ impl Deploy<'_> {
             true => Requests {
                 all: Vec::new(),
                 statuses: [(member.name.clone(), status)].into(),
-                is_set: false,
+                peers: Source { names: vec![self.name.to_owned()], ..Source::default() }.peers(),
             },
             false => followed_with(&status, &[], self.modules).await?,
         };
@@ -82,17 +82,6 @@ impl Deploy<'_> {
         selection.engine = selection.engine.with(member);
         let preview = Preview::of(&selection, self.modules).await?;
         print(&selection.lines()).map(|()| preview)
-    }
-
-    /// The policy as it serves now, given its accepted spec.
-    pub async fn serving(&self, spec: Spec) -> anyhow::Result<Member> {
-        let name = self.name.into();
-        if self.resource.as_ref().is_some_and(|it| Request::of_resource(it).is_withdrawn) {
-            return Ok(Member::withdrawn(&name, spec));
-        }
-        self.modules.look_where_kept(&self.status());
-        let policy = load(self.modules, &spec, None).await.context("the policy that is serving")?;
-        Ok(Member::serving(&name, policy))
     }
 
     /// Shows the plan, and says whether to go on.
@@ -112,11 +101,12 @@ impl Deploy<'_> {
         Ok(self.options.yes || ask(question)?.unwrap_or(true))
     }
 
-    /// `annotation` is set in the same write.
+    /// `annotation` is set in the same write. With `releases`, a hold that the spec meets is released.
     pub async fn apply(
         &self,
         spec: &Spec,
         annotation: Option<(&str, String)>,
+        releases: bool,
     ) -> anyhow::Result<Exit> {
         let (name, mut patience) = (self.name, self.options.timeout);
         let mut doubt = format!("is one running with --policy-name {name} or --all-policies?");
@@ -134,9 +124,19 @@ impl Deploy<'_> {
         }
         let written = self.write(spec, annotation).await?;
         let verdict = tokio::time::timeout(patience, self.verdict(generation(&written))).await;
-        let status = verdict.ok().context(format!(
+        let mut status = verdict.ok().context(format!(
             "the policy is stored as {name}, but no controller has answered; {doubt}"
         ))??;
+        if let Some(hold) = status.condition("Ready").filter(|ready| ready.reason == "Held") {
+            print(&[printable(&format!("{KIND} {name} is held: {}", hold.message))])?;
+            let question = format!("Release it, for {}?", counted(status.held_removals, "object"));
+            if !releases && (self.options.yes || ask(&question)? != Some(true)) {
+                return Ok(Exit::Findings);
+            }
+            status = release::ask_controller(self, &status)
+                .await?
+                .context("the policy was deleted meanwhile")?;
+        }
         let ready =
             status.condition("Ready").cloned().context("the status has no Ready condition")?;
         let accepted = ready.status != "False";

@@ -6,6 +6,7 @@ mod inspect;
 mod language;
 mod managers;
 mod new;
+mod orphan;
 mod push;
 mod release;
 mod rollback;
@@ -29,8 +30,10 @@ pub enum Command {
     Push(push::Options),
     /// Return the cluster's policy to the previous accepted one
     Rollback(rollback::Options),
-    /// Show the removals that maxRemovals holds, and let them or a part of them go
+    /// Show what maxRemovals holds, and let it go
     Release(release::Options),
+    /// Set onDelete: Orphan and take the finalizer off, so that deleting the policies needs no controller
+    Orphan(orphan::Options),
 }
 
 pub async fn run(command: Command) -> anyhow::Result<Exit> {
@@ -40,6 +43,7 @@ pub async fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Build(options) => build::run(&options),
         Command::Test(options) => test::run(options).await,
         Command::Inspect(options) => inspect::run(options).await,
+        Command::Orphan(options) => orphan::run(options).await,
         Command::Push(options) => push::run(options).await,
         Command::Release(options) => release::run(options).await,
         Command::Rollback(options) => rollback::run(options).await,

@@ -33,6 +33,9 @@ pub struct Options {
     /// The ServiceAccountPolicy to write [default: the document's metadata.name]
     #[arg(long, value_name = "NAME", visible_alias = "policy-name", value_parser = values::object_name)]
     name: Option<String>,
+    /// If maxRemovals holds this version, release it without asking
+    #[arg(long)]
+    release: bool,
     /// Write even to a policy that Helm or a GitOps tool manages without server-side apply
     #[arg(long)]
     force: bool,
@@ -114,7 +117,7 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     if is_local {
         spec.module = upload(client, namespace(options, client).await, &artifact).await?;
     }
-    deploy.apply(&spec, None).await
+    deploy.apply(&spec, None, options.release).await
 }
 
 async fn namespace(options: &Options, client: &Client) -> String {

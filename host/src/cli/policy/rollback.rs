@@ -72,7 +72,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     };
     let source = format!("in the cluster, as it was in generation {}", revision.generation);
     if deploy.preview(&policy, source, Default::default()).await? {
-        deploy.apply(&policy.spec, left).await
+        deploy.apply(&policy.spec, left, false).await
     } else {
         Ok(Exit::Findings)
     }

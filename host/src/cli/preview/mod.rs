@@ -2,18 +2,17 @@
 
 mod caution;
 mod groups;
+mod holds;
 mod report;
 
 use super::logging::Progress;
 use super::selection::{Selection, Used};
 use super::warnings;
 use crate::cluster::{Caches, Watches};
-use crate::document::status::Release;
-use crate::engine::{Engine, Member, Outcome};
+use crate::engine::Outcome;
 use crate::kinds::{Change, Edit, ObjectId, Snapshot};
-use crate::model::{Note, PolicyName, Reason};
+use crate::model::{Hold, Note, PolicyName, Reason};
 use crate::modules::Modules;
-use crate::rollout::{Budgets, Hold, Surveys, load};
 use caution::Caution;
 pub use groups::{group_by, of_changes, places};
 use serde::Serialize;
@@ -52,8 +51,6 @@ pub struct PlannedChange {
     caution: Option<Caution>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     policies: Vec<PolicyName>,
-    #[serde(skip)]
-    payers: Vec<PolicyName>,
 }
 
 #[derive(Serialize)]
@@ -78,56 +75,38 @@ struct Summary {
 
 impl Preview {
     pub async fn of(selection: &Selection, modules: &Modules) -> anyhow::Result<Self> {
-        let Selection { engine, statuses, .. } = selection;
         let progress = Progress::start("reading the cluster");
+        let engine = &selection.engine_with_peers(modules).await?;
         let watches = Watches::new(modules.cluster.client().await?.clone(), None);
         let caches = Caches::fill(&watches, &engine.grants, true).await?;
         let snapshots = Vec::from_iter(
             caches.namespaces.buckets().iter().filter_map(|name| caches.snapshot(name)),
         );
-        let run = |engine: &Engine| {
-            let (mut surveys, mut outcomes) = (Surveys::default(), Vec::new());
-            for snapshot in &snapshots {
-                progress.namespaces(outcomes.len(), snapshots.len());
-                outcomes.push(engine.run(snapshot));
-                outcomes.last().iter().for_each(|it| surveys.add(snapshot.name(), &it.plan));
-            }
-            (surveys, outcomes)
-        };
-        let (mut budgets, (found, outcomes)) = (Budgets::default(), run(engine));
-        let accepted = |member: &Member| {
-            let status = statuses.get(&member.name)?;
-            Some((status, &status.accepted.as_ref()?.spec))
-                .filter(|(_, spec)| **spec != *member.spec)
-        };
-        // What is held already is told from what is new by the policy that is serving.
-        let edited = engine
-            .members()
-            .iter()
-            .find_map(|it| Some((&it.name, accepted(it)?)).filter(|it| it.1.0.held_removals > 0));
-        match edited {
-            Some((name, (_, spec))) if let Ok(policy) = load(modules, spec, None).await => {
-                let serving = engine.clone().with(Member::serving(name, policy));
-                budgets.resume(&serving, statuses, run(&serving).0);
-                budgets.begin(engine, name, found);
-            }
-            _ => budgets.resume(engine, statuses, found),
+        let mut outcomes = Vec::new();
+        for snapshot in &snapshots {
+            progress.namespaces(outcomes.len(), snapshots.len());
+            outcomes.push(engine.run(snapshot));
         }
+        let (mut holds, serving) =
+            holds::foresee(engine, &selection.statuses, &snapshots, &outcomes, modules).await;
+
         let named = Vec::from_iter(snapshots.iter().map(Snapshot::name).zip(&outcomes));
         let (policies, warnings) = (selection.used.clone(), warnings::find(selection, &named));
         let mut preview = Self { policies, warnings, ..Self::default() };
         for (snapshot, mut outcome) in snapshots.iter().zip(outcomes) {
-            let held = budgets.withhold(engine, snapshot, &mut outcome);
+            let held = match &serving {
+                Some(serving) => holds::withhold_whole(&mut holds, serving, snapshot, &mut outcome),
+                None => holds.withhold(engine, snapshot, &mut outcome),
+            };
             preview.add(snapshot, outcome, held);
         }
-        for (name, mut hold) in budgets.holds() {
-            // For the policy that is serving, the controller's ID is the one that it is sure to know.
-            let status =
-                statuses.get(&name).filter(|_| engine.member(&name).and_then(accepted).is_none());
-            hold.id = status.and_then(|it| it.removals.hold_id.clone()).unwrap_or(hold.id);
+        preview.holds = holds.all();
+        for (name, hold) in &preview.holds {
+            preview.summary.held += hold.objects;
             preview.release_hold.get_or_insert(hold.id.clone());
-            preview.release_holds.extend(engine.is_set.then(|| (name.clone(), hold.id.clone())));
-            preview.holds.push((name, hold));
+            if engine.members().len() > 1 {
+                preview.release_holds.insert(name.clone(), hold.id.clone());
+            }
         }
         Ok(preview)
     }
@@ -140,12 +119,12 @@ impl Preview {
         self.notes.iter().any(|entry| entry.note.reason == Reason::PolicyFailed)
     }
 
-    /// The held removals that a release covers: how many, and their lines.
-    pub fn released_by(&self, policy: &PolicyName, release: &Release) -> (usize, Vec<String>) {
-        let held = self.changes.iter().filter(|it| {
-            it.held && it.payers.contains(policy) && release.covers(&it.namespace, it.kind)
-        });
-        (held.clone().filter(|it| it.action != "create").count(), groups::of_changes(held))
+    /// What a release of the policy's hold would let go.
+    pub fn held_lines(&self, policy: &PolicyName) -> Vec<String> {
+        let is_its = |change: &&PlannedChange| {
+            change.policies.is_empty() || change.policies.contains(policy)
+        };
+        groups::of_changes(self.changes.iter().filter(|change| change.held).filter(is_its))
     }
 
     fn add(&mut self, snapshot: &Snapshot, outcome: Outcome, held: Vec<Change>) {
@@ -157,16 +136,14 @@ impl Preview {
             usize::from(outcome.plan.notes.iter().any(|note| note.reason.is_failure()));
         summary.leftovers +=
             outcome.plan.notes.iter().filter(|it| it.reason == Reason::Leftover).count();
-        for note in outcome.plan.notes.into_iter().filter(|it| it.reason != Reason::RemovalHeld) {
+        for note in outcome.plan.notes.into_iter().filter(|it| it.reason != Reason::Overridden) {
             if note.reason != Reason::SourceMissing || self.missing_sources.insert(note.clone()) {
                 self.notes.push(PlannedNote { namespace: namespace.into(), note });
             }
         }
         for change in PlannedChange::all(snapshot, outcome.plan.changes, held) {
             match change.action {
-                _ if change.held => {
-                    summary.held += usize::from(change.caution == Some(Caution::Removes))
-                }
+                _ if change.held => {}
                 "create" => summary.create += 1,
                 "update" => summary.update += 1,
                 _ => summary.delete += 1,
@@ -186,9 +163,9 @@ impl PlannedChange {
         };
         let planned = |(change, held): (Change, bool)| {
             let (action, caution) = (change.verb(), Caution::of(&change, snapshot));
-            let Change { object: ObjectId { kind, name }, edits, policies, payers, .. } = change;
+            let Change { object: ObjectId { kind, name }, edits, policies, .. } = change;
             let namespace = snapshot.name().to_owned();
-            Self { namespace, action, kind, name, held, edits, caution, policies, payers }
+            Self { namespace, action, kind, name, held, edits, caution, policies }
         };
         changes.flat_map(with_sequel).map(planned).collect()
     }

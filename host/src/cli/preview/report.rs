@@ -2,8 +2,8 @@
 
 use super::{Preview, Summary, groups};
 use crate::cli::output::fenced;
-use crate::model::{PolicyName, counted};
-use crate::rollout::{Hold, Statuses};
+use crate::model::{Hold, PolicyName, counted};
+use crate::rollout::Statuses;
 use console::style;
 
 /// GitHub takes 65,536 characters in a comment.

@@ -1,6 +1,7 @@
 //! Tells a repair from any other write: the namespace was right, and the same is wanted of it still.
 
-use crate::kinds::{Change, ServiceAccount, Snapshot};
+use crate::kinds::{Change, Edit, ServiceAccount, Snapshot};
+use crate::model::ownership::ANNOTATION;
 use crate::model::{DEFAULT_ACCOUNT, Wanted, WantedAccount, hash, printable};
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -54,10 +55,13 @@ impl Drift {
 
     /// Notes a write to a namespace that was settled, and says whether it is worth an Event.
     pub fn repaired(&self, namespace: &str, change: &Change) -> bool {
-        let is_bookkeeping =
-            !change.edits.is_empty() && change.edits.iter().all(|it| it.field == "managedFields");
+        let is_ours = |edit: &Edit| {
+            ["managedFields", "policies"].contains(&edit.field.as_str())
+                || edit.field.contains(ANNOTATION)
+        };
+        let is_bookkeeping = !change.edits.is_empty() && change.edits.iter().all(is_ours);
         let mut all = self.repairs.lock();
-        let is_news = !change.removes
+        let is_news = (!change.removes || change.counts_for.is_empty())
             && !is_bookkeeping
             && all.get(namespace).map_or(0, Vec::len) < REPAIRS_KEPT;
         if is_news {

@@ -13,7 +13,7 @@ use crate::cluster::{Client, Kind};
 use crate::document::status::Status;
 use crate::model::counted;
 use crate::pacer::jittered;
-use crate::rollout::{Rollout, Statuses};
+use crate::rollout::{Rollout, Statuses, shown};
 use apply::ApiWriter;
 use futures::future::OptionFuture;
 use reconcile::Reconciler;
@@ -43,9 +43,11 @@ impl AccountController {
         let status = self.status.as_ref().map(|it| it.keep_current(&reports, &has_taken_over));
         let work = async {
             let take_over = self.rollout.take_over(&saved);
-            if leadership.stop.run_until_cancelled(take_over).await.is_none() {
+            let Some(mut slow_counts) = leadership.stop.run_until_cancelled(take_over).await else {
                 return Ok(Completion::Unfinished);
-            }
+            };
+            // A single pass has no later turn in which to finish.
+            while leadership.once && slow_counts.join_next().await.is_some() {}
             let _ = has_taken_over.set(());
             self.work(leadership, &reports).await
         };
@@ -96,23 +98,18 @@ impl AccountController {
             never = self.announce_refusals(reports) => never,
             never = resyncing, if !leadership.once => never,
         };
-        let counts = ledger.counts();
+        let (counts, holds) = (ledger.counts(), serving.holds.lock().all());
+        let held: usize = holds.iter().map(|(_, hold)| hold.objects).sum();
         if leadership.once {
-            for (name, hold) in serving.budgets.lock().holds() {
-                tracing::warn!(
-                    policy = self.rollout.is_set().then_some(&*name),
-                    "{}",
-                    hold.message(Err(&self.plan_flags))
-                );
+            for (name, hold) in &holds {
+                tracing::warn!(policy = shown(name), "{}", hold.message(Err(&self.plan_flags)));
             }
             let (served, failing) = (counted(counts.in_scope, "namespace"), counts.failing);
-            let (held, left) = (counted(counts.held_removals, "removal"), counts.leftovers);
+            let (held, left) = (counted(held, "removal"), counts.leftovers);
             tracing::info!("{served} in scope, {failing} failing, {held} held, {left} left over");
         }
-        let undone = counts.failing
-            + counts.held_removals
-            + ledger.missing_sources().len()
-            + serving.refused.lock().len();
+        let undone =
+            counts.failing + held + ledger.missing_sources().len() + serving.refused.lock().len();
         Ok(if undone > 0 { Completion::Unfinished } else { completion })
     }
 }

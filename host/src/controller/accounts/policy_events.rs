@@ -4,7 +4,9 @@ use super::{AccountController, events};
 use crate::cluster::{ApiError, Client};
 use crate::document::{API_VERSION, KIND};
 use crate::model::{printable, short_hash};
+use crate::modules::Refusal;
 use crate::pacer::Pacer;
+use crate::rollout::shown;
 use k8s_openapi::api::core::v1::ObjectReference;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -16,22 +18,20 @@ impl AccountController {
         let (mut logged, mut announced) = (Vec::new(), HashMap::new());
         let mut pacer = Pacer::new(1.0 / 60.0, 5);
         loop {
-            let holds = self.rollout.serving.budgets.lock().holds();
+            let holds = self.rollout.serving.holds.lock().all();
             if holds.is_empty() && !logged.is_empty() {
                 tracing::info!("no removal is held any more");
             }
-            announced.retain(|name, _| holds.iter().any(|(holder, _)| holder == name));
+            announced.retain(|(name, id), _| {
+                holds.iter().any(|(holder, hold)| holder == name && hold.id == *id)
+            });
             for held @ (name, hold) in &holds {
                 if !logged.contains(held) {
                     let resource = self.status.as_ref().map(|_| &**name).ok_or(&*self.plan_flags);
-                    tracing::warn!(
-                        policy = self.rollout.is_set().then_some(&**name),
-                        "{}",
-                        hold.message(resource)
-                    );
+                    tracing::warn!(policy = shown(name), "{}", hold.message(resource));
                 }
                 // A hold that only shrinks is no news.
-                let announced = announced.entry(name.clone()).or_insert(0);
+                let announced = announced.entry((name.clone(), hold.id.clone())).or_insert(0);
                 *announced = hold.objects.min(*announced);
                 if hold.objects > *announced && pacer.wait().is_zero() {
                     pacer.reserve();
@@ -57,7 +57,10 @@ impl AccountController {
         while let Some(status) = &self.status {
             let refusals = Vec::from_iter(status.follower.verdicts.borrow().iter().filter_map(
                 |(name, it)| {
-                    let refusal = it.refusal.clone()?;
+                    let refusal = it
+                        .refusal
+                        .clone()
+                        .filter(|refusal| !matches!(refusal, Refusal::Held(_)))?;
                     Some(((name.clone(), it.uid.clone(), it.generation, refusal.reason()), refusal))
                 },
             ));

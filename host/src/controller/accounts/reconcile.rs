@@ -157,7 +157,7 @@ impl<W: Apply> Reconciler<W> {
                     .get(namespace, namespace)
                     .is_none_or(|it| it.meta.terminating)
                 {
-                    self.serving.budgets.lock().forget(namespace);
+                    self.serving.holds.lock().forget(namespace);
                     policy.forget(namespace);
                 }
                 return;
@@ -173,12 +173,18 @@ impl<W: Apply> Reconciler<W> {
             if outcome.failures().any(|error| !error.is_guest_fault()) {
                 turn.end = TurnEnd::FailedForNow;
             }
-            // The budget is the new policy's by now, and this namespace gets a turn under that.
+            // The holds are the new set's by now, and this namespace gets a turn under that.
             if !self.serving.is(policy) {
                 return;
             }
-            self.serving.budgets.lock().withhold(&policy.engine, &snapshot, &mut outcome);
-            turn.goal = outcome.decision.as_ref().ok().and_then(|it| Drift::goal(&snapshot, it));
+            self.serving.holds.lock().withhold(&policy.engine, &snapshot, &mut outcome);
+            // The namespace may have lost its label without our knowing.
+            if outcome.plan.changes.iter().any(Change::gives_access)
+                && self.caches.namespaces.is_stale(namespace)
+            {
+                outcome.plan.changes.retain(|change| !change.gives_access());
+            }
+            turn.goal = Drift::goal(&snapshot, &outcome.decision);
             // Once someone else's object is out of the way, making ours is no repair.
             let is_blocked =
                 |it: &Note| matches!(it.reason, Reason::BindingConflict | Reason::SecretConflict);
@@ -204,12 +210,6 @@ impl<W: Apply> Reconciler<W> {
         if self.leadership.dry_run {
             all.iter().for_each(|change| tracing::info!(%namespace, "would {change}"));
             return progress;
-        }
-        if !all.is_empty() {
-            self.serving.will_write(namespace);
-        }
-        if all.iter().any(Change::deletes_account) {
-            self.serving.until_saved().await;
         }
         let (copies, rest) = all.split_at(all.partition_point(Change::creates_copy));
         if !copies.is_empty() && !rest.is_empty() && !turn.has_slow_copies {

@@ -1,10 +1,10 @@
 //! What the status should say.
 
-use crate::document::status::{Condition, NamespaceNote, Status};
+use crate::document::status::{BINDINGS_REMAIN, Condition, NamespaceNote, Removals, Status};
 use crate::kinds::binding::UNWATCHED;
 use crate::kinds::secret::how_to_revoke;
 use crate::ledger::WebhookState;
-use crate::model::{Note, PolicyName, Reason, Role, Whole, counted};
+use crate::model::{Hold, HoldKind, Note, PolicyName, Reason, Role, Whole, counted};
 use crate::rollout::{Rollout, Verdict};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
@@ -13,35 +13,35 @@ use std::collections::BTreeMap;
 const NAMESPACES_LISTED: usize = 20;
 /// etcd takes 1.5 MiB, and the object holds the spec itself as well.
 const OBJECT_BYTES: usize = 1400 << 10;
-const BINDINGS_REMAIN: &str = "BindingsRemain";
 
-/// Whether RoleBindings of ours were there when last seen. Release 1 kept no count of them.
-pub fn may_have_bindings(status: &Status) -> bool {
-    let was_said = status.condition("Leftovers").is_some_and(|it| it.reason == BINDINGS_REMAIN);
-    status.bindings.map_or(was_said || !status.allowed_roles.is_empty(), |count| count > 0)
+/// `unswept` is how many namespaces have yet to get the policy as it is, if that is known.
+pub fn hold(status: &mut Status, name: &PolicyName, hold: Option<&Hold>, unswept: Option<usize>) {
+    let is_of_a_version = hold.is_some_and(|hold| hold.kind != HoldKind::Deletions);
+    let was_of_a_version = status.condition("Ready").is_some_and(|ready| ready.reason == "Held");
+    // Held deletions are found one namespace at a time, so until that is done the last count stands.
+    let is_known = is_of_a_version || unswept == Some(0) || (was_of_a_version && unswept.is_some());
+    if !is_known {
+        return;
+    }
+    status.held_removals = hold.map_or(0, |hold| hold.objects);
+    status.removals = Removals {
+        hold_id: hold.map(|hold| hold.id.clone()),
+        max_removals: hold.map(|hold| hold.max_removals),
+    };
+    warn(status, "Held", hold.map(|hold| ("RemovalHeld", hold.message(Ok(name)))));
 }
 
-/// The budget, the counts and what is left over. `unwatched` is a fresh count of RoleBindings.
-/// Returns how many objects are left over that are not watched.
-pub fn removals(
-    status: &mut Status,
-    name: &PolicyName,
-    rollout: &Rollout,
-    unwatched: Option<usize>,
-) -> usize {
-    let Rollout { serving, caches, ledger, .. } = rollout;
+/// The counts and what is left over. Returns how many objects are left over that are not watched.
+pub fn counts(status: &mut Status, name: &PolicyName, rollout: &Rollout) -> usize {
+    let Rollout { caches, ledger, .. } = rollout;
     let watched = caches.of_kind("RoleBinding").map(|cache| cache.count_marked());
-    status.bindings = watched.or(unwatched).or(status.bindings);
-    let bindings_remain = watched.is_none() && may_have_bindings(status);
+    status.bindings = watched.or(status.bindings);
+    let bindings_remain = watched.is_none() && status.may_have_bindings();
     // Of an unknown number there may be one, which is enough for an alert.
     let bindings = if bindings_remain { status.bindings.unwrap_or(1) } else { 0 };
     let copies = unwatched_copies(status, rollout);
     let unwatched = bindings + copies.values().sum::<usize>();
 
-    status.removals = serving.budgets.lock().of(name).save();
-    status.held_removals = status.removals.held.values().sum();
-    let hold = serving.budgets.lock().of(name).hold();
-    warn(status, "Held", hold.map(|hold| ("RemovalHeld", hold.message(Ok(name)))));
     // Until the first sweep ends the counts are partial, so the last leader's stand.
     if ledger.unswept() == Some(0) {
         let listed = |chosen: fn(Reason) -> bool| {
@@ -103,7 +103,13 @@ fn unwatched_copies(
 }
 
 /// What is serving and the flags, within the room that the resource has.
-pub fn finish(status: &mut Status, verdict: Verdict, rollout: &Rollout, resource: &Whole) {
+pub fn finish(
+    status: &mut Status,
+    name: &PolicyName,
+    verdict: Verdict,
+    rollout: &Rollout,
+    resource: &Whole,
+) {
     status.active_digest = verdict.serving.as_ref().and_then(|(_, digest)| digest.clone());
     match rollout.ledger.webhook() {
         WebhookState::Unknown => {}
@@ -117,7 +123,7 @@ pub fn finish(status: &mut Status, verdict: Verdict, rollout: &Rollout, resource
         .conditions
         .iter_mut()
         .for_each(|it| it.observed_generation = verdict.generation.try_into().ok());
-    // Until `removals` has run, the old roles are the only sign that release 1 made bindings.
+    // Until `counts` has run, the old roles may be the only sign that there are bindings.
     if verdict.serving.is_some() || !rollout.grants.roles.is_empty() {
         status.allowed_roles = rollout.grants.roles.iter().map(Role::to_string).collect();
     }
@@ -126,7 +132,10 @@ pub fn finish(status: &mut Status, verdict: Verdict, rollout: &Rollout, resource
     status.revoke_secrets.clone_from(&rollout.grants.revoke_secrets);
     status.namespaces.clone_from(&rollout.grants.namespaces);
     status.revoke_bindings = rollout.grants.revoke_bindings;
-    let Some((revision, _)) = verdict.serving else { return };
+    let Some((mut revision, _)) = verdict.serving else { return };
+    if !rollout.is_admitted(name) {
+        revision.id = None;
+    }
     let spec = revision.spec.without_release();
     let before = status.accepted.replace(revision).filter(|it| it.spec.without_release() != spec);
     status.previous = before.or(status.previous.take());

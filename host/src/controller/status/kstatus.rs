@@ -2,21 +2,27 @@
 
 use super::content::set;
 use crate::document::status::Status;
-use crate::rollout::{Rollout, Verdict};
+use crate::model::{Hold, HoldKind};
+use crate::modules::Refusal;
+use crate::rollout::Verdict;
 
-/// How many namespaces have yet to get the policy as it is. `None` before the first sweep starts.
-pub fn unswept(policy: &str, rollout: &Rollout) -> Option<usize> {
-    Some(rollout.ledger.unswept()? + rollout.serving.unswept(policy))
-}
-
-pub fn judge(status: &mut Status, verdict: &Verdict, unswept: Option<usize>) {
+pub fn judge(
+    status: &mut Status,
+    name: &str,
+    verdict: &Verdict,
+    hold: Option<&Hold>,
+    unswept: Option<usize>,
+) {
     // A restart sweeps again, but that is no rollout.
     let was_ready = status.observed_generation == verdict.generation
         && status.condition("Ready").is_some_and(|ready| ready.status == "True");
-    let abnormal = match &verdict.refusal {
-        Some(refusal) => Some(("Stalled", "False", refusal.reason(), refusal.to_string())),
-        None if was_ready || unswept == Some(0) => None,
-        None => Some((
+    let held = |hold: &Hold| Some(("Stalled", "False", "Held", hold.message(Ok(name))));
+    let abnormal = match (&verdict.refusal, hold) {
+        (Some(Refusal::Held(hold)), _) => held(hold),
+        (Some(refusal), _) => Some(("Stalled", "False", refusal.reason(), refusal.to_string())),
+        (None, Some(hold)) if hold.kind == HoldKind::FirstVersion => held(hold),
+        _ if was_ready || unswept == Some(0) => None,
+        _ => Some((
             "Reconciling",
             "Unknown",
             "Accepted",

@@ -1,4 +1,4 @@
-//! Keeps each ServiceAccountPolicy's status current, and answers `sakeeper policy release`.
+//! Keeps each ServiceAccountPolicy's status current.
 
 mod content;
 mod finalizer;
@@ -6,16 +6,13 @@ mod kstatus;
 
 use super::fights::Fights;
 use super::keeper::Keeper;
-use crate::cluster::{ApiError, Client, Kind, Part, Watches, Write};
-use crate::document::status::{Release, Released, Status};
-use crate::kinds::{Managed, RoleBinding};
-use crate::model::{PolicyName, Whole, counted, hash};
-use crate::pacer::backoff;
+use crate::cluster::{ApiError, Client, Kind, Write};
+use crate::document::status::Status;
+use crate::model::{PolicyName, Whole, hash};
 use crate::rollout::{ResourceFollower, Rollout};
-use k8s_openapi::Resource;
 use parking_lot::Mutex;
 use serde_json::json;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::SetOnce;
@@ -25,8 +22,6 @@ use tokio::time::{Instant, sleep, timeout};
 const PERIOD: Duration = Duration::from_secs(1);
 /// A verdict waits a period for its sweep to end, and looks this often.
 const GLANCE: Duration = Duration::from_millis(25);
-/// How often to see whether unwatched RoleBindings have been deleted by hand.
-const RECOUNT_PERIOD: Duration = Duration::from_secs(60);
 
 pub struct StatusWriter {
     pub follower: Arc<ResourceFollower>,
@@ -36,15 +31,12 @@ pub struct StatusWriter {
     fights: Fights,
     /// By the resource's UID.
     memories: Mutex<HashMap<String, Memory>>,
-    /// The RoleBindings of ours at the last look, while they are not watched.
-    unwatched: Mutex<Option<usize>>,
 }
 
 #[derive(Default)]
 struct Memory {
     /// The last status sent, and what the server kept of it: an older CRD drops fields.
     sent: Option<[Status; 2]>,
-    last_release: Option<Released>,
     /// The generation whose verdict is new, and since when.
     judged: Option<(u64, Instant)>,
     /// Its leftovers of kinds that are not watched.
@@ -65,44 +57,35 @@ impl StatusWriter {
             lease,
             keeper,
             memories: Mutex::default(),
-            unwatched: Mutex::default(),
         }
     }
 
-    /// `has_taken_over` is set once the budget has taken up what the status says.
+    /// `has_taken_over` is set once it is known what is held.
     pub async fn keep_current(&self, client: &Client, has_taken_over: &SetOnce<()>) -> ! {
-        let (serving, mut verdicts) = (&self.rollout.serving, self.follower.verdicts.subscribe());
-        (*self.memories.lock(), *self.unwatched.lock()) = Default::default();
-        serving.saved_revision.send_replace(Some(0));
-        let writing = async {
-            let (mut failures, mut saved) = (0, 0);
-            loop {
-                verdicts.mark_unchanged();
-                let (revision, is_whole) =
-                    (serving.budgets.lock().revision(), has_taken_over.initialized());
-                let (is_waiting, error) = self.write_all(client, is_whole, revision == saved).await;
-                saved = revision;
-                serving.saved_revision.send_replace(error.is_none().then_some(revision));
-                let mut pause = if is_waiting { GLANCE } else { PERIOD };
-                if let Some(error) = &error {
-                    tracing::warn!("{error}");
-                    // The other policies' statuses must go on being written.
-                    pause = if self.rollout.is_set() {
-                        PERIOD * 2
-                    } else {
-                        backoff(PERIOD, failures, Duration::from_secs(30))
-                    };
-                }
-                failures = if error.is_some() { failures + 1 } else { 0 };
-                tokio::select! {
-                    _ = verdicts.changed() => {}
-                    _ = has_taken_over.wait(), if !is_whole => {}
-                    () = serving.save_now.notified(), if error.is_none() => {}
-                    () = sleep(pause) => {}
-                }
+        let mut verdicts = self.follower.verdicts.subscribe();
+        self.memories.lock().clear();
+        let mut complaint = None;
+        loop {
+            verdicts.mark_unchanged();
+            let is_whole = has_taken_over.initialized();
+            let (is_waiting, error) = self.write_all(client, is_whole, true).await;
+            let error = error.map(|error| error.to_string());
+            if let Some(error) = error.as_ref().filter(|_| error != complaint) {
+                tracing::warn!("{error}");
             }
-        };
-        tokio::select! { never = writing => never, never = self.recount_unwatched(client) => never }
+            complaint = error;
+            // The other policies' statuses must go on being written, so the pause does not grow.
+            let pause = match complaint {
+                Some(_) => PERIOD * 2,
+                None if is_waiting => GLANCE,
+                None => PERIOD,
+            };
+            tokio::select! {
+                _ = verdicts.changed() => {}
+                _ = has_taken_over.wait(), if !is_whole => {}
+                () = sleep(pause) => {}
+            }
+        }
     }
 
     /// One last write, if it is quick.
@@ -150,7 +133,7 @@ impl StatusWriter {
         let (_, since) = judged.get_or_insert((verdict.generation, Instant::now()));
         verdict.refusal.is_none()
             && since.elapsed() < PERIOD
-            && kstatus::unswept(name, &self.rollout) != Some(0)
+            && self.rollout.unswept(&name.into()) != Some(0)
     }
 
     async fn write(
@@ -172,26 +155,23 @@ impl StatusWriter {
         let current = sent.filter(|[_, kept]| *kept == stored).map_or(stored, |[sent, _]| sent);
         let mut status = current.clone();
         if has_taken_over {
-            status.last_release = self.answer(resource, &current);
-            let unwatched =
-                content::removals(&mut status, &name, &self.rollout, *self.unwatched.lock());
+            let unwatched = content::counts(&mut status, &name, &self.rollout);
             let mut memories = self.memories.lock();
             memories.entry(uid.clone()).or_default().unwatched = unwatched;
             self.rollout
                 .ledger
                 .set_unwatched(memories.values().map(|it| it.unwatched).max().unwrap_or(0));
         }
-        kstatus::judge(&mut status, &verdict, kstatus::unswept(&name, &self.rollout));
-        status.followed = match &self.follower.names[..] {
-            [] => vec!["*".to_owned()],
-            [_] => Vec::new(),
-            names => names.to_vec(),
-        };
+        let hold = self.rollout.serving.holds.lock().of(&name).hold();
+        let unswept = self.rollout.unswept(&name);
+        if verdict.serving.is_some() {
+            content::hold(&mut status, &name, hold.as_ref(), unswept);
+        }
+        kstatus::judge(&mut status, &name, &verdict, hold.as_ref(), unswept);
+        status.followed = self.followed();
         status.lease.clone_from(&self.lease);
-        content::finish(&mut status, verdict, &self.rollout, resource);
-        // A count that release 1 did not keep is no reason for a write by itself.
-        if (Status { bindings: current.bindings.and(status.bindings), ..status.clone() }) == current
-        {
+        content::finish(&mut status, &name, verdict, &self.rollout, resource);
+        if status == current {
             return Ok(());
         }
         // So that whoever sees a module accepted can count on a restart.
@@ -213,11 +193,11 @@ impl StatusWriter {
         self.fights.wrote(target.to_string(), intent);
         let (kept, mut memories) = (Status::of_resource(&written), self.memories.lock());
         let memory = memories.entry(uid.clone()).or_default();
-        if kept.removals != status.removals
-            && memory.sent.as_ref().is_none_or(|[sent, kept]| sent.removals == kept.removals)
+        if kept.accepted != status.accepted
+            && memory.sent.as_ref().is_none_or(|[sent, kept]| sent.accepted == kept.accepted)
         {
             tracing::warn!(
-                "the CRD is too old to keep what was removed and held across a restart; run \
+                "the CRD is too old to keep which version was let in across a restart; run \
                  `sakeeper crd | kubectl apply --server-side --force-conflicts -f -`"
             );
         }
@@ -228,35 +208,13 @@ impl StatusWriter {
         Ok(())
     }
 
-    /// Carries out the resource's request for a release, unless that has been done.
-    fn answer(&self, resource: &Whole, status: &Status) -> Option<Released> {
-        let mut memories = self.memories.lock();
-        let memory = memories.entry(resource.meta.uid.clone()).or_default();
-        let last = memory.last_release.clone().or(status.last_release.clone());
-        let is_new =
-            |release: &Release| last.as_ref().is_none_or(|it| it.request != release.request);
-        let Some(release) = Release::of_resource(&resource.json).filter(is_new) else {
-            return last;
-        };
-        let objects = self.rollout.serving.release(&resource.meta.name.as_str().into(), &release);
-        tracing::info!("released the removals from {} on request", counted(objects, "object"));
-        Some(memory.last_release.insert(Released { request: release.request, objects }).clone())
-    }
-
-    /// Without the right to list them, the status goes on saying what it last knew.
-    async fn recount_unwatched(&self, client: &Client) -> ! {
-        type Api = <RoleBinding as Managed>::Api;
-        let Rollout { caches, grants, .. } = &self.rollout;
-        let mut may_remain = caches.of_kind(Api::KIND).is_none()
-            && self.follower.statuses().values().any(content::may_have_bindings);
-        while may_remain {
-            let parts = Part::covering(Kind::of::<Api>(), grants, &caches.namespaces);
-            if let Ok(store) = Watches::new(client.clone(), None).start(parts).await {
-                let count = store.count(RoleBinding::is_marked);
-                (*self.unwatched.lock(), may_remain) = (Some(count), count > 0);
-            }
-            sleep(RECOUNT_PERIOD).await;
+    /// Nothing if it is only one policy, which is the usual case.
+    fn followed(&self) -> Vec<String> {
+        if self.follower.source.all {
+            return vec!["*".to_owned()];
         }
-        std::future::pending().await
+        let mut names = BTreeSet::from_iter(self.follower.source.names.iter().cloned());
+        names.extend(self.follower.resources().iter().map(|resource| resource.meta.name.clone()));
+        if names.len() > 1 { names.into_iter().collect() } else { Vec::new() }
     }
 }

@@ -26,6 +26,12 @@ impl Fields {
         self.ownership.as_ref().is_some_and(|ownership| ownership.created)
     }
 
+    /// Whether the two differ in their record at most.
+    pub(crate) fn has_the_values_of(&self, other: &Self) -> bool {
+        (&self.labels, &self.annotations, &self.pull_secrets, self.automount)
+            == (&other.labels, &other.annotations, &other.pull_secrets, other.automount)
+    }
+
     /// A hash of the values that we set.
     pub(crate) fn intent(&self) -> u64 {
         let Some(record) = &self.ownership else { return 0 };

@@ -2,6 +2,7 @@
 
 pub(super) mod checks;
 pub mod fields;
+mod owners;
 mod plan;
 
 pub use fields::Fields;
@@ -19,6 +20,8 @@ use serde_json::Value;
 const OWNER_ANNOTATIONS: [&str; 2] =
     ["meta.helm.sh/release-name", "argocd.argoproj.io/tracking-id"];
 const OWNER_LABEL: &str = "kustomize.toolkit.fluxcd.io/name";
+/// Argo CD may track by a label that charts set too, so there its name as a writer tells.
+const OWNER_MANAGER: &str = "argocd-controller";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServiceAccount {
@@ -50,12 +53,13 @@ impl Trimmed for ServiceAccount {
         let (mut ownership, provenance) = metadata.take_ownership();
         let last_applied = metadata.annotations.set(LAST_APPLIED, None);
         let last_applied = last_applied.map_or(0, |text| LAST_APPLIED.len() + text.len());
-        let appliers = Appliers::new(metadata.managed_fields.take());
         if let Some(record) = &mut ownership
-            && has_an_owner(&metadata.labels, &metadata.annotations, record)
+            && has_an_owner(&metadata, record)
         {
             (record.created, record.restored) = (false, false);
+            record.held = None;
         }
+        let appliers = Appliers::new(metadata.managed_fields.take());
         let secrets = wire.image_pull_secrets.unwrap_or_default();
         let meta = metadata.take_meta();
         let fields = Fields {
@@ -131,6 +135,12 @@ impl Managed for ServiceAccount {
         edits.list("imagePullSecrets", &old.pull_secrets, &new.pull_secrets);
         edits.value("automountServiceAccountToken", old.automount, new.automount);
         if before.is_some() && edits.0.is_empty() {
+            let owners = |fields: &Fields| {
+                fields.ownership.as_ref().map(|record| record.all_owners()).unwrap_or_default()
+            };
+            edits.owners(Some(&owners(old)), &owners(new));
+        }
+        if before.is_some() && edits.0.is_empty() {
             let record = |fields: &Fields| Some(fields.ownership.as_ref()?.to_annotation());
             let from = record(old).filter(|_| old.ownership != new.ownership);
             edits.value(&format!("annotations[{ANNOTATION}]"), from, record(new));
@@ -159,16 +169,19 @@ impl ServiceAccount {
         let Fields { labels, annotations, .. } = &self.fields;
         !self.appliers.is_empty()
             || self.last_applied > 0
-            || has_an_owner(labels, annotations, &Ownership::default())
+            || has_an_owners_mark(labels, annotations, &Ownership::default())
     }
 }
 
-/// Whether a deployment tool has taken the account, by a mark that is not the policy's own.
-pub(crate) fn has_an_owner(
-    labels: &StringMap,
-    annotations: &StringMap,
-    record: &Ownership,
-) -> bool {
+/// Whether a deployment tool has taken the account.
+pub(crate) fn has_an_owner(metadata: &Metadata, record: &Ownership) -> bool {
+    let mut managers = metadata.managed_fields.iter().flatten();
+    managers.any(|entry| entry.manager == OWNER_MANAGER)
+        || has_an_owners_mark(&metadata.labels, &metadata.annotations, record)
+}
+
+/// A mark that the policy itself has set does not count.
+fn has_an_owners_mark(labels: &StringMap, annotations: &StringMap, record: &Ownership) -> bool {
     let is_annotated =
         |key: &&str| annotations.get(key).is_some() && !record.annotations.contains_key(*key);
     OWNER_ANNOTATIONS.iter().any(is_annotated)

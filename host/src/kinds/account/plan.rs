@@ -1,10 +1,13 @@
 //! What to do about one account.
 
 use super::{Fields, ServiceAccount, checks, fields};
-use crate::kinds::{Action, Change, Edit, Fate, Managed, ObjectId, Planner};
-use crate::model::ownership::{ANNOTATION, FIELD_MANAGER, Item, Ownership, Provenance};
-use crate::model::{DEFAULT_ACCOUNT, Meta, PolicyName, Protected, Reason, Wanted, WantedAccount};
-use std::borrow::Cow;
+use crate::kinds::{
+    AccountDeletion, Action, Change, DeletionState, Edit, Managed, ObjectId, Planner, PolicyResult,
+};
+use crate::model::ownership::{
+    ANNOTATION, FIELD_MANAGER, HeldDeletion, Item, Ownership, Provenance,
+};
+use crate::model::{DEFAULT_ACCOUNT, Meta, PolicyName, Protected, Reason, WantedAccount};
 
 impl ServiceAccount {
     /// One that is not in a cluster.
@@ -21,13 +24,10 @@ impl ServiceAccount {
 
     pub(super) fn plan_new(wanted: &WantedAccount, planner: &mut Planner) {
         let (namespace, name) = (planner.snapshot.name(), &wanted.name);
-        let mut account = Self::wanted(namespace, wanted);
-        let mut wanting = Vec::new();
-        if planner.voices.is_set {
-            account = Self::named(name, Fields::default()).with_owners(account, planner);
-            wanting = planner.voices.wanting(|it| it.account(name).is_some());
-        }
-        planner.add(Some(Change::write(None, &account, namespace)), &wanting, Vec::new());
+        let blank = Self::named(name, Fields::default());
+        let account = blank.with_owners(Self::wanted(namespace, wanted), planner.results);
+        let wanting = planner.results.wanting(|answer| answer.account(name).is_some());
+        planner.add(Some(Change::write(None, &account, namespace)), &wanting);
     }
 
     pub(super) fn plan_existing(&self, wanted: Option<&WantedAccount>, planner: &mut Planner) {
@@ -53,172 +53,158 @@ impl ServiceAccount {
         if wanted.is_none() && !self.is_marked() && self.provenance == Provenance::Ours {
             return;
         }
-        let (namespace, name, nothing) =
-            (planner.snapshot.name(), &self.meta.name, Default::default());
-        let is_spare = wanted.is_none() && self.fields.created_by_us() && name != DEFAULT_ACCOUNT;
-        let wanted = self.less_outranked(wanted.unwrap_or(&nothing), planner);
-        let mut granted = self.granted(namespace, &wanted);
+        let is_spare =
+            wanted.is_none() && self.fields.created_by_us() && self.meta.name != DEFAULT_ACCOUNT;
+        let nothing = WantedAccount::default();
+        let wanted = wanted.unwrap_or(&nothing);
+        let (after, counts_for) = self.amended(wanted, planner);
+        let change = self.update_to(&after, counts_for.clone(), planner);
+        if self.meta.terminating {
+            if is_spare || change.is_some_and(|change| change.removes) {
+                planner.held_by_finalizer(self);
+            }
+            return;
+        }
+        let pruner = if is_spare { self.pruner(planner) } else { None };
+        match pruner {
+            Some(policy) => self.plan_deletion(after, counts_for, policy, planner),
+            // It would be deleted but for the hold, so it is not stripped either.
+            None if is_spare && self.waits_for_a_hold(planner) => {}
+            None => planner.add(change, &self.adding_for(&after)),
+        }
+    }
+
+    fn waits_for_a_hold(&self, planner: &Planner) -> bool {
+        let creators = self.owners_of(Item::Created);
+        planner.results.is_held(&creators) && planner.results.pruner(&creators).is_some()
+    }
+
+    /// The account with what is wanted set and the rest of ours put back, and the policies whose
+    /// `maxRemovals` that counts towards.
+    fn amended(&self, wanted: &WantedAccount, planner: &mut Planner) -> (Self, Vec<PolicyName>) {
+        let (results, name) = (planner.results, &self.meta.name);
+        let (wanted, mut counts_for) = self.settable(wanted, planner);
+        let mut granted = self.granted(planner.snapshot.name(), &wanted);
         if granted != *self
-            && let Err(why) = checks::check_size(&granted.fields, self.last_applied)
+            && let Err(why) = checks::check_size(
+                &self.with_owners(granted.clone(), results).fields,
+                self.last_applied,
+            )
         {
-            let wanting = planner.voices.wanting(|it| it.account(name).is_some());
+            let wanting = results.wanting(|answer| answer.account(name).is_some());
             planner.note(
                 Reason::PolicyProblem,
                 format!("account {name:?} is refused: {why}"),
                 &wanting,
             );
-            granted = self.clone();
+            (granted, counts_for) = (self.clone(), Vec::new());
         }
-        let is_unwanted = |item: &Item| *item != Item::Created && item.wanted(&wanted).is_none();
-        let record = granted.fields.ownership.as_deref();
-        let unwanted = Vec::from_iter(record.iter().flat_map(|it| it.items()).filter(is_unwanted));
-        if self.meta.terminating {
-            if is_spare || !unwanted.is_empty() {
-                planner.held_by_finalizer(self);
-            }
-            return;
-        }
-        let (id, voices) = (ObjectId::of(self), planner.voices);
-        let fate_of = |item| {
-            let owners = record.map(|record| record.owners(item)).unwrap_or_default();
-            (voices.fate(&id, &owners, |protected| protected.keeps_item(name, item)), owners)
-        };
-        let (mut kept, mut payers, mut is_left) = (Cow::Borrowed(&*wanted), Vec::new(), false);
-        for item in unwanted {
-            match fate_of(item) {
-                (Fate::Goes, owners) => payers.extend(voices.payers(&owners)),
-                (fate, owners) => {
-                    let keeping =
-                        voices.owners(&id, &owners, Vec::new(), |it| it.keeps_item(name, item));
-                    planner.stays(self, &keeping, &fate);
-                    item.set(kept.to_mut(), record);
-                    is_left |= fate > Fate::Deferred;
+
+        let (mut kept, mut removing, mut orphan) = (wanted.clone(), Vec::new(), None);
+        if let Some(record) = granted.record() {
+            for item in record
+                .items()
+                .filter(|item| *item != Item::Created && item.wanted(&wanted).is_none())
+            {
+                let owners = record.owners(item);
+                let is_protected = |protected: &Protected| protected.keeps_item(name, item, record);
+                let retention = results.retain(&owners, Vec::new(), is_protected);
+                if !retention.stays {
+                    removing.extend(results.counts_for(&owners));
+                    continue;
+                }
+                item.set(kept.to_mut(), Some(record));
+                if retention.orphaned_by.is_some() || retention.is_unclaimed {
+                    orphan = Some(retention);
                 }
             }
         }
-        let spare = is_spare.then(|| fate_of(Item::Created));
-        if let Some((fate, owners)) = &spare {
-            // An account that its policy has let go of is kept, as under `prune: false`.
-            let is_bare = matches!(fate, Fate::Orphaned(_)) && !is_left;
-            planner.stays(self, owners, if is_bare { &Fate::Goes } else { fate });
-            is_left |= *fate > Fate::Deferred;
-        }
-        if let Some(why) = granted.beyond_reach(&wanted).filter(|_| !is_left)
-            && voices.fate(&id, &[], |protected| !protected.fields_on(name).is_empty())
-                != Fate::Deferred
+        let is_protected = |protected: &Protected| !protected.fields_on(name).is_empty();
+        if let Some(retention) = orphan {
+            planner.report_orphan(self, &retention);
+        } else if let Some(why) = granted.beyond_reach(&wanted)
+            && !results.retain(&self.owners_of(Item::Created), Vec::new(), is_protected).stays
         {
             planner.leftover(self, &why);
         }
-        let withdrawn = granted.with(fields::withdraw(&granted.fields, &kept));
-        let [granted, withdrawn] =
-            [granted.clone(), withdrawn].map(|it| self.with_owners(it, planner));
-        let mut change = Change::update(self, &granted, &withdrawn, namespace);
-        match spare {
-            Some((Fate::Goes, owners)) if voices.prune(&owners) => {
-                payers.extend(voices.payers(&owners));
-                change = Some(Change { meanwhile: change.map(Box::new), ..Change::delete(self) });
-            }
-            Some((Fate::Goes, owners)) => {
-                let text =
-                    format!("ServiceAccount {name} is no longer wanted; prune: true deletes it");
-                planner.note(Reason::AccountKept, text, &owners);
-            }
-            Some((Fate::Orphaned(policy), _)) if !self.has_fields_of_ours() => {
-                let text =
-                    format!("ServiceAccount {name} was created for policy {policy}, which is gone");
-                planner.note(Reason::AccountKept, text, &[]);
-            }
-            _ => {}
+
+        let mut fields = fields::withdraw(&granted.fields, &kept);
+        if !fields.has_the_values_of(&granted.fields) {
+            counts_for.extend(removing);
         }
-        payers.sort();
-        payers.dedup();
-        let wanting =
-            if change.is_some() { self.adding_for(&granted, planner) } else { Vec::new() };
-        planner.add(change, &wanting, payers);
+        counts_for.sort();
+        counts_for.dedup();
+        // A mark lasts while its deletion is in doubt, and no longer once the account is wanted.
+        if let Some(record) = &mut fields.ownership
+            && wanted.create
+        {
+            record.held = None;
+        }
+        (self.with_owners(granted.with(fields), results), counts_for)
     }
 
-    fn has_fields_of_ours(&self) -> bool {
-        self.fields.ownership.iter().flat_map(|it| it.items()).any(|item| item != Item::Created)
-    }
-
-    /// Leaves a value as it is while the policy that would win cannot answer.
-    fn less_outranked<'a>(
+    fn update_to(
         &self,
-        wanted: &'a WantedAccount,
+        after: &Self,
+        counts_for: Vec<PolicyName>,
         planner: &Planner,
-    ) -> Cow<'a, WantedAccount> {
-        let mut less = Cow::Borrowed(wanted);
-        if planner.voices.all.iter().all(|voice| voice.answer.is_some()) {
-            return less;
-        }
-        let (present, record) = (self.present(), self.fields.ownership.as_deref());
-        let labels = wanted.labels.pairs().iter().map(|(key, _)| Item::Label(key));
-        let annotations = wanted.annotations.pairs().iter().map(|(key, _)| Item::Annotation(key));
-        for item in labels.chain(annotations).chain([Item::Automount]) {
-            let wants =
-                |it: &Wanted| it.account(&wanted.name).is_some_and(|it| item.wanted(it).is_some());
-            // A value that was there already has no owners on record, and may be any policy's.
-            let owners = record.map(|record| record.owners(item)).unwrap_or_default();
-            let now = record.and_then(|record| item.claimed(record)).or(item.wanted(&present));
-            if now.is_some_and(|now| item.wanted(wanted).is_some_and(|value| value != now))
-                && planner.voices.is_outranked(&owners, wants)
-            {
-                item.set(less.to_mut(), None);
-            }
-        }
-        less
+    ) -> Option<Change> {
+        let change = Change::update(self, after, planner.snapshot.name())?;
+        let still_claims =
+            |item: Item| after.record().is_some_and(|record| item.claimed(record).is_some());
+        let removes = self.record().is_some_and(|record| !record.items().all(still_claims));
+        Some(Change { removes, counts_for, ..change })
     }
 
-    /// `after`, with a record that says whose each value is. One that names nobody is never
-    /// rewritten for that alone.
-    fn with_owners(&self, mut after: Self, planner: &Planner) -> Self {
-        let (before, name, voices) =
-            (self.fields.ownership.as_deref(), &self.meta.name, planner.voices);
-        if !before.is_some_and(Ownership::names_policies) && (!voices.is_set || after == *self) {
-            return after;
+    /// The policy that deletes this account, which none wants. If there is none, it says why.
+    fn pruner<'a>(&self, planner: &mut Planner<'a>) -> Option<&'a PolicyResult<'a>> {
+        let (results, name, record) = (planner.results, &self.meta.name, self.record()?);
+        let owners = record.owners(Item::Created);
+        let is_protected =
+            |protected: &Protected| protected.keeps_item(name, Item::Created, record);
+        let retention = results.retain(&owners, Vec::new(), is_protected);
+        if let Some(policy) = retention.orphaned_by {
+            let text =
+                format!("ServiceAccount {name} was created for policy {policy}, which is gone");
+            planner.note(Reason::AccountKept, text, &[]);
         }
-        let id = ObjectId::of(self);
-        let owners = |record: &Ownership, item: Item| {
-            let wanting = voices.wanting(|it| {
-                it.account(name).and_then(|it| item.wanted(it)) == item.claimed(record)
-            });
-            let keeps = |protected: &Protected| protected.keeps_item(name, item);
-            match before.filter(|before| item.claimed(before) == item.claimed(record)) {
-                Some(before) => voices.owners(&id, &before.owners(item), wanting, keeps),
-                None => wanting,
-            }
-        };
-        after.fields.ownership.iter_mut().for_each(|record| record.set_owners(owners));
-        after
+        if retention.stays {
+            return None;
+        }
+        let pruner = results.pruner(&owners);
+        if pruner.is_none() {
+            let text = format!("ServiceAccount {name} is no longer wanted; prune: true deletes it");
+            planner.note(Reason::AccountKept, text, &owners);
+        }
+        pruner
     }
 
-    /// The policies whose values `after` sets or repairs.
-    fn adding_for(&self, after: &Self, planner: &Planner) -> Vec<PolicyName> {
-        let Some(record) = after.fields.ownership.as_deref().filter(|_| planner.voices.is_set)
-        else {
-            return Vec::new();
+    /// `bare` is the account without our fields, which is what it becomes if it has to wait.
+    fn plan_deletion(
+        &self,
+        mut bare: Self,
+        stripping: Vec<PolicyName>,
+        policy: &PolicyResult,
+        planner: &mut Planner,
+    ) {
+        let state = match self.record().and_then(|record| record.held.as_deref()) {
+            Some(mark) if policy.release_hold == Some(&mark.id) => DeletionState::Released,
+            Some(mark) if policy.max_removals <= mark.max_removals => DeletionState::Held,
+            _ => DeletionState::Due,
         };
-        let present = self.present();
-        let added = record.items().filter(|item| item.wanted(&present) != item.claimed(record));
-        let wanting = |item: Item| {
-            planner.voices.wanting(|it| {
-                it.account(&self.meta.name).and_then(|it| item.wanted(it)) == item.claimed(record)
-            })
-        };
-        added.flat_map(wanting).collect()
-    }
-
-    /// Its fields, in the form in which they would be wanted.
-    fn present(&self) -> WantedAccount {
-        let Fields { labels, annotations, pull_secrets, automount, .. } = self.fields.clone();
-        WantedAccount {
-            create: true,
-            labels,
-            annotations,
-            pull_secrets,
-            automount,
-            ..Default::default()
+        let mark = HeldDeletion { id: policy.deletions_id(), max_removals: policy.max_removals };
+        if let Some(record) = &mut bare.fields.ownership {
+            record.held = Some(Box::new(mark.clone()));
         }
+        let instead = self.update_to(&bare, stripping, planner);
+        let deletion = AccountDeletion { policy: policy.name().clone(), state, mark, instead };
+        // One that has the mark was counted when it got it.
+        let is_marked = self.record().is_some_and(|record| record.held.is_some());
+        let owners = self.owners_of(Item::Created);
+        let counts_for = if is_marked { Vec::new() } else { planner.results.counts_for(&owners) };
+        let change =
+            Change { counts_for, deletion: Some(Box::new(deletion)), ..Change::delete(self) };
+        planner.add(Some(change), &owners);
     }
 
     fn with(&self, fields: Fields) -> Self {

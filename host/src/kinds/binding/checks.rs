@@ -79,6 +79,6 @@ fn validate(binding: &WantedBinding, namespace: &str) -> Result<(), String> {
     if binding.subjects.len() > SUBJECTS {
         return Err(format!("it has over {SUBJECTS} subjects; use a group"));
     }
-    validate_fields(&super::plan::metadata(binding))?;
+    validate_fields(&super::wish::metadata(binding))?;
     check_size(&RoleBinding::wanted(binding, namespace).fields(namespace), 0)
 }

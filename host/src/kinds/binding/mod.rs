@@ -2,17 +2,18 @@
 
 mod checks;
 mod plan;
+mod wish;
 
 use super::account::{Fields, fields};
 use super::{Edits, Managed, Planner, Reference};
 use crate::model::ownership::{Item, Ownership, Provenance};
-use crate::model::{Grants, Meta, Metadata, PolicyName, Role, Subject, Trimmed, Wanted, hash};
+use crate::model::{Grants, Meta, Metadata, Owner, Role, Subject, Trimmed, Wanted, hash};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// Why bindings stay when no role is granted, and what removes them.
-pub const UNWATCHED: &str = "with no --allow-role sakeeper does not watch RoleBindings; start it \
-    with --revoke-bindings (the chart's revokeBindings=true) to delete those that it created";
+pub const UNWATCHED: &str = "sakeeper may not list RoleBindings; give it the rights to get, list, \
+    watch and delete them (the chart's revokeBindings=true) to delete those that it created";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RoleBinding {
@@ -27,7 +28,7 @@ pub struct RoleBinding {
     pub has_lost_its_record: bool,
     /// The labels, annotations and record of one that a policy named.
     pub(crate) named: Option<Box<Fields>>,
-    pub(crate) owners: Vec<PolicyName>,
+    pub(crate) owners: Vec<Owner>,
 }
 
 #[derive(Deserialize)]

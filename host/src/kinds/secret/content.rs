@@ -95,8 +95,16 @@ impl Source {
         self.data.iter().map(|(key, value)| key.len() + value.len() + 6).sum()
     }
 
-    pub fn is_token(&self) -> bool {
-        self.outline.r#type == TOKEN
+    /// Why it must not be copied, if it must not.
+    pub fn fault(&self) -> Option<&'static str> {
+        if self.outline.r#type == TOKEN {
+            Some("is a ServiceAccount's token, which is never copied")
+        } else if self.data.is_empty() {
+            // Tools that fill Secrets in often create them empty first.
+            Some("has no keys; its copies stay as they are until it has some")
+        } else {
+            None
+        }
     }
 
     /// The body as it is sent. Until then its `data` has only the keys, so that no plan has values.

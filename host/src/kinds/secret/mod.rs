@@ -8,7 +8,7 @@ pub use content::Source;
 use super::{Edit, Edits, Managed, Planner};
 use crate::model::ownership::{ANNOTATION, Item, Ownership, Provenance};
 use crate::model::shared::{Recent, shared};
-use crate::model::{Grants, Meta, Metadata, PolicyName, SecretGrant, Trimmed, Wanted, hash};
+use crate::model::{Grants, Meta, Metadata, Owner, SecretGrant, Trimmed, Wanted, hash};
 use content::{Digest, Outline, SecretWire};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -20,11 +20,12 @@ pub fn how_to_revoke(name: &str) -> String {
 }
 
 /// A Secret that has the name of a copy.
+#[derive(Clone)]
 pub struct SecretCopy {
     meta: Meta,
     /// `NAMESPACE/NAME`, if we created it. As for a binding, a restore does not change that.
     source: Option<String>,
-    owners: Vec<PolicyName>,
+    owners: Vec<Owner>,
     /// It looks like ours, but its record is gone, unreadable or about another object.
     has_lost_its_record: bool,
     /// Blank for someone else's.

@@ -1,113 +1,109 @@
 //! What to do about a namespace's copies.
 
-use super::{SecretCopy, how_to_revoke};
-use crate::kinds::{Change, Fate, Managed, ObjectId, Planner};
-use crate::model::{Meta, PolicyName, Protected, Reason, Wanted, WantedSecret};
+use super::SecretCopy;
+use crate::kinds::{Change, Managed, ObjectId, Planner};
+use crate::model::{Meta, Owner, Protected, Reason, Wanted, WantedSecret};
 
 pub fn plan(planner: &mut Planner) {
-    let (decision, snapshot, namespace) =
-        (planner.decision, planner.snapshot, planner.snapshot.name());
+    let (decision, snapshot) = (planner.decision, planner.snapshot);
     for wanted in &decision.secrets {
-        let (name, found) = (&wanted.name, snapshot.get::<SecretCopy>(&wanted.name));
-        if wanted.source.split_once('/') == Some((namespace, name)) {
-            continue;
-        }
-        let wants = |it: &Wanted| {
-            it.secrets.iter().any(|it| (&it.name, &it.source) == (name, &wanted.source))
-        };
-        let wanting = planner.voices.wanting(wants);
-        // A source is never written, whatever record it has.
-        if planner.grants.is_source(namespace, name)
-            || found.is_some_and(|it| !it.is_marked() && !it.meta.terminating)
-        {
-            let text = format!(
-                "Secret {name} was not created by sakeeper; delete it to let sakeeper copy {} there",
-                wanted.source
-            );
-            planner.note(Reason::SecretConflict, text, &wanting);
-            continue;
-        }
-        let is_outranked = |found: &SecretCopy| {
-            found.source.as_ref() != Some(&wanted.source)
-                && planner.voices.is_outranked(&found.owners, wants)
-        };
-        let is_outranked = found.is_some_and(is_outranked);
-        match (found, SecretCopy::wanted(wanted, planner)) {
-            (None, Some(mut copy)) => {
-                copy.owners = planner.voices.shown(&wanting).to_vec();
-                planner.add(Some(Change::write(None, &copy, namespace)), &wanting, Vec::new());
-            }
-            (Some(found), Some(copy)) if !is_outranked => found.repair(copy, wanting, planner),
-            (Some(found), _)
-                if found.is_marked() && (is_outranked || !found.is_allowed(planner)) =>
-            {
-                found.plan_unwanted(planner);
-            }
-            _ => {}
+        if wanted.source.split_once('/') != Some((snapshot.name(), &wanted.name)) {
+            plan_wanted(wanted, planner);
         }
     }
     for found in snapshot.all::<SecretCopy>() {
         let is_wanted = decision.secrets.iter().any(|wanted| wanted.name == found.meta.name);
-        if !is_wanted && !planner.grants.is_source(namespace, &found.meta.name) {
+        if !is_wanted && !planner.grants.is_source(snapshot.name(), &found.meta.name) {
             found.plan_unwanted(planner);
         }
     }
 }
 
+fn plan_wanted(wanted: &WantedSecret, planner: &mut Planner) {
+    let (snapshot, results, name) = (planner.snapshot, planner.results, &wanted.name);
+    let wants = |answer: &Wanted| {
+        answer.secrets.iter().any(|copy| copy.name == *name && copy.source == wanted.source)
+    };
+    let (wanting, found) = (results.wanting(wants), snapshot.get::<SecretCopy>(name));
+    // A source is never written, whatever record it has.
+    if planner.grants.is_source(snapshot.name(), name)
+        || found.is_some_and(|found| !found.is_marked() && !found.meta.terminating)
+    {
+        let text = format!(
+            "Secret {name} was not created by sakeeper; delete it to let sakeeper copy {} there",
+            wanted.source
+        );
+        return planner.note(Reason::SecretConflict, text, &wanting);
+    }
+    let copy = SecretCopy::wanted(wanted, wanting.clone(), planner);
+    let Some(found) = found else {
+        return planner.add(copy.map(|copy| Change::write(None, &copy, snapshot.name())), &wanting);
+    };
+    if !found.is_marked() {
+        return;
+    }
+    if found.source.as_ref() != Some(&wanted.source) {
+        if let Some(foreign) = results.foreign(&found.owners) {
+            planner.loses_to(foreign, ObjectId::of(found).to_string(), &wanting);
+            return found.plan_unwanted(planner);
+        }
+        if results.is_outranked(&found.owners, wants)
+            || (copy.is_none() && !found.is_allowed(planner))
+        {
+            return found.plan_unwanted(planner);
+        }
+    }
+    // While there is nothing to copy it stays as it is, but for its owners.
+    let copy = copy.unwrap_or_else(|| SecretCopy { owners: wanting, ..found.clone() });
+    found.repair(copy, planner);
+}
+
 impl SecretCopy {
     /// `None`, with a note, if there is nothing to copy.
-    fn wanted(wanted: &WantedSecret, planner: &mut Planner) -> Option<Self> {
+    fn wanted(wanted: &WantedSecret, owners: Vec<Owner>, planner: &mut Planner) -> Option<Self> {
         // A command that allows every source watches none.
         let (_, source) =
             planner.snapshot.sources.iter().find(|(name, _)| *name == wanted.source)?;
-        let why = match source {
-            Some(source) if source.is_token() => {
-                "is a ServiceAccount's token, which is never copied"
-            }
-            Some(source) => {
-                return Some(Self {
-                    meta: Meta::named(&wanted.name),
-                    source: Some(wanted.source.clone()),
-                    owners: Vec::new(),
-                    has_lost_its_record: false,
-                    outline: source.outline.clone(),
-                    is_immutable: false,
-                    original: Some(source.clone()),
-                });
-            }
-            None => "does not exist; its copies stay as they are until it is created",
-        };
-        let text = format!("the source Secret {} {why}", wanted.source);
-        planner.note(Reason::SourceMissing, text, &[]);
-        None
+        let missing = "does not exist; its copies stay as they are until it is created";
+        if let Some(fault) = source.as_ref().map_or(Some(missing), |source| source.fault()) {
+            let text = format!("the source Secret {} {fault}", wanted.source);
+            planner.note(Reason::SourceMissing, text, &[]);
+            return None;
+        }
+        Some(Self {
+            meta: Meta::named(&wanted.name),
+            source: Some(wanted.source.clone()),
+            owners,
+            has_lost_its_record: false,
+            outline: source.as_ref()?.outline.clone(),
+            is_immutable: false,
+            original: source.clone(),
+        })
     }
 
-    fn repair(&self, mut wanted: Self, wanting: Vec<PolicyName>, planner: &mut Planner) {
+    fn repair(&self, mut wanted: Self, planner: &mut Planner) {
         let (namespace, is_stale) = (planner.snapshot.name(), self.outline != wanted.outline);
         if self.meta.terminating {
-            if is_stale && self.is_marked() {
+            if is_stale {
                 planner.held_by_finalizer(self);
             }
             return;
         }
-        let is_same = self.source == wanted.source;
-        if !self.owners.is_empty() || (planner.voices.is_set && (is_stale || !is_same)) {
-            let owners = || {
-                planner.voices.owners(&ObjectId::of(self), &self.owners, wanting.clone(), |it| {
-                    self.is_kept_by(it)
-                })
-            };
-            wanted.owners = if is_same { owners() } else { wanting.clone() };
+        let wanting = wanted.owners.clone();
+        if self.source == wanted.source {
+            let is_protected = |protected: &Protected| self.is_kept_by(protected);
+            wanted.owners =
+                planner.results.retain(&self.owners, wanting.clone(), is_protected).owners;
         }
-        let change =
-            if self.outline.r#type != wanted.outline.r#type || (is_stale && self.is_immutable) {
-                // It takes nothing away, so no hold may leave a rotated credential in place.
-                Some(Change { removes: false, ..Change::replace(self, &wanted, namespace) })
-            } else {
-                (is_stale || !is_same || self.owners != wanted.owners)
-                    .then(|| Change::write(Some(self), &wanted, namespace))
-            };
-        planner.add(change, &wanting, Vec::new());
+        let change = if self.outline.r#type != wanted.outline.r#type
+            || (is_stale && self.is_immutable)
+        {
+            Some(Change { removes: false, ..Change::replace(self, &wanted, namespace) })
+        } else {
+            let differs = is_stale || self.source != wanted.source || self.owners != wanted.owners;
+            differs.then(|| Change::write(Some(self), &wanted, namespace))
+        };
+        planner.add(change, &wanting);
     }
 
     fn is_kept_by(&self, protected: &Protected) -> bool {
@@ -115,31 +111,35 @@ impl SecretCopy {
     }
 
     fn is_allowed(&self, planner: &Planner) -> bool {
-        self.source.as_ref().is_some_and(|it| planner.grants.allows_secret(it, &self.meta.name))
+        self.source
+            .as_ref()
+            .is_some_and(|source| planner.grants.allows_secret(source, &self.meta.name))
     }
 
     fn plan_unwanted(&self, planner: &mut Planner) {
-        let name = &self.meta.name;
         if self.has_lost_its_record {
-            planner.lost_record(self);
-        } else if !self.is_marked() {
-            // Someone else's.
+            return planner.lost_record(self);
+        }
+        if !self.is_marked() {
+            return;
+        }
+        let is_protected = |protected: &Protected| self.is_kept_by(protected);
+        let retention = planner.results.retain(&self.owners, Vec::new(), is_protected);
+        let is_allowed = self.is_allowed(planner);
+        // With no grant we cannot take our name off one that we share. Its other owner makes it again.
+        let is_only_theirs = retention.is_foreign && !planner.results.owns(&self.owners);
+        if is_only_theirs || (retention.stays && is_allowed) {
+            planner.report_orphan(self, &retention);
+            let after = Self { owners: retention.owners, ..self.clone() };
+            if after.owners != self.owners && is_allowed {
+                planner.add(Some(Change::write(Some(self), &after, planner.snapshot.name())), &[]);
+            }
         } else if self.meta.terminating {
             planner.held_by_finalizer(self);
-        } else if planner.grants.stranded_secrets.contains(name) {
-            planner.leftover(self, &format!("its grant is gone; {}", how_to_revoke(name)));
         } else {
-            let (id, keeps) = (ObjectId::of(self), |it: &Protected| self.is_kept_by(it));
-            match planner.voices.fate(&id, &self.owners, keeps) {
-                fate if fate != Fate::Goes && self.is_allowed(planner) => {
-                    planner.stays(
-                        self,
-                        &planner.voices.owners(&id, &self.owners, Vec::new(), keeps),
-                        &fate,
-                    );
-                }
-                _ => planner.add_whole(Some(Change::delete(self)), &[], &self.owners),
-            }
+            let counts_for =
+                if is_allowed { planner.results.counts_for(&self.owners) } else { Vec::new() };
+            planner.add(Some(Change { counts_for, ..Change::delete(self) }), &[]);
         }
     }
 }

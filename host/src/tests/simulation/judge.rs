@@ -1,75 +1,70 @@
-//! Watches a run from outside, and keeps books of its own to hold the budget's against.
+//! Watches a run from outside. It reads objects as JSON and keeps books of its own, so that it shares
+//! no mistake with the planner.
 
 use super::NAMESPACES;
 use super::variant::{BINDING_NAME, Variant, has_label};
-use crate::document::status::Release;
 use crate::kinds::{Action, Change};
-use crate::model::Reason;
-use crate::tests::objects::{ACCOUNT, BINDING, Key, NAMESPACE, Objects, key};
+use crate::model::HoldKind;
+use crate::model::ownership::ANNOTATION;
+use crate::modules::Refusal;
+use crate::tests::objects::{ACCOUNT, BINDING, Key, Objects, key};
 use crate::tests::process::Process;
+use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 use tokio::time::Instant;
 
 /// How often the runs met what they are meant to test.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    removals_by_edits: usize,
-    accounts_deleted: usize,
-    lost_replies: usize,
-    refused_policies: usize,
-    held_at_the_end: usize,
-    left_over_at_the_end: usize,
-}
+#[derive(Debug, Default)]
+pub struct Tally(BTreeMap<&'static str, usize>);
 
 impl Tally {
-    fn counts(&mut self) -> [&mut usize; 6] {
-        let Self {
-            removals_by_edits: a,
-            accounts_deleted: b,
-            lost_replies: c,
-            refused_policies: d,
-            held_at_the_end: e,
-            left_over_at_the_end: f,
-        } = self;
-        [a, b, c, d, e, f]
+    const ALL: [&str; 9] = [
+        "counted losses",
+        "deleted accounts",
+        "emptied bindings",
+        "held deletions",
+        "held versions",
+        "lost replies",
+        "refused versions",
+        "released versions",
+        "shared bindings",
+    ];
+
+    pub fn count(&mut self, what: &'static str) {
+        *self.0.entry(what).or_default() += 1;
     }
 
-    pub fn add(&mut self, mut other: Self) {
-        self.counts().into_iter().zip(other.counts()).for_each(|(sum, more)| *sum += *more);
+    pub fn add(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(what, more)| *self.0.entry(what).or_default() += more);
     }
 
-    pub fn has_seen_everything(mut self) -> bool {
-        self.counts().iter().all(|count| **count > 0)
+    pub fn has_seen_everything(&self) -> bool {
+        self.0.keys().eq(&Self::ALL)
     }
 }
 
 pub struct Judge {
     pub seed: u64,
     is_verbose: bool,
-    /// Writes no longer fail.
+    /// Writes do not fail.
     pub is_calm: bool,
     pub serving: Variant,
-    pub has_unsaved_policy: bool,
-    /// For each change of policy: its limit, and the objects that it has removed things from.
-    changes: Vec<(u64, BTreeSet<Key>)>,
-    has_unsaved_removals: bool,
-    /// The change under which each namespace's turn began.
-    turns: BTreeMap<String, usize>,
-    /// Namespaces that lost a label, whose removals may be no policy's doing.
-    unlabelled: BTreeSet<String>,
-    was_out: BTreeSet<String>,
-    /// Objects that were released, or written without the controller's knowing.
+    previous: Option<Variant>,
+    /// The last that was offered, which the next edit starts from.
+    pub latest: Variant,
+    /// The accounts that were there at a release.
     released: BTreeSet<Key>,
-    unnoticed: BTreeSet<Key>,
     deletions: Vec<Instant>,
-    /// The most that any policy allowed, since a deletion keeps the room that it was given.
+    /// The most that any version allowed, since a deletion keeps the room that it was given.
     highest_limit: u64,
-    ours: BTreeSet<Key>,
-    /// Accounts with someone else's value for `cloud`, or with their label and pull secret.
-    had_cloud: BTreeSet<Key>,
-    amended: BTreeSet<Key>,
-    tally: Tally,
+    /// The accounts that an install created.
+    created: BTreeSet<Key>,
+    /// Accounts with the tenant's value for `cloud`, and with their label and pull secret.
+    pub had_cloud: BTreeSet<Key>,
+    pub amended: BTreeSet<Key>,
+    pub tally: Tally,
 }
 
 impl Judge {
@@ -78,17 +73,12 @@ impl Judge {
             seed,
             is_verbose,
             is_calm: false,
-            has_unsaved_policy: false,
-            changes: vec![(serving.limit, BTreeSet::new())],
-            has_unsaved_removals: false,
-            turns: BTreeMap::new(),
-            unlabelled: BTreeSet::new(),
-            was_out: BTreeSet::new(),
+            previous: None,
+            latest: serving.clone(),
             released: BTreeSet::new(),
-            unnoticed: BTreeSet::new(),
             deletions: Vec::new(),
             highest_limit: serving.limit,
-            ours: BTreeSet::new(),
+            created: BTreeSet::new(),
             had_cloud: BTreeSet::new(),
             amended: BTreeSet::new(),
             tally: Tally::default(),
@@ -102,193 +92,217 @@ impl Judge {
         }
     }
 
-    pub fn turn_begins(&mut self, namespace: &str) {
-        self.turns.insert(namespace.to_owned(), self.changes.len() - 1);
-    }
-
-    pub fn written(&mut self, namespace: &str, change: &Change, reply_is_lost: bool) {
-        self.log(format_args!("  {namespace}: {change} (lost: {reply_is_lost})"));
+    /// For a write that is about to succeed.
+    pub fn check_write(
+        &mut self,
+        is_ours: bool,
+        objects: &Objects,
+        namespace: &str,
+        change: &Change,
+    ) {
+        self.log(format_args!("  {namespace} (ours: {is_ours}): {change}"));
         let (key, seed) = (key(change.object.kind, namespace, &change.object.name), self.seed);
-        let is_released = self.released.contains(&key);
-        if change.removes
-            && !is_released
-            && !self.unnoticed.contains(&key)
-            && !self.unlabelled.contains(namespace)
-        {
-            let (limit, removed) = &mut self.changes[self.turns[namespace]];
-            self.tally.removals_by_edits += usize::from(removed.insert(key.clone()));
-            assert!(
-                removed.len() as u64 <= *limit,
-                "seed {seed}: one change removed from {removed:?}"
-            );
-            self.has_unsaved_removals = true;
-        }
-        if change.deletes_account() {
-            assert!(
-                self.ours.remove(&key),
-                "seed {seed}: deleted {key:?}, which is not provably ours"
-            );
-            self.deletions.retain(|time| time.elapsed() < Duration::from_secs(600));
-            self.deletions.extend((!is_released).then(Instant::now));
-            assert!(
-                self.deletions.len() as u64 <= self.highest_limit,
-                "seed {seed}: too many deletions"
-            );
-            self.amended.remove(&key);
-            self.tally.accounts_deleted += 1;
-        }
-        match change.action {
-            Action::Create(_) => _ = self.ours.insert(key.clone()),
-            Action::Delete(_) => _ = self.released.remove(&key),
-            Action::Update(..) => {}
-        }
-        self.tally.lost_replies += usize::from(reply_is_lost);
-        self.unnoticed.extend(reply_is_lost.then_some(key));
-    }
-
-    pub fn judged(&mut self, variant: Variant, accepted: bool, objects: &Objects) {
-        self.log(format_args!("policy {variant:?}, accepted: {accepted}"));
-        self.tally.refused_policies += usize::from(!accepted);
-        if !accepted || variant == self.serving {
+        let Action::Delete(_) = change.action else {
+            if matches!(change.action, Action::Create(_)) {
+                self.created.insert(key);
+            }
+            return;
+        };
+        let record = record(&objects.all[&key]);
+        let other = if is_ours { "neighbour" } else { "test" };
+        let claims = record["policies"][other].as_array();
+        let is_the_others = claims.is_some_and(|claims| claims.contains(&"created".into()));
+        assert!(!is_the_others, "seed {seed}: deleted {key:?}, which is the other install's");
+        if key.0 != ACCOUNT {
             return;
         }
-        if variant.limit > self.serving.limit || variant.release != self.serving.release {
-            self.released.extend(objects.all.keys().cloned());
+        assert!(self.created.contains(&key), "seed {seed}: deleted {key:?}, which is the tenant's");
+        if is_ours && !self.released.contains(&key) {
+            let limit_then = record["held"]["maxRemovals"].as_u64();
+            let is_freed = limit_then.is_none_or(|limit| limit < self.highest_limit);
+            assert!(is_freed, "seed {seed}: deleted {key:?}, which is held");
+            self.deletions.retain(|time| time.elapsed() < Duration::from_secs(600));
+            self.deletions.push(Instant::now());
+            assert!(self.deletions.len() as u64 <= self.highest_limit, "seed {seed}: too fast");
         }
-        // The controller may not have heard yet that one is back.
-        let is_behind = objects.events.get(NAMESPACE).is_some_and(|events| !events.is_empty());
-        let is_out = |name: &&&str| {
-            !has_label(objects, name, "in") || (is_behind && self.was_out.contains(**name))
-        };
-        let out_of_scope = NAMESPACES.iter().filter(is_out);
-        self.unlabelled.extend(out_of_scope.filter(|_| variant.prune).map(|name| name.to_string()));
-        self.changes.push((variant.limit, BTreeSet::new()));
-        self.highest_limit = self.highest_limit.max(variant.limit);
-        (self.serving, self.has_unsaved_policy) = (variant, true);
+        self.deleted(&key);
+        self.tally.count("deleted accounts");
     }
 
-    pub fn labelled(&mut self, namespace: &str, label: &str, is_set: bool) {
-        self.log(format_args!("{namespace}: label {label}: {is_set}"));
-        self.was_out.extend((!is_set && label == "in").then(|| namespace.to_owned()));
-        if !is_set && (label == "ci" || (label == "in" && self.serving.prune)) {
-            self.unlabelled.insert(namespace.to_owned());
+    /// Whether the version may pass `maxRemovals`.
+    pub fn is_exempt(&self, variant: &Variant) -> bool {
+        let is_return = self.previous.as_ref().is_some_and(|previous| previous.is_version(variant));
+        let releases_deletions = variant.is_version(&self.serving);
+        is_return || releases_deletions || variant.release == Some(variant.policy().id)
+    }
+
+    pub fn judged(&mut self, variant: Variant, verdict: &Result<(), Refusal>, objects: &Objects) {
+        self.log(format_args!("policy {variant:?}: {verdict:?}"));
+        match verdict {
+            Err(Refusal::Held(_)) => self.tally.count("held versions"),
+            Err(_) => return self.tally.count("refused versions"),
+            Ok(()) => {
+                let is_raised = variant.limit > self.latest.limit && self.latest != self.serving;
+                let has_new_id = variant.release != self.serving.release;
+                if is_raised || has_new_id || variant.release == Some(variant.policy().id) {
+                    self.release(objects);
+                }
+                self.highest_limit = self.highest_limit.max(variant.limit);
+                let before = std::mem::replace(&mut self.serving, variant.clone());
+                if !before.is_version(&variant) {
+                    self.previous = Some(before);
+                }
+            }
         }
+        self.latest = variant;
     }
 
-    pub fn released(&mut self, release: &Release) {
-        let objects =
-            [(ACCOUNT, "ci"), (ACCOUNT, "app"), (ACCOUNT, "default"), (BINDING, BINDING_NAME)];
-        for namespace in NAMESPACES {
-            let covered = objects.iter().filter(|(kind, _)| release.covers(namespace, kind));
-            self.released.extend(covered.map(|(kind, name)| key(kind, namespace, name)));
-        }
+    pub fn release(&mut self, objects: &Objects) {
+        self.released.extend(objects.all.keys().cloned());
     }
 
-    pub fn saved(&mut self) {
-        (self.has_unsaved_policy, self.has_unsaved_removals) = (false, false);
-    }
-
-    /// What a crash loses of one change's count is lost: only deleted accounts are saved first.
+    /// The ten minutes start again. Only what was held is stored.
     pub fn restarted(&mut self) -> Variant {
         self.log(format_args!("restart"));
-        if std::mem::take(&mut self.has_unsaved_removals) {
-            self.changes.push((self.serving.limit, BTreeSet::new()));
-        }
+        self.deletions.clear();
         self.serving.clone()
     }
 
     /// The value that was there before us is not trusted any more, so it does not come back.
     pub fn restored(&mut self, key: &Key) {
-        self.ours.remove(key);
+        self.created.remove(key);
         self.had_cloud.remove(key);
-        self.unnoticed.insert(key.clone());
     }
 
-    pub fn deleted_by_hand(&mut self, key: &Key) {
-        for set in [&mut self.ours, &mut self.had_cloud, &mut self.amended] {
+    pub fn deleted(&mut self, key: &Key) {
+        for set in [&mut self.created, &mut self.had_cloud, &mut self.amended, &mut self.released] {
             set.remove(key);
         }
     }
 
-    pub fn created_by_hand(&mut self, key: &Key) {
-        self.had_cloud.insert(key.clone());
+    /// Counts the objects that have lost something, or had the tenant's value overwritten.
+    pub fn check_losses(
+        &mut self,
+        before: &Objects,
+        after: &Objects,
+        expected: RangeInclusive<usize>,
+    ) {
+        let has_lost = |(key, old): &(&Key, &Value)| {
+            let Some(new) = after.all.get(key) else {
+                // A held deletion was counted when it got its mark.
+                return record(old)["held"].is_null();
+            };
+            let is_ours = |cloud| matches!(cloud, "admin" | "reader");
+            let lost_cloud = cloud(old).is_some_and(|was| {
+                cloud(new) != Some(was) && !(is_ours(was) && cloud(new).is_some_and(is_ours))
+            });
+            let is_marked = record(old)["held"].is_null() && !record(new)["held"].is_null();
+            let lost_entry = |list| !names(new, list).is_superset(&names(old, list));
+            lost_cloud || is_marked || lost_entry("imagePullSecrets") || lost_entry("subjects")
+        };
+        let lost = Vec::from_iter(before.all.iter().filter(has_lost).map(|(key, _)| key));
+        assert!(expected.contains(&lost.len()), "seed {}: not {expected:?}: {lost:?}", self.seed);
+        lost.iter().for_each(|_| self.tally.count("counted losses"));
     }
 
-    pub fn amended_by_hand(&mut self, key: &Key) {
-        self.amended.insert(key.clone());
-    }
-
-    pub fn finish(&mut self, objects: &Objects, process: &Process) -> Tally {
-        for namespace in NAMESPACES {
-            self.check_against_a_fresh_plan(namespace, objects, process);
-            self.check_that_unwanted_access_is_reported(namespace, objects, process);
-        }
+    pub fn check_at_rest(&mut self, objects: &Objects, process: &Process) {
         let seed = self.seed;
+        self.log(format_args!("at rest"));
+        let mut held = 0;
+        for namespace in NAMESPACES {
+            let fresh = process.rollout.serving.latest().engine.run(&objects.snapshot(namespace));
+            let report = process.rollout.ledger.report(namespace);
+            assert_eq!(report.notes, fresh.plan.notes, "seed {seed}: the report of {namespace}");
+            for change in fresh.plan.changes {
+                let waits = change.deletion.as_ref().is_some_and(|held| held.instead.is_none());
+                assert!(waits, "seed {seed}: not done in {namespace}: {change}");
+                self.tally.count("held deletions");
+                held += 1;
+            }
+            // Where it fails, it keeps what it had.
+            if !self.serving.fails_in(objects, namespace) {
+                self.check_bindings(objects, namespace);
+                self.check_accounts(objects, namespace);
+            }
+        }
+        if process.hold().is_none_or(|hold| hold.kind == HoldKind::Deletions) {
+            assert_eq!(process.held_objects(), held, "seed {seed}");
+        }
         for key in &self.amended {
-            let account = objects.all[key].to_string();
-            let has_both =
-                account.contains(r#""own":"x""#) && account.contains(r#"{"name":"own"}"#);
-            assert!(has_both, "seed {seed}: {key:?} lost someone's values");
+            let account = &objects.all[key];
+            let has_both = account["metadata"]["labels"]["own"] == "x"
+                && names(account, "imagePullSecrets").contains("own");
+            assert!(has_both, "seed {seed}: {key:?} lost the tenant's values");
         }
         for key in &self.had_cloud {
             // In its place, or in the record, to be put back.
-            assert!(
-                objects.all[key].to_string().contains("theirs"),
-                "seed {seed}: {key:?} lost its value"
-            );
-        }
-        let counts = process.rollout.ledger.counts();
-        let hold = process.hold();
-        assert_eq!(hold.map_or(0, |hold| hold.objects), counts.held_removals, "seed {seed}");
-        Tally {
-            held_at_the_end: counts.held_removals,
-            left_over_at_the_end: counts.leftovers,
-            ..self.tally
+            let is_kept = objects.all[key].to_string().contains("theirs");
+            assert!(is_kept, "seed {seed}: {key:?} lost its value");
         }
     }
 
-    fn check_against_a_fresh_plan(&self, namespace: &str, objects: &Objects, process: &Process) {
-        let fresh = process.rollout.serving.get().unwrap().engine.run(&objects.snapshot(namespace));
-        let (seed, mut report) = (self.seed, process.rollout.ledger.report(namespace));
-        let held: Vec<_> =
-            report.notes.extract_if(.., |note| note.reason == Reason::RemovalHeld).collect();
-        let undone = fresh.plan.changes.iter().filter(|change| {
-            let is_held =
-                held.iter().any(|note| note.message.ends_with(&change.object.to_string()));
-            !(is_held && change.removes && change.in_steps.is_none())
-        });
-        let undone: Vec<String> = undone.map(Change::to_string).collect();
-        assert_eq!(undone, [""; 0], "seed {seed}: not done in {namespace}");
-        assert_eq!(held.len(), fresh.plan.changes.len(), "seed {seed}: holds in {namespace}");
-        let fresh = (fresh.in_scope(), &fresh.plan.notes);
-        assert_eq!(
-            (!report.in_scope.is_empty(), &report.notes),
-            fresh,
-            "seed {seed}: the report of {namespace}"
-        );
-    }
-
-    fn check_that_unwanted_access_is_reported(
-        &self,
-        namespace: &str,
-        objects: &Objects,
-        process: &Process,
-    ) {
-        let (policy, notes) = (&self.serving, process.rollout.ledger.report(namespace).notes);
-        let (wants_ci, is_served) =
-            (policy.wants_ci(objects, namespace), has_label(objects, namespace, "in"));
-        for ((kind, _, name), object) in objects.all.iter().filter(|(key, _)| key.1 == namespace) {
-            let secrets = object["imagePullSecrets"].as_array().into_iter().flatten();
-            let mut secrets = secrets.filter_map(|entry| entry["name"].as_str());
-            let cloud = object["metadata"]["annotations"]["cloud"].as_str();
-            let has_too_much = (*kind == BINDING && !(wants_ci && policy.binding))
-                || secrets.any(|it| it != "own" && !(is_served && policy.secret == Some(it)))
-                || cloud
-                    .is_some_and(|it| it != "theirs" && !(wants_ci && policy.cloud == Some(it)));
-            let is_reported = notes.iter().any(|note| {
-                note.reason.is_failure() || note.message.contains(&format!("{kind} {name}"))
-            });
-            assert!(!has_too_much || is_reported, "seed {}: {object} stays in silence", self.seed);
+    fn check_bindings(&mut self, objects: &Objects, namespace: &str) {
+        let we_want = self.serving.wants_ci(objects, namespace) && self.serving.binding;
+        let they_want = has_label(objects, namespace, "shared");
+        let bindings = [
+            (BINDING_NAME, "ci", we_want || they_want),
+            ("sakeeper:tools:clusterrole:edit", "tools", true),
+        ];
+        for (name, account, is_wanted) in bindings {
+            let binding = objects.all.get(&key(BINDING, namespace, name));
+            let subjects = binding.map(|binding| names(binding, "subjects")).unwrap_or_default();
+            let expected = BTreeSet::from_iter(is_wanted.then_some(account));
+            assert_eq!(subjects, expected, "seed {}: {name} in {namespace}", self.seed);
+            if let Some(binding) = binding.filter(|_binding| !is_wanted) {
+                assert!(binding["metadata"]["deletionTimestamp"].is_string(), "seed {}", self.seed);
+                self.tally.count("emptied bindings");
+            }
+        }
+        if we_want && they_want {
+            self.tally.count("shared bindings");
         }
     }
+
+    fn check_accounts(&self, objects: &Objects, namespace: &str) {
+        let (policy, seed) = (&self.serving, self.seed);
+        let (wants_ci, is_shared) =
+            (policy.wants_ci(objects, namespace), has_label(objects, namespace, "shared"));
+        let has_ci = objects.all.contains_key(&key(ACCOUNT, namespace, "ci"));
+        assert!(has_ci || !(wants_ci || is_shared), "seed {seed}: {namespace} has no ci");
+        for name in ["ci", "app", "default"] {
+            let Some(account) = objects.all.get(&key(ACCOUNT, namespace, name)) else { continue };
+            let is_ci = name == "ci";
+            let mut secrets = names(account, "imagePullSecrets");
+            secrets.remove("own");
+            let has_theirs = secrets.remove("neighbours");
+            assert_eq!(has_theirs, is_ci && is_shared, "seed {seed}: {account}");
+
+            let wanted = policy.secret.filter(|_secret| has_label(objects, namespace, "in"));
+            let wanted = BTreeSet::from_iter(wanted);
+            // A pattern passes over an account that sakeeper made and that nobody wants any more.
+            let may_be_spare = is_ci && !wants_ci && secrets.is_empty();
+            assert!(secrets == wanted || may_be_spare, "seed {seed}: {account}");
+            let ours = cloud(account).filter(|cloud| ["admin", "reader"].contains(cloud));
+            let wanted = if is_ci && wants_ci { policy.cloud } else { None };
+            assert_eq!(ours, wanted, "seed {seed}: {account}");
+        }
+    }
+}
+
+fn record(object: &Value) -> Value {
+    let text = object["metadata"]["annotations"][ANNOTATION].as_str();
+    text.map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
+}
+
+fn cloud(account: &Value) -> Option<&str> {
+    account["metadata"]["annotations"]["cloud"].as_str()
+}
+
+fn names<'a>(object: &'a Value, list: &str) -> BTreeSet<&'a str> {
+    object[list]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry["name"].as_str())
+        .collect()
 }

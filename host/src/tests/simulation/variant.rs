@@ -1,7 +1,7 @@
 //! The policies of the simulation, and what each wants, worked out without the engine.
 
 use crate::document::Spec;
-use crate::engine::Member;
+use crate::engine::{Member, Policy};
 use crate::tests::objects::{NAMESPACE, Objects, key};
 use fastrand::Rng;
 use std::cell::RefCell;
@@ -45,7 +45,7 @@ impl Variant {
     /// It serves namespaces labelled `in`, has a problem with `puzzling` ones, and fails on
     /// `greedy` ones while it wants `ci` there.
     pub fn policy(&self) -> Member {
-        thread_local!(static CONFIGURED: RefCell<HashMap<String, Member>> = RefCell::default());
+        thread_local!(static CONFIGURED: RefCell<HashMap<String, Policy>> = RefCell::default());
         let cloud = self.cloud.map(|role| format!("cloud: {role}")).unwrap_or_default();
         let roles = if self.binding { "{clusterRole: edit}" } else { "" };
         let ci = format!("{{name: ci, annotations: {{{cloud}}}, roleBindings: [{roles}]}}");
@@ -59,19 +59,37 @@ impl Variant {
             if self.account { "{name: x1}, {name: x2}, {name: x3}" } else { "" },
             self.secret.unwrap_or_default(),
         );
-        let configure = || crate::tests::policy(&settings);
+        let configure = || crate::tests::configured(&settings);
         let policy = CONFIGURED
             .with_borrow_mut(|all| all.entry(settings.clone()).or_insert_with(configure).clone());
         let Self { limit: max_removals, prune, release: release_hold, .. } = self.clone();
-        Member {
-            spec: Spec { max_removals, prune, release_hold, ..Spec::clone(&policy.spec) }.into(),
-            ..policy
-        }
+        let spec = Spec { max_removals, prune, release_hold, ..Spec::clone(&policy.spec) }.into();
+        Member::serving(&crate::tests::name(), Policy { spec, ..policy })
+    }
+
+    /// Whether they are one version, since the fields that release a hold make no new one.
+    pub fn is_version(&self, other: &Self) -> bool {
+        *self == Self { limit: self.limit, release: self.release.clone(), ..other.clone() }
+    }
+
+    pub fn fails_in(&self, objects: &Objects, namespace: &str) -> bool {
+        self.wants_ci(objects, namespace) && has_label(objects, namespace, "greedy")
     }
 
     pub fn wants_ci(&self, objects: &Objects, namespace: &str) -> bool {
         self.account && has_label(objects, namespace, "in") && has_label(objects, namespace, "ci")
     }
+}
+
+/// The second install's. Where a namespace is labelled `shared`, it wants the first's `ci` and its
+/// binding too. Everywhere it wants `tools`, with a binding.
+pub fn neighbour() -> Member {
+    const SPEC: &str = "prune: true, settings: {ensureDefault: false, rules: [
+        {accounts: [{name: tools, roleBindings: [{clusterRole: edit}]}]},
+        {match: {selector: shared}, accounts: [
+            {name: ci, imagePullSecrets: [neighbours], roleBindings: [{clusterRole: edit}]}]}]}";
+    thread_local!(static POLICY: Member = Member::serving(&"neighbour".into(), crate::tests::configured(SPEC)));
+    POLICY.with(Member::clone)
 }
 
 pub fn has_label(objects: &Objects, namespace: &str, label: &str) -> bool {

@@ -27,7 +27,7 @@ pub struct BindingEntry {
     labels: Keyed,
     #[serde(default)]
     annotations: Keyed,
-    /// All but the namespace's own accounts need the controller's `--allow-subject`.
+    /// All but the namespace's own accounts need the controller's `--allow-subject`. With none, there is no binding.
     subjects: Vec<SubjectEntry>,
 }
 
@@ -85,12 +85,6 @@ impl BindingEntry {
         let mut binding = Binding::new(name, role?);
         binding.labels = read_labels(&self.labels, reader)?;
         binding.annotations = read_annotations(&self.annotations, reader)?;
-        if self.subjects.is_empty() {
-            return Err(Fault::new(
-                "subjects",
-                "the list is empty; add one, or remove the binding",
-            ));
-        }
         for (index, subject) in self.subjects.iter().enumerate() {
             subject.add_to(&mut binding, reader).map_err(|fault| Fault {
                 field: format!("subjects[{index}].{}", fault.field),
@@ -116,7 +110,7 @@ impl SubjectEntry {
         }
         for item in reader.items("forEach", self.for_each.as_ref())? {
             let reader = reader.with_item(item);
-            if let Mode::Evaluate(fuel) = reader.mode {
+            if let Mode::Evaluate(fuel) | Mode::Salvage(fuel) = reader.mode {
                 fuel.for_elements(20).map_err(|failure| Fault::new("forEach", failure))?;
             }
             if !reader.holds("when", self.when.as_ref())? {

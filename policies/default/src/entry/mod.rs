@@ -10,6 +10,7 @@ pub use binding::BindingEntry;
 pub use secret::SecretEntry;
 
 use crate::expression::{Expression, Object, Text};
+use crate::fuel::Fuel;
 use crate::reader::{Fault, Mode, Reader, Reading};
 use sakeeper_guest::v2::*;
 use sakeeper_guest::{StringMap, names};
@@ -31,6 +32,16 @@ pub enum Wish {
     Account(Account),
     Binding(Binding),
     Secret(SecretCopy),
+}
+
+impl From<Wish> for Kept {
+    fn from(wish: Wish) -> Self {
+        match wish {
+            Wish::Account(account) => account.into(),
+            Wish::Binding(binding) => binding.into(),
+            Wish::Secret(copy) => copy.into(),
+        }
+    }
 }
 
 impl<'a> Entry<'a> {
@@ -67,15 +78,17 @@ impl<'a> Entry<'a> {
         })
     }
 
-    /// What stays while the entry is skipped: for one name, or for any that it could have.
+    /// What stays of the entry whatever went wrong: for one name, or for any that it could have.
     pub fn kept(self, name: Option<&str>, namespace: Object<'a>) -> Option<Kept> {
         let reader = Reader::new(namespace, Mode::Sketch("*"));
         let name = name.map_or_else(|| self.name(reader).ok(), |name| Some(name.to_owned()))?;
-        Some(match self.fill(name, "", reader).ok()? {
-            Wish::Account(account) => account.into(),
-            Wish::Binding(binding) => binding.into(),
-            Wish::Secret(copy) => copy.into(),
-        })
+        Kept::from(self.fill(name, "", reader).ok()?).harmless()
+    }
+
+    /// The access that stays too where the entry applies, but one of its fields fails.
+    pub fn salvage(self, name: String, reader: Reader<'_, 'a>, fuel: &Fuel) -> Option<Kept> {
+        let reader = Reader { variables: reader.variables, mode: Mode::Salvage(fuel) };
+        Kept::from(self.fill(name, "", reader).ok()?).computed()
     }
 
     /// Whether it is one object, and the same in every namespace.

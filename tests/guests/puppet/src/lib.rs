@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 struct Settings {
     accounts: Vec<Wish>,
     tricks: Vec<String>,
-    /// Logged, and reported as a problem.
+    /// Logged, and reported as a problem that keeps everything.
     say: Option<String>,
 }
 
@@ -48,7 +48,8 @@ impl Policy for Settings {
         // `Decision::want` would merge repeats, which the host has to meet.
         let mut decision = Decision::default();
         decision.accounts = accounts;
-        decision.with_problems(self.say.iter().map(Problem::new))
+        decision
+            .with_problems(self.say.iter().map(|text| Problem::new(text).keeping(Kept::Everything)))
     }
 }
 

@@ -40,12 +40,13 @@ pub async fn judge(subject: &Subject, case: &Case, grants: Grants) -> Verdict {
                     case.existing.iter().cloned(),
                 );
                 let members = vec![Member::serving(&"".into(), policy)];
-                let outcome = Engine::new(members, false, grants.into()).run(&snapshot);
+                let outcome =
+                    Engine::new(members, Default::default(), grants.into()).run(&snapshot);
                 let log =
                     outcome.worst().map(|answer| answer.usage.log.clone()).unwrap_or_default();
-                match outcome.decision {
-                    Ok(decision) => (sorted(observed(&decision, &expected), home), log),
-                    Err(error) => {
+                match outcome.failures().next() {
+                    None => (sorted(observed(&outcome.decision, &expected), home), log),
+                    Some(error) => {
                         let complaint = with_log(vec![error.to_string()], &log);
                         return Verdict { complaint, recording: None };
                     }
