@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test test-release test-oldest test-node lint check-builtin generate tools test-tools package release dist image bench
+.PHONY: build demo test test-release test-languages test-oldest test-node lint check-builtin generate tools test-tools package release dist image bench
 
 TOOLS := $(CURDIR)/.tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
@@ -10,16 +10,18 @@ POLICY_CRATES := builtin kyverno puppet tenant-tiers workload-identity
 OLDEST_KUBERNETES := 1.30.3
 # Each module that is embedded in the binary, and its folder.
 EMBEDDED := builtin:default kyverno:kyverno
-CORE_SUITE := parity scope selectors fields other_writers removal revocation bindings secrets swap_resource tokens webhook
+CORE_SUITE := parity scope selectors fields other_writers removal revocation withdrawal chart_rights bindings secrets swap_resource tokens webhook
 TEST_TOOLS := cosign=3.0.4 nodejs=22.22.3 lua=5.5.0 selene=0.29.0
 NODE_PACKAGES := @bytecodealliance/jco@1.42.0 @biomejs/biome@2.6.11 typescript@7.0.2
+# These tests pack a whole interpreter into each module, which takes minutes.
+OTHER_LANGUAGES := python_policy javascript_policy
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 ARCHIVE := sakeeper-$(VERSION)-$(shell uname -s -m | tr 'A-Z ' 'a-z-')
 IMAGE ?= sakeeper:$(VERSION)
 # Compiling the built-in policy ahead of time takes a second build of wasmtime, so only a release does it.
 WORKSPACE := --locked --workspace --no-default-features
 # Each cluster test has a control plane of its own, and mostly waits for it.
-export RUST_TEST_THREADS ?= 3
+export RUST_TEST_THREADS ?= 4
 
 # Whoever has a wasm target and a control plane of their own needs no tool environment.
 WASM_LIBRARY := $(shell test -d "$$(rustc --print target-libdir --target $(WASM) 2>/dev/null)" && echo yes)
@@ -52,11 +54,14 @@ demo: tools
 test test-oldest: export GOGC := 400
 
 test: lint build
-	cargo test $(WORKSPACE) --no-fail-fast
+	cargo test $(WORKSPACE) --no-fail-fast -- $(OTHER_LANGUAGES:%=--skip %)
 
-test-release: check-builtin package dist $(if $(PINNED),test-oldest)
+test-release: check-builtin test-languages package dist $(if $(PINNED),test-oldest)
 	.ci/check-dist dist/$(ARCHIVE).tar.gz
 	$(MAKE) test-node
+
+test-languages: test-tools build
+	cargo test $(WORKSPACE) --test e2e -- $(OTHER_LANGUAGES)
 
 test-node: build
 	@.ci/install-node-disk "$(TOOLS)/node"
