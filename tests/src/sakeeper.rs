@@ -182,7 +182,8 @@ impl std::ops::Deref for Controller {
 impl Controller {
     pub fn spawn(mut command: Command, files: &Workspace) -> Self {
         let admin = format!("127.0.0.1:{}", free_port());
-        let arguments = command.get_args().map(|it| it.to_str().unwrap().to_owned()).collect();
+        let arguments =
+            command.get_args().map(|argument| argument.to_str().unwrap().to_owned()).collect();
         let http = tools::http();
         let process = Process::spawn(
             command.args(["--admin-address", &admin]),
@@ -227,8 +228,10 @@ impl Controller {
     /// The values that it was given for a flag, as `--flag VALUE` or as `--flag=VALUE`.
     pub(crate) fn values_of(&self, flag: &str) -> Vec<&str> {
         let pairs = self.arguments.windows(2).filter(|pair| pair[0] == flag);
-        let joined =
-            self.arguments.iter().filter_map(|it| it.strip_prefix(flag)?.strip_prefix('='));
+        let joined = self
+            .arguments
+            .iter()
+            .filter_map(|argument| argument.strip_prefix(flag)?.strip_prefix('='));
         pairs.map(|pair| pair[1].as_str()).chain(joined).collect()
     }
 

@@ -24,7 +24,7 @@ impl Controller {
         wait_until("every source is seen as it is", || {
             self.mark(|| api.patch(&format!("{NAMESPACES}/{MARKED}"), marker(MARKED)));
             let last = self.turns().pop().unwrap();
-            self.sources(api).iter().all(|source| last.split(['"', ',']).any(|it| it == source))
+            self.sources(api).iter().all(|source| last.split(['"', ',']).any(|seen| seen == source))
         });
         self.mark(|| api.create(&accounts(MARKED), marker(&format!("marker-{}", serial()))));
         if self.has_flag("--allow-role") || self.has_flag("--revoke-bindings") {
@@ -80,8 +80,9 @@ impl Controller {
         }
         let mut policies = api.list(POLICIES);
         policies.retain(|policy| follows_all || names.contains(&name_of(policy).as_str()));
-        let is_judged =
-            |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+        let is_judged = |policy: &Value| {
+            policy["status"]["observedGeneration"] == policy["metadata"]["generation"]
+        };
         // A deleted policy has no status to look at, but it loses its series.
         let series = self.page("/metrics").1.matches("\nsakeeper_policy_ready{").count();
         policies.iter().all(is_judged) && (!follows_all || series == policies.len())

@@ -82,7 +82,8 @@ impl Selection {
             let (name, latest) = (request.name.clone(), request.generation);
             let refusal = requests.statuses.get(&name).and_then(|it| it.refusal_of(latest));
             // A plan of the latest version shows its hold for itself.
-            let refusal = refusal.filter(|it| it.reason != "Held" || version == Version::Serving);
+            let refusal =
+                refusal.filter(|refusal| refusal.reason != "Held" || version == Version::Serving);
             refusals.extend(refusal.map(|it| {
                 let text = format!(
                     "{KIND} {name}: generation {latest} is refused ({}): {}",

@@ -122,7 +122,9 @@ impl Status {
 
     /// Whether RoleBindings of ours were there when last seen. The oldest statuses have no count.
     pub fn may_have_bindings(&self) -> bool {
-        let was_said = self.condition("Leftovers").is_some_and(|it| it.reason == BINDINGS_REMAIN);
+        let was_said = self
+            .condition("Leftovers")
+            .is_some_and(|condition| condition.reason == BINDINGS_REMAIN);
         self.bindings.map_or(was_said || !self.allowed_roles.is_empty(), |count| count > 0)
     }
 

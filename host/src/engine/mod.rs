@@ -138,7 +138,7 @@ impl Engine {
         let reads = |member: &Member| {
             member.guest.as_ref().is_some_and(|it| it.inputs.accounts != AccountInput::Unread)
         };
-        let has_one_reader = self.members.iter().filter(|it| reads(it)).count() == 1;
+        let has_one_reader = self.members.iter().filter(|member| reads(member)).count() == 1;
         let first = self.members.iter().map(|member| match has_one_reader && reads(member) {
             true => None,
             false => ask(self.question(member, snapshot, &BTreeSet::new())?),

@@ -177,7 +177,8 @@ impl Replica {
         let stop = &leadership.stop;
         let tokens = OptionFuture::from(self.tokens.as_ref().map(|it| it.run(leadership)));
         let accounts = OptionFuture::from(self.accounts.as_ref().map(|it| it.run(leadership)));
-        let hooks = OptionFuture::from(self.registrar.as_ref().map(|it| it.lead(leadership)));
+        let hooks =
+            OptionFuture::from(self.registrar.as_ref().map(|registrar| registrar.lead(leadership)));
         let (tokens, accounts, _) = tokio::try_join!(
             async { tokens.await.transpose() },
             async { accounts.await.transpose() },

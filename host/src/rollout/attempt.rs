@@ -96,8 +96,9 @@ impl Attempt {
     /// Says whether the verdict is final.
     async fn try_once(&self, mut request: Request) -> bool {
         let (Self { rollout, modules, verdicts }, name) = (self, &request.name.clone());
-        let earlier = verdicts.borrow().get(name).cloned().filter(|it| it.uid == request.uid);
-        let mut origin = earlier.and_then(|it| Some(it.serving?.0));
+        let earlier =
+            verdicts.borrow().get(name).cloned().filter(|verdict| verdict.uid == request.uid);
+        let mut origin = earlier.and_then(|verdict| Some(verdict.serving?.0));
         // A file has no status, and a resource's may lag.
         origin.iter().for_each(|serving| request.keep_to(serving));
         let fallback = match rollout.incumbent(name) {
@@ -106,7 +107,8 @@ impl Attempt {
         };
         let candidate = request.load(modules).await;
         let stand_in = fallback.clone().and_then(Result::ok);
-        let is_new = |it: &Member| candidate.as_ref().ok() != Some(it) || request.is_ahead();
+        let is_new =
+            |member: &Member| candidate.as_ref().ok() != Some(member) || request.is_ahead();
         let stand_in = stand_in.filter(is_new);
         let refusal = rollout.offer(name, candidate, stand_in, &request.history).await.err();
         let mut is_final = !refusal.as_ref().is_some_and(Refusal::is_transient);

@@ -91,7 +91,8 @@ impl Rollout {
     ) -> Result<(), Refusal> {
         // The others go on working, so what the trial saw of a namespace may not last.
         let (turns, _subscription) = self.note_turns();
-        let (name, lane, serving) = (&candidate.name, Arc::default(), &self.serving);
+        let (name, serving) = (&candidate.name, &self.serving);
+        let lane = Arc::default();
         let next = || serving.latest().with(candidate.clone(), Arc::clone(&lane));
         let mut differing = BTreeSet::new();
         if serving.get().is_some() || earlier.is_some() {

@@ -104,7 +104,8 @@ impl Admission {
     /// No pod is admitted before its account exists, so this keeps pods from being admitted with a
     /// pull secret that the controller has yet to copy.
     async fn wait_for_copies(&self, namespace: &str, account: &ServiceAccount, decision: &Wanted) {
-        let added = decision.account(&account.meta.name).map_or(&[][..], |it| &it.pull_secrets);
+        let added =
+            decision.account(&account.meta.name).map_or(&[][..], |wanted| &wanted.pull_secrets);
         for copy in &decision.secrets {
             let is_named =
                 added.contains(&copy.name) || account.fields.pull_secrets.contains(&copy.name);

@@ -5,6 +5,7 @@ mod authoring;
 mod bad_input;
 mod bindings;
 mod chart_rights;
+mod chart_webhook;
 mod ci;
 mod expressions;
 mod faults;

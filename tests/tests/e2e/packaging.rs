@@ -58,8 +58,9 @@ pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
         )
         .exits(0);
     let given = spec["containers"][0]["args"].as_array().unwrap();
-    let mut arguments = Vec::from_iter(given.iter().map(|it| it.as_str().unwrap().to_owned()));
-    let service = arguments.iter().position(|it| it.starts_with("--webhook-service"));
+    let mut arguments =
+        Vec::from_iter(given.iter().map(|argument| argument.as_str().unwrap().to_owned()));
+    let service = arguments.iter().position(|argument| argument.starts_with("--webhook-service"));
     if let Some(service) = service
         && !more.contains("--webhook-address")
     {

@@ -66,7 +66,11 @@ fn start_behind(plane: &Plane, proxy: &Proxy) -> Controller {
     });
     plane.kubeconfig_through(proxy, "pod", json!({"token": token(plane)}));
     let arguments = spec["containers"][0]["args"].as_array().unwrap();
-    let grant = arguments.iter().flat_map(Value::as_str).find(|it| it.contains("secret")).unwrap();
+    let grant = arguments
+        .iter()
+        .flat_map(Value::as_str)
+        .find(|argument| argument.contains("secret"))
+        .unwrap();
     plane.files.start(&format!("--kubeconfig pod.kubeconfig --policy-name test {grant}"))
 }
 

@@ -1,7 +1,6 @@
 //! The real API server calls the webhook on loopback.
 
 use crate::fields::{CI, SECRET_EVERYWHERE};
-use crate::packaging::{assert_nothing_was_forbidden, helm, install, may, run_pod};
 use crate::{NO_WRITES, OWNERSHIP, WITH_EDIT};
 use reqwest::Method;
 use sakeeper_tests::api::{NAMESPACES, accounts, in_parallel, pull_secrets, version_of};
@@ -400,59 +399,4 @@ fn mounted_certificates_are_reloaded_and_bad_requests_are_refused() {
         assert!(!ended.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock));
         assert_mentions(&answer, &[status]);
     }
-}
-
-#[test]
-fn the_chart_turns_it_on_says_when_it_is_unreachable_and_leaves_no_configuration_behind() {
-    let plane = Plane::start();
-    let values = format!("policy: {{spec: {{{SECRET_EVERYWHERE}}}}}");
-    let spec = install(&plane, &values);
-    let as_rendered =
-        run_pod(&plane, &spec, &format!("--webhook-address 127.0.0.1:{}", free_port()));
-    let hook = wait_for("it is registered", || {
-        configuration(&plane, "mutating")?["webhooks"].get(0).cloned()
-    });
-    let service = &hook["clientConfig"]["service"];
-    let [namespace, name] = ["namespace", "name"].map(|key| service[key].as_str().unwrap());
-    let ports =
-        plane.get(&format!("{NAMESPACES}/{namespace}/services/{name}")).unwrap()["spec"]["ports"]
-            .take();
-    assert_eq!(
-        (&ports[1]["port"], &ports[1]["targetPort"]),
-        (&service["port"], &spec["containers"][0]["ports"][1]["name"])
-    );
-    assert_eq!(hook["timeoutSeconds"], 2);
-    assert_eq!(spec["containers"][0]["ports"][1]["containerPort"], 10250);
-
-    // No Service routes to a process on loopback.
-    let status = || plane.files.run("status").exits(0).stdout;
-    as_rendered.wait_for_metric(&["sakeeper_webhook_unreachable"], 1.0);
-    wait_until("status says so", || {
-        status().contains("does not reach the webhook at the Service sakeeper-system/sakeeper")
-    });
-    as_rendered.stop(Signal::TERM);
-
-    let controller = run_pod(&plane, &spec, "");
-    wait_until_amended(&plane, "default");
-    wait_until("status is clean", || !status().contains("WebhookUnreachable"));
-    assert_eq!(controller.metric(&["sakeeper_webhook_unreachable"]), 0.0);
-    assert!(!plane.kubectl("get events -A -o name", "").exits(0).stdout.contains("probe"));
-    let before = configuration(&plane, "mutating").unwrap()["webhooks"].take();
-    helm(&plane, "upgrade", &format!("{values}, replicas: 3")).exits(0);
-    assert_eq!(configuration(&plane, "mutating").unwrap()["webhooks"], before);
-    assert_nothing_was_forbidden(&plane);
-    for verb in ["create", "patch, name: other"] {
-        assert!(!may(
-            &plane,
-            &format!(
-                "group: admissionregistration.k8s.io, resource: mutatingwebhookconfigurations, verb: {verb}"
-            )
-        ));
-    }
-    crate::packaging::uninstall(&plane);
-    controller.stop(Signal::TERM);
-    assert_eq!(
-        (configuration(&plane, "mutating"), configuration(&plane, "validating")),
-        (None, None)
-    );
 }

@@ -47,7 +47,8 @@ impl Cluster {
             node.assert_running();
             let found = plane.get("/api/v1/nodes/node").unwrap_or_default();
             let mut conditions = found["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+            conditions
+                .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
                 && found["spec"]["taints"].is_null()
         });
         Self { _processes: [node, manager, scheduler], _registry: registry, plane }
@@ -129,7 +130,8 @@ fn serve_images(files: &Workspace) -> (Proxy, Registry) {
     let front = Proxy::plain_at(REGISTRY, &registry.url());
     let expected = format!("Basic {}", BASE64_STANDARD.encode(CREDENTIALS));
     front.rule(move |request| {
-        let is_known = request.headers.get("authorization").is_some_and(|it| *it == *expected);
+        let is_known =
+            request.headers.get("authorization").is_some_and(|given| *given == *expected);
         if is_known || !request.uri.path().starts_with("/v2/private/") {
             return Action::Forward;
         }

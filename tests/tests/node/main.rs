@@ -154,7 +154,7 @@ fn assert_first_pods_start(plane: &Plane, when: &str) {
 fn made(plane: &Plane) -> Vec<Value> {
     let all = plane.kubectl("get sa,rolebindings,secrets --all-namespaces -o json", "").json();
     let mut objects = all["items"].as_array().unwrap().clone();
-    objects.retain(|it| it["metadata"]["namespace"].as_str().unwrap().starts_with("team-"));
+    objects.retain(|object| object["metadata"]["namespace"].as_str().unwrap().starts_with("team-"));
     assert!(!objects.is_empty());
     objects
 }

@@ -136,7 +136,8 @@ impl Preview {
             usize::from(outcome.plan.notes.iter().any(|note| note.reason.is_failure()));
         summary.leftovers +=
             outcome.plan.notes.iter().filter(|it| it.reason == Reason::Leftover).count();
-        for note in outcome.plan.notes.into_iter().filter(|it| it.reason != Reason::Overridden) {
+        for note in outcome.plan.notes.into_iter().filter(|note| note.reason != Reason::Overridden)
+        {
             if note.reason != Reason::SourceMissing || self.missing_sources.insert(note.clone()) {
                 self.notes.push(PlannedNote { namespace: namespace.into(), note });
             }

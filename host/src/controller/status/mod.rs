@@ -70,7 +70,9 @@ impl StatusWriter {
             let is_whole = has_taken_over.initialized();
             let (is_waiting, error) = self.write_all(client, is_whole, true).await;
             let error = error.map(|error| error.to_string());
-            if let Some(error) = error.as_ref().filter(|_| error != complaint) {
+            if error != complaint
+                && let Some(error) = &error
+            {
                 tracing::warn!("{error}");
             }
             complaint = error;

@@ -100,7 +100,9 @@ impl ServiceAccount {
             (granted, counts_for) = (self.clone(), Vec::new());
         }
 
-        let (mut kept, mut removing, mut orphan) = (wanted.clone(), Vec::new(), None);
+        let mut kept = wanted.clone();
+        let mut removing = Vec::new();
+        let mut orphan = None;
         if let Some(record) = granted.record() {
             for item in record
                 .items()
@@ -158,7 +160,8 @@ impl ServiceAccount {
 
     /// The policy that deletes this account, which none wants. If there is none, it says why.
     fn pruner<'a>(&self, planner: &mut Planner<'a>) -> Option<&'a PolicyResult<'a>> {
-        let (results, name, record) = (planner.results, &self.meta.name, self.record()?);
+        let (results, name) = (planner.results, &self.meta.name);
+        let record = self.record()?;
         let owners = record.owners(Item::Created);
         let is_protected =
             |protected: &Protected| protected.keeps_item(name, Item::Created, record);

@@ -64,8 +64,8 @@ impl RoleBinding {
     }
 
     fn plan_update(&self, wish: &Wish, planner: &mut Planner) {
-        let (wanted, results, namespace) =
-            (&wish.binding, planner.results, planner.snapshot.name());
+        let wanted = &wish.binding;
+        let (results, namespace) = (planner.results, planner.snapshot.name());
         let is_held = results.is_held(&self.owners);
         let mut unwanted = self.granted_subjects(planner);
         unwanted.retain(|subject| wanted.subjects.binary_search(subject).is_err());

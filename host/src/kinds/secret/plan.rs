@@ -20,7 +20,8 @@ pub fn plan(planner: &mut Planner) {
 }
 
 fn plan_wanted(wanted: &WantedSecret, planner: &mut Planner) {
-    let (snapshot, results, name) = (planner.snapshot, planner.results, &wanted.name);
+    let (snapshot, results) = (planner.snapshot, planner.results);
+    let name = &wanted.name;
     let wants = |answer: &Wanted| {
         answer.secrets.iter().any(|copy| copy.name == *name && copy.source == wanted.source)
     };

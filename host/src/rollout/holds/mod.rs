@@ -155,8 +155,10 @@ impl PolicyHolds {
             return Some(Hold { objects: impact.count(), ..hold.clone() });
         }
         let objects = self.accounts.values().map(Vec::len).sum();
-        let deletions = self.deletions.clone().filter(|_| objects > 0);
-        self.candidate.clone().or(deletions.map(|hold| Hold { objects, ..hold }))
+        if self.candidate.is_some() || objects == 0 {
+            return self.candidate.clone();
+        }
+        Some(Hold { objects, ..self.deletions.clone()? })
     }
 
     /// Starts on a version that is to serve. Only a first version serves while it is held.

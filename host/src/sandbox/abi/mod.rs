@@ -101,7 +101,7 @@ impl Adapter {
                 annotations: inputs.namespace_annotations.pick(&namespace.annotations),
             },
             existing: existing.collect(),
-            batch: batch.cloned().map(|it| wit::Batch { start: it.start, end: it.end }),
+            batch: batch.cloned().map(|batch| wit::Batch { start: batch.start, end: batch.end }),
             limits: wit::Limits {
                 fuel: limits.max_fuel,
                 memory: limits.max_memory.0 as u64,
