@@ -17,7 +17,7 @@ use std::path::PathBuf;
 /// Below `private/` it asks for a password. init.sh has these addresses too.
 pub const REGISTRY: &str = "192.168.77.1:5000";
 pub const CREDENTIALS: &str = "puller:correct-horse";
-pub const ROUTE_TO_PODS: &str = "10.244.0.0/24 via 192.168.77.2";
+pub const PODS: &str = "10.244.0.0/24";
 
 pub struct Cluster {
     // Dropped in this order.
@@ -64,7 +64,7 @@ fn enter_new_network() {
     ip("tuntap add node mode tap");
     ip("address add 192.168.77.1/24 dev node");
     ip("link set node up");
-    ip(&format!("route add {ROUTE_TO_PODS}"));
+    ip(&format!("route add {PODS} via 192.168.77.2"));
 }
 
 pub fn ip(arguments: &str) {

@@ -3,7 +3,7 @@
 
 mod cluster;
 
-use cluster::{CREDENTIALS, Cluster, REGISTRY, ROUTE_TO_PODS, ip};
+use cluster::{CREDENTIALS, Cluster, PODS, REGISTRY, ip};
 use sakeeper_tests::api::{accounts, name_of, pull_secrets};
 use sakeeper_tests::chart::{CHART, HOME};
 use sakeeper_tests::{Plane, wait_for, wait_until};
@@ -15,7 +15,7 @@ const EARLIER_CHART: &str = "tests/frozen/release-2/chart";
 /// An emulated processor is far slower than a real one, which must not be mistaken for an outage.
 fn values() -> String {
     format!(
-        "image: {{repository: '{REGISTRY}/public/sakeeper', tag: '1'}}, extraArgs: [--webhook-timeout=30s],
+        "image: {{repository: '{REGISTRY}/public/sakeeper', tag: '1'}}, extraArgs: [--webhook-timeout=15s],
          allowedSecrets: [infra/registry], allowedRoles: [ClusterRole/edit], allowedSubjects: [Group/web],
          policy: {{spec: {{settings: {{scope: {{names: ['team-*']}}, rules: [{{
            secrets: [{{from: infra/registry}}], accounts: [{{name: '*', imagePullSecrets: [registry]}}],
@@ -36,7 +36,7 @@ fn first_pods_pull_a_private_image_after_an_install_an_upgrade_and_a_failover() 
     step("without a pull secret the image cannot be pulled");
     plane.apply_workloads(&["outsider".to_owned()], "default", &private_image());
     wait_until("the pull is refused", || {
-        plane.wait_for_pod("outsider")["status"].to_string().contains("authorization failed")
+        plane.wait_for_pod("outsider")["status"].to_string().contains("401 Unauthorized")
     });
     plane.kubectl("delete deployment app --namespace outsider", "").exits(0);
 
@@ -81,9 +81,10 @@ fn first_pods_pull_a_private_image_after_an_install_an_upgrade_and_a_failover() 
     step("a firewall between the API server and the pods");
     let status = || plane.files.run("status").exits(0).stdout;
     assert!(!status().contains("WebhookUnreachable"), "{}", status());
-    ip(&format!("route delete {ROUTE_TO_PODS}"));
+    let firewall = format!("to {PODS} ipproto tcp dport 10250 prohibit");
+    ip(&format!("rule add {firewall}"));
     wait_until("status says so", || status().contains("does not reach the webhook at the Service"));
-    ip(&format!("route add {ROUTE_TO_PODS}"));
+    ip(&format!("rule delete {firewall}"));
     wait_until("status is clean", || !status().contains("WebhookUnreachable"));
     step("done");
 }
