@@ -176,6 +176,7 @@ impl Engine {
                 answer.as_ref().and_then(|answer| answer.decision.as_deref().ok())
             },
             is_held: held.contains(&member.name),
+            is_withdrawn: member.is_withdrawn,
         };
         Results { all: self.members.iter().zip(answers).map(result).collect(), peers: &self.peers }
     }

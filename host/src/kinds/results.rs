@@ -17,6 +17,8 @@ pub struct PolicyResult<'a> {
     pub answer: Option<&'a Wanted>,
     /// Under a hold it adds, but removes and overwrites nothing.
     pub is_held: bool,
+    /// It is deleted, and wants nothing.
+    pub is_withdrawn: bool,
 }
 
 pub struct Results<'a> {
@@ -153,6 +155,16 @@ impl<'a> Results<'a> {
 
     pub fn is_held(&self, owners: &[Owner]) -> bool {
         self.responsible(owners).iter().any(|policy| policy.is_held)
+    }
+
+    /// Whether a deleted policy's thing may be meant for another that cannot say so, as in a rename.
+    pub fn may_pass_on(&self, owners: &[Owner], is_protected: impl Fn(&Protected) -> bool) -> bool {
+        let is_deleted =
+            owners.iter().filter_map(|owner| self.get(owner)).any(|policy| policy.is_withdrawn);
+        let is_unsure = |policy: &PolicyResult| {
+            policy.answer.is_none_or(|answer| is_protected(&answer.protected))
+        };
+        is_deleted && self.all.iter().any(is_unsure)
     }
 
     /// The policy that deletes an unwanted account. Every owner has to be known to have `prune`.

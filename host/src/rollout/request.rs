@@ -159,7 +159,8 @@ impl Request {
         if self.is_withdrawn {
             // A spec that was refused or held must not be what deletes accounts.
             let mut spec = self.best_spec();
-            spec.prune &= self.accepted.as_ref().is_none_or(|accepted| accepted.spec.prune);
+            spec.prune &=
+                is_from_file || self.accepted.as_ref().is_some_and(|accepted| accepted.spec.prune);
             return Ok(Member { is_from_file, ..Member::withdrawn(&self.name, spec) });
         }
         let spec =

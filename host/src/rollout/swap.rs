@@ -1,7 +1,6 @@
 //! Puts a new version of a policy in the set: first its trial, then its count, then the swap.
 
 use super::{Active, Admission, History, Rollout, Standing, shown, trial};
-use crate::document::status::Revision;
 use crate::engine::Member;
 use crate::listeners::Subscription;
 use crate::model::{HoldKind, PolicyName};
@@ -145,6 +144,10 @@ impl Rollout {
     ) -> Result<(), Refusal> {
         let (name, holds) = (&candidate.name, &self.serving.holds);
         let history = self.with_memory(candidate, history);
+        // Only a version that was let in whole can be returned to without a hold.
+        let was_let_in =
+            |earlier: &&Member| self.is_admitted(name) || history.has_admitted(earlier);
+        let previous = earlier.filter(was_let_in).map(|earlier| earlier.id.clone());
         let count = self.count_for(candidate, earlier, &history);
         match count {
             Count::Settled => holds.lock().of(name).serving = Standing::Admitted,
@@ -171,8 +174,8 @@ impl Rollout {
             }
             Count::WhenLeading => {}
         }
-        if let Some(earlier) = earlier.filter(|earlier| earlier.id != candidate.id) {
-            holds.lock().of(name).previous = Some(earlier.id.clone());
+        if earlier.is_some_and(|earlier| earlier.id != candidate.id) {
+            holds.lock().of(name).previous = previous;
         }
         Ok(())
     }
@@ -205,8 +208,7 @@ impl Rollout {
         let mut all = self.serving.holds.lock();
         let holds = all.of(&candidate.name);
         if holds.previous.as_ref() == Some(&candidate.id) {
-            let (spec, id) = (Default::default(), holds.previous.clone());
-            history.previous = Some(Revision { generation: 0, spec, tag: None, id });
+            history.previous.clone_from(&holds.previous);
         }
         history.hold = holds.hold().or(history.hold);
         history

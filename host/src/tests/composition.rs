@@ -1,12 +1,14 @@
 //! Seeded property tests of several policies on one namespace.
 
-use super::objects::Objects;
+use super::objects::{BINDING, Objects, key};
 use super::properties::{apply, content, decision, foreign_objects, result, shown};
 use crate::engine::{self, Engine, Member};
 use crate::kinds::account::Fields;
 use crate::kinds::{Change, Follows, Peers, Results, RoleBinding};
+use crate::model::ownership::{ANNOTATION, FIELD_MANAGER};
 use crate::model::{DEFAULT_ACCOUNT, Grants, PolicyName, Wanted};
 use fastrand::Rng;
+use serde_json::json;
 
 /// By rank. One with no decision cannot answer.
 type Set = Vec<(PolicyName, Option<Wanted>)>;
@@ -140,6 +142,23 @@ fn a_second_install_takes_nothing_from_the_first_and_both_come_to_rest() {
         rest(&installs, &mut now, seed);
         assert_eq!(effect(&now), effect(&alone), "seed {seed}");
     }
+}
+
+#[test]
+fn what_a_record_of_version_1_claims_waits_for_every_policy_and_counts_for_each() {
+    let (mut objects, name) = (Objects::default(), "sakeeper:ci:role:a");
+    objects.label("ns", "");
+    let record = json!({"v": 1, "object": format!("ns/{name}"), "created": true}).to_string();
+    let binding = json!({"metadata": {"annotations": {ANNOTATION: record}},
+        "roleRef": {"kind": "Role", "name": "a"}, "subjects": [{"kind": "ServiceAccount", "name": "ci"}]});
+    objects.put(&key(BINDING, "ns", name), &binding, FIELD_MANAGER);
+    let with = |second| vec![("p".into(), Some(Wanted::default())), ("q".into(), second)];
+    assert!(plan(&with(None), &objects).iter().all(|change| !change.removes));
+
+    // So a policy that loads late is counted for what it lets go.
+    let changes = plan(&with(Some(Wanted::default())), &objects);
+    assert_eq!(shown(&changes), [format!("delete RoleBinding {name}")]);
+    assert_eq!(changes[0].counts_for.join(","), "p,q");
 }
 
 #[test]

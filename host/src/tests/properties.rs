@@ -91,6 +91,7 @@ pub fn result<'a>(name: &str, answer: Option<&'a Wanted>) -> PolicyResult<'a> {
         release_hold: None,
         answer,
         is_held: false,
+        is_withdrawn: false,
     }
 }
 

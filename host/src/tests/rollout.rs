@@ -152,6 +152,15 @@ async fn with_no_earlier_version_a_held_policy_adds_and_revokes_only_where_nothi
     assert_eq!((process.settle().await.len(), process.hold()), (3, None));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_return_to_a_first_version_that_was_never_let_in_is_held() {
+    let objects = converged(3, "ci: x", &wanting(2, "old")).await.writer.objects;
+    let process = Process::start(&objects, policy(&wanting(2, "")), None).await;
+    assert_eq!((process.settle().await.len(), process.held_objects()), (0, 3));
+    assert_eq!(swap(&process, &wanting(2, "old")).await, [""; 0]);
+    held(&process, &wanting(2, "")).await;
+}
+
 const PRUNED: &str = "prune: true, maxRemovals: 2, settings: {rules: [{match: {selector: ci},
     accounts: [{name: a, annotations: {cloud: x}, roleBindings: [{clusterRole: edit}]}]}]}";
 

@@ -204,17 +204,30 @@ fn what_two_installs_share_goes_when_both_lose_the_grant() {
 }
 
 #[test]
-fn a_deletion_does_not_prune_on_the_word_of_a_spec_that_was_refused() {
+fn a_deletion_prunes_neither_by_a_refused_spec_nor_what_a_successor_cannot_answer_for() {
     let plane = plane_with(&["web"]);
     plane.set_policy(TEAM);
-    let _controller = plane.files.start(&format!("--policy-name test {GRANTS}"));
+    let _controller = plane.files.start(&format!("--all-policies {GRANTS}"));
     wait_until_ready(&plane, "test");
-    plane.set_policy("prune: true, settings: {oops: 1}");
-    plane.wait_for_verdict("SettingsRefused");
-    plane.delete(&format!("{POLICIES}/test"));
-    wait_until("it is gone", || plane.named_policy("test").is_none());
-    wait_until_revoked(&plane, "web");
-    assert_eq!(plane.account_names("web"), ["default", "deployer"]);
+    let delete = || {
+        plane.delete(&format!("{POLICIES}/test"));
+        wait_until("it is gone", || plane.named_policy("test").is_none());
+        wait_until_revoked(&plane, "web");
+        assert_eq!(plane.account_names("web"), ["default", "deployer"]);
+    };
+    // The second time no version was ever accepted, as after a restore.
+    for _ in 0..2 {
+        plane.set_policy("prune: true, settings: {oops: 1}");
+        plane.wait_for_verdict("SettingsRefused");
+        delete();
+    }
+
+    plane.set_policy(&format!("prune: true, {TEAM}"));
+    wait_until_ready(&plane, "test");
+    let puzzled = r#"{rules: [{accounts: [{name: deployer, labels: {a: "${namespace.labels.no}"}}]}], scope: {names: [web]}}"#;
+    plane.set_named_policy("renamed", &format!("settings: {puzzled}"));
+    wait_until_ready(&plane, "renamed");
+    delete();
 }
 
 #[test]

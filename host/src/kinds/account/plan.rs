@@ -171,7 +171,7 @@ impl ServiceAccount {
                 format!("ServiceAccount {name} was created for policy {policy}, which is gone");
             planner.note(Reason::AccountKept, text, &[]);
         }
-        if retention.stays {
+        if retention.stays || results.may_pass_on(&owners, is_protected) {
             return None;
         }
         let pruner = results.pruner(&owners);

@@ -4,7 +4,7 @@
 //! `maxRemovals` of 50, so that version waits. Taking the label off 60 namespaces is no new version,
 //! and nothing is counted.
 
-use crate::document::status::{Revision, Status};
+use crate::document::status::Status;
 use crate::engine::Member;
 use crate::kinds::{Action, Change, Plan};
 use crate::model::{Hold, HoldKind};
@@ -59,7 +59,8 @@ impl Impact {
 pub struct History {
     /// The ID of the version that was last let in whole.
     pub admitted: Option<String>,
-    pub previous: Option<Revision>,
+    /// The ID of the one before that, if it was let in whole too.
+    pub previous: Option<String>,
     /// It stays a hold even if it has shrunk to within the limit.
     pub hold: Option<Hold>,
     /// The IDs that were released by other means than the spec's own `releaseHold`.
@@ -82,7 +83,8 @@ impl History {
             objects: status.held_removals,
             max_removals,
         });
-        Self { admitted, previous: status.previous.clone(), hold, releases: Vec::new() }
+        let previous = status.previous.as_ref().and_then(|previous| previous.id.clone());
+        Self { admitted, previous, hold, releases: Vec::new() }
     }
 
     pub fn has_admitted(&self, version: &Member) -> bool {
@@ -107,19 +109,9 @@ impl History {
         if version.spec.release_hold.iter().chain(&self.releases).any(|id| *id == version.id) {
             return Admission::Released;
         }
-        if kind == HoldKind::Version && self.returns_to_previous(version) {
+        if kind == HoldKind::Version && self.previous.as_ref() == Some(&version.id) {
             return Admission::Allowed;
         }
         Admission::Held(Hold { kind, id: version.id.clone(), objects, max_removals })
-    }
-
-    fn returns_to_previous(&self, version: &Member) -> bool {
-        self.previous.as_ref().is_some_and(|previous| match &previous.id {
-            Some(id) => *id == version.id,
-            None => {
-                !version.is_withdrawn
-                    && previous.spec.without_release() == version.spec.without_release()
-            }
-        })
     }
 }

@@ -69,7 +69,15 @@ impl Variant {
 
     /// Whether they are one version, since the fields that release a hold make no new one.
     pub fn is_version(&self, other: &Self) -> bool {
-        *self == Self { limit: self.limit, release: self.release.clone(), ..other.clone() }
+        // Without the account, its role and its cloud are not in the settings.
+        let content = |variant: &Self| {
+            (
+                variant.prune,
+                variant.secret,
+                variant.account.then_some((variant.binding, variant.cloud)),
+            )
+        };
+        content(self) == content(other)
     }
 
     pub fn fails_in(&self, objects: &Objects, namespace: &str) -> bool {
