@@ -111,7 +111,8 @@ fn a_python_policy_passes_its_cases_and_is_swapped_in_live() {
         plane.wait_for_account("shop-pr-7", "preview")["metadata"]["labels"],
         yaml("{app: shop, number: '7', sakeeper.dev/created: 'true'}")
     );
-    assert_eq!(controller.metric(&ACCEPTED), 1.0);
+    // The new document has another name, so the old one's deletion is a swap too.
+    controller.wait_for_metric(&ACCEPTED, 2.0);
 }
 
 #[test]

@@ -94,7 +94,12 @@ pub fn with_uninstall_hook(plane: &Plane, uninstall: impl FnOnce() + Send) {
         Outcome::of(command.args(["--kubeconfig", "pod.kubeconfig"]), b"").exits(0);
         let done = "status: {succeeded: 1, startTime: '2026-01-01T00:00:00Z', completionTime: '2026-01-01T00:00:00Z',
             conditions: [{type: SuccessCriteriaMet, status: 'True'}, {type: Complete, status: 'True'}]}";
-        plane.patch(&format!("{path}/status"), yaml(&format!("{{{done}}}")));
+        let mut done = yaml(&format!("{{{done}}}"));
+        // Kubernetes 1.30 refuses the first condition, which later versions require.
+        if plane.get("/version").unwrap()["minor"] == "30" {
+            done["status"]["conditions"].as_array_mut().unwrap().remove(0);
+        }
+        plane.patch(&format!("{path}/status"), done);
     });
 }
 
