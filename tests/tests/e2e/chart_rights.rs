@@ -5,6 +5,7 @@ use crate::packaging::{
     assert_nothing_was_forbidden, helm, install, may, pod_spec, run_pod, token,
 };
 use crate::webhook::{CONFIGURATIONS, wait_until_amended};
+use crate::withdrawal::may_edit;
 use reqwest::Method;
 use sakeeper_tests::api::{accounts, bindings, secrets};
 use sakeeper_tests::chart::HOME;
@@ -20,7 +21,7 @@ const POLICY: &str = r#"policy: {name: test, spec: {prune: true, settings: {scop
     bindings: [{name: 'team "\"', clusterRole: edit, subjects: [{kind: Group, name: 'oidc:web'}]}]}]}}}"#;
 
 fn team_may_edit(plane: &Plane) -> bool {
-    plane.may_on_secrets("Group/oidc:web", "create", "a")
+    may_edit(plane, "web", "a")
 }
 
 fn plane() -> Plane {

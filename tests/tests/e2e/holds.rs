@@ -1,9 +1,9 @@
 //! A big change waits whole, and what is urgent does not wait for it.
 
 use crate::NO_WRITES;
-use crate::revocation::condition;
+use crate::revocation::{condition, count_named};
 use crate::withdrawal::{GRANTS, TEAM, may_edit, plane_with};
-use sakeeper_tests::api::{RBAC, bindings, in_parallel};
+use sakeeper_tests::api::{bindings, in_parallel};
 use sakeeper_tests::policy_resource::POLICIES;
 use sakeeper_tests::process::Signal;
 use sakeeper_tests::{Controller, Plane, assert_mentions, wait_until, yaml};
@@ -21,10 +21,6 @@ fn converged(teams: usize, spec: &str) -> (Plane, Controller) {
     let controller = follow(&plane, "");
     wait_until_active(&plane);
     (plane, controller)
-}
-
-fn count(plane: &Plane, binding: &str) -> usize {
-    plane.list(&format!("{RBAC}/rolebindings?fieldSelector=metadata.name={binding}")).len()
 }
 
 #[track_caller]
@@ -98,7 +94,7 @@ fn under_a_hold_labels_repairs_and_dropped_grants_still_act_at_once_also_after_a
         GRANTS.replace("--allow-subject Group/oidc:*", "")
     ));
     wait_until("all are revoked", || {
-        count(&plane, "team-edit") == 0 && !may_edit(&plane, "old", "team-50")
+        count_named(&plane, "team-edit") == 0 && !may_edit(&plane, "old", "team-50")
     });
 }
 
@@ -109,9 +105,11 @@ fn a_rollback_takes_a_mistaken_grant_back_at_once() {
         "bindings: [{name: oops, clusterRole: edit, subjects: [{kind: Group, name: 'oidc:all'}]}, ";
     plane.set_policy(&TEAM.replace("bindings: [", everyone));
     wait_until_active(&plane);
-    assert_eq!(count(&plane, "oops"), 60);
+    assert_eq!(count_named(&plane, "oops"), 60);
     plane.files.run("policy rollback").exits(0).says(&["60 to delete, 0 held", "is active"]);
-    wait_until("it is gone", || count(&plane, "oops") == 0 && !may_edit(&plane, "all", "team-59"));
+    wait_until("it is gone", || {
+        count_named(&plane, "oops") == 0 && !may_edit(&plane, "all", "team-59")
+    });
 }
 
 #[test]
@@ -140,7 +138,7 @@ fn a_hold_outlasts_a_failover_though_it_has_shrunk_below_the_limit_and_a_higher_
     plane.set_policy(&format!("maxRemovals: 5, {TEAM}"));
     wait_until_held(&plane, 6);
     plane.label("team-0", "team: null");
-    wait_until("one is revoked", || count(&plane, "team-edit") == 5);
+    wait_until("one is revoked", || count_named(&plane, "team-edit") == 5);
     controller.stop(Signal::KILL);
     let before = plane.writes();
     plane.files.run(&format!("run --once --policy-name test {GRANTS}")).exits(1).says(&["held"]);
@@ -222,10 +220,10 @@ fn release_hold_takes_the_id_that_plan_and_status_print_and_releases_no_other_ve
     plane.delete(&format!("{POLICIES}/test"));
     wait_until_held(&plane, 20);
     plane.label("later", "team: null");
-    wait_until("the version before still revokes", || count(&plane, "team-edit") == 4);
+    wait_until("the version before still revokes", || count_named(&plane, "team-edit") == 4);
     plane.files.run("policy release test").exits(0);
     wait_until("it is withdrawn", || plane.named_policy("test").is_none());
-    assert_eq!(count(&plane, "team-edit"), 0);
+    assert_eq!(count_named(&plane, "team-edit"), 0);
 }
 
 #[test]

@@ -30,6 +30,7 @@ mod registry;
 mod release_1;
 mod removal;
 mod revocation;
+mod revoked_secrets;
 mod sandbox;
 mod scope;
 mod secrets;

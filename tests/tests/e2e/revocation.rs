@@ -18,7 +18,12 @@ pub fn once(plane: &Plane, spec: &str) -> Outcome {
 }
 
 pub fn count_bindings(plane: &Plane) -> usize {
-    plane.list(&format!("{RBAC}/rolebindings?fieldSelector=metadata.name={CI_BINDING}")).len()
+    count_named(plane, CI_BINDING)
+}
+
+/// How many namespaces have a binding of this name.
+pub fn count_named(plane: &Plane, binding: &str) -> usize {
+    plane.list(&format!("{RBAC}/rolebindings?fieldSelector=metadata.name={binding}")).len()
 }
 
 pub fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {

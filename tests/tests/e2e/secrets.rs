@@ -16,18 +16,18 @@ use sakeeper_tests::{
 use serde_json::{Value, json};
 use std::sync::mpsc;
 
-const RULES: &str =
+pub const RULES: &str =
     "settings: {scope: {exclude: [default, 'kube-*']}, rules: [{match: {selector: pull},
     secrets: [{from: infra/registry}], accounts: [{name: '*', imagePullSecrets: [registry]}]}]}";
-const GRANT: &str = "allowedSecrets: [infra/registry]";
+pub const GRANT: &str = "allowedSecrets: [infra/registry]";
 const PASSWORD: &str = "correct-horse-battery";
 
-fn values(grants: &str, spec: &str) -> String {
+pub fn values(grants: &str, spec: &str) -> String {
     format!("{grants}, policy: {{name: test, spec: {{{spec}}}}}")
 }
 
 /// With the namespaces `infra`, which holds the source, and `a`, which wants a copy.
-fn plane() -> Plane {
+pub fn plane() -> Plane {
     let plane = Plane::start();
     plane.create_namespace("infra", "pull: x");
     plane.create_namespace("a", "pull: x");
@@ -41,7 +41,7 @@ fn create(api: &Api, namespace: &str, name: &str, fields: &str) -> Value {
     api.create(&secrets(namespace), body)
 }
 
-fn path(namespace: &str) -> String {
+pub fn path(namespace: &str) -> String {
     format!("{}/registry", secrets(namespace))
 }
 
@@ -54,7 +54,7 @@ fn wait_for_copy(plane: &Plane, namespace: &str) -> Value {
     })
 }
 
-fn start(plane: &Plane, grants: &str) -> Controller {
+pub fn start(plane: &Plane, grants: &str) -> Controller {
     run_pod(plane, &install(plane, &values(grants, RULES)), "--log-level debug")
 }
 
@@ -348,72 +348,6 @@ fn a_copy_that_fails_or_hangs_holds_no_account_back_and_no_data_is_ever_shown() 
         let hash = sakeeper::model::text::short_hash(text.as_bytes(), 8);
         assert!(!shown.contains(text) && !shown.contains(&hash), "{text} in:\n{shown}");
     }
-}
-
-#[test]
-fn unwanted_copies_are_deleted_under_max_removals_and_those_whose_grant_is_gone_are_remembered() {
-    let plane = plane();
-    plane.create_namespaces("n", 3, "pull: x");
-    let count = || plane.list("/api/v1/secrets?fieldSelector=metadata.name=registry").len() - 1;
-    let first = start(&plane, GRANT);
-    plane.wait_for_status(|status| status["secrets"]["registry"] == 4);
-    let spec = |rules: &str| values(GRANT, &format!("maxRemovals: 3, {rules}"));
-    helm(&plane, "upgrade", &spec(&RULES.replace("{from: infra/registry}", ""))).exits(0);
-    plane.wait_for_status(|status| status["heldRemovals"] == 4);
-    assert_eq!(count(), 4);
-
-    // A condition that cannot be computed keeps no copy.
-    let failing = RULES.replace(
-        "from: infra/registry",
-        "from: infra/registry, when: \"namespace.labels.pull != ''\"",
-    );
-    helm(&plane, "upgrade", &spec(&failing)).exits(0);
-    plane.wait_for_status(|status| status["heldRemovals"] == 0);
-    plane.label("a", "pull: null");
-    plane.wait_for_status(|status| status["secrets"]["registry"] == 3);
-    assert_eq!(count(), 3);
-    let upgrade = |old: Controller, grants: &str, may_list: bool| {
-        // Without it the chart cannot see that a grant is being dropped, and takes the rights away.
-        plane.kubectl("delete deployment sakeeper --namespace sakeeper-system", "").exits(0);
-        helm(&plane, "upgrade", &values(grants, &failing)).exits(0);
-        wait_until("the rights have changed", || {
-            may(&plane, "resource: secrets, name: registry, verb: list") == may_list
-        });
-        old.stop(Signal::TERM);
-        run_pod(&plane, &pod_spec(&plane), "")
-    };
-    let second = upgrade(first, "allowedSecrets: [infra/other]", false);
-    let status = plane.wait_for_status(|status| status["leftovers"] == 3);
-    assert_mentions(
-        &condition(&status, "Leftovers").to_string(),
-        &["SecretsRemain", "3 Secrets named registry", "revokeSecrets"],
-    );
-    second.wait_for_metric(&["sakeeper_leftovers"], 3.0);
-    plane.files.run("plan --policy-name test").says(&["- Secret registry in 3 namespaces"]);
-    let _third = upgrade(second, "revokeSecrets: [registry]", true);
-    plane.wait_for_status(|status| {
-        condition(status, "Leftovers")["status"] == "False" && status["secrets"].is_null()
-    });
-    assert_eq!(count(), 0);
-    assert!(!may(&plane, "namespace: a, resource: secrets, name: registry, verb: patch"));
-}
-
-#[test]
-fn a_dropped_grant_deletes_its_copies_where_the_rights_remain_also_after_a_restore() {
-    let plane = plane();
-    plane.install_crd();
-    plane.set_policy(RULES);
-    let first = plane.files.start("--policy-name test --allow-secret infra/registry");
-    plane.wait_for_status(|status| status["secrets"]["registry"] == 1);
-    first.stop(Signal::TERM);
-    let exported = plane.kubectl("get secret registry -n a -o json", "").stdout;
-    plane.delete(&path("a"));
-    plane.kubectl("create -f -", &exported).exits(0);
-    plane.files.run("plan --policy-name test --allow-secret infra/registry").exits(0);
-    let once = plane.files.run("run --once --policy-name test --allow-secret infra/other").exits(1);
-    once.says(&["start sakeeper with --allow-secret infra/registry to permit it"]);
-    assert_eq!(plane.secret("a", "registry"), None);
-    assert!(plane.secret("infra", "registry").is_some());
 }
 
 #[test]

@@ -40,9 +40,13 @@ pub fn all<'a>(planner: &Planner<'a>) -> BTreeMap<String, Wish<'a>> {
 }
 
 /// A binding's labels and annotations are set and withdrawn as an account's are.
-pub fn metadata(WantedBinding { name, labels, annotations, .. }: &WantedBinding) -> WantedAccount {
-    let (name, labels, annotations) = (name.clone(), labels.clone(), annotations.clone());
-    WantedAccount { name, labels, annotations, ..WantedAccount::default() }
+pub fn metadata(binding: &WantedBinding) -> WantedAccount {
+    WantedAccount {
+        name: binding.name.clone(),
+        labels: binding.labels.clone(),
+        annotations: binding.annotations.clone(),
+        ..WantedAccount::default()
+    }
 }
 
 impl Wish<'_> {
