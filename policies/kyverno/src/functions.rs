@@ -1,150 +1,273 @@
-//! The functions that Kyverno adds to JMESPath, with Go's meanings.
+//! The functions that Kyverno adds to JMESPath, with the meanings that they have in Go.
 
-use crate::Outcome;
-use crate::scope::{as_text, variable};
+use crate::json::{into_jmespath, into_text};
 use base64::prelude::*;
-use jmespath::ast::Ast;
-use jmespath::{Context, ErrorReason, JmespathError, Rcvar, Runtime};
+use jmespath::Rcvar;
 use regex_lite::{NoExpand, Regex};
 use sakeeper_guest::v2::Glob;
 use serde_json::{Value, json};
-use std::sync::LazyLock;
 
-/// A longer text is a problem for its rule, where it could otherwise use up the whole call's fuel.
-const LONGEST_TEXT: usize = 32 << 10;
+/// A longer text fails its rule. It could otherwise use up the fuel of the whole call.
+const MAX_TEXT_BYTES: usize = 32 * 1024;
 
-/// Each with its arguments: text, number, list, map, or `?` for any type.
-const FUNCTIONS: [(&str, &str); 22] = [
-    ("base64_decode", "t"),
-    ("base64_encode", "t"),
-    ("compare", "tt"),
-    ("equal_fold", "tt"),
-    ("items", "mtt"),
-    ("label_match", "mm"),
-    ("lookup", "??"),
-    ("object_from_lists", "ll"),
-    ("parse_json", "t"),
-    ("pattern_match", "t?"),
-    ("regex_match", "t?"),
-    ("regex_replace_all", "t??"),
-    ("regex_replace_all_literal", "t??"),
-    ("replace", "tttn"),
-    ("replace_all", "ttt"),
-    ("split", "tt"),
-    ("to_boolean", "t"),
-    ("to_lower", "t"),
-    ("to_upper", "t"),
-    ("trim", "tt"),
-    ("trim_prefix", "tt"),
-    ("truncate", "tn"),
+pub const FUNCTIONS: &[Function] = &[
+    Function::new("base64_decode", &[Type::Text], base64_decode),
+    Function::new("base64_encode", &[Type::Text], base64_encode),
+    Function::new("compare", &[Type::Text, Type::Text], compare),
+    Function::new("equal_fold", &[Type::Text, Type::Text], equal_fold),
+    Function::new("items", &[Type::Map, Type::Text, Type::Text], items),
+    Function::new("label_match", &[Type::Map, Type::Map], label_match),
+    Function::new("lookup", &[Type::Any, Type::Any], lookup),
+    Function::new("object_from_lists", &[Type::List, Type::List], object_from_lists),
+    Function::new("parse_json", &[Type::Text], parse_json),
+    Function::new("pattern_match", &[Type::Text, Type::Any], pattern_match),
+    Function::new("regex_match", &[Type::Text, Type::Any], regex_match),
+    Function::new("regex_replace_all", &[Type::Text, Type::Any, Type::Any], regex_replace_all),
+    Function::new(
+        "regex_replace_all_literal",
+        &[Type::Text, Type::Any, Type::Any],
+        regex_replace_all_literal,
+    ),
+    Function::new("replace", &[Type::Text, Type::Text, Type::Text, Type::Number], replace),
+    Function::new("replace_all", &[Type::Text, Type::Text, Type::Text], replace_all),
+    Function::new("split", &[Type::Text, Type::Text], split),
+    Function::new("to_boolean", &[Type::Text], to_boolean),
+    Function::new("to_lower", &[Type::Text], to_lower),
+    Function::new("to_upper", &[Type::Text], to_upper),
+    Function::new("trim", &[Type::Text, Type::Text], trim),
+    Function::new("trim_prefix", &[Type::Text, Type::Text], trim_prefix),
+    Function::new("truncate", &[Type::Text, Type::Number], truncate),
 ];
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let mut runtime = Runtime::new();
-    runtime.register_builtin_functions();
-    for (name, types) in FUNCTIONS {
-        let function = move |arguments: &[Rcvar], _: &mut Context| {
-            let result =
-                checked(arguments, types).and_then(|all| call(name, &all)).and_then(variable);
-            result.map_err(|why| {
-                JmespathError::new("", 0, ErrorReason::Parse(format!("{name}(): {why}")))
-            })
-        };
-        runtime.register_function(name, Box::new(function));
-    }
-    runtime
-});
-
-pub fn interpret(data: &Rcvar, ast: &Ast) -> Outcome<Rcvar> {
-    jmespath::interpret(data, ast, &mut Context::new("", &RUNTIME)).map_err(|error| {
-        match error.reason {
-            ErrorReason::Parse(why) => why,
-            ErrorReason::Runtime(why) => why.to_string(),
-        }
-    })
+pub struct Function {
+    pub name: &'static str,
+    pub parameters: &'static [Type],
+    body: Body,
 }
 
-/// Refuses a call that could never work.
-pub fn check(name: &str, arguments: &[Ast]) -> Outcome<()> {
-    RUNTIME.get_function(name).ok_or(format!("the function {name} is not supported"))?;
-    match (FUNCTIONS.iter().find(|(known, _)| *known == name), arguments) {
-        (Some((_, types)), _) if types.len() != arguments.len() => {
-            Err(format!("{name}() takes {} arguments", types.len()))
-        }
-        (_, [Ast::Literal { value, .. }, ..]) if name.starts_with("regex_") => {
-            value.as_string().map_or(Ok(()), |it| regex(it).map(drop))
-        }
-        _ => Ok(()),
+type Body = fn(&Arguments) -> Result<Value, String>;
+
+impl Function {
+    const fn new(name: &'static str, parameters: &'static [Type], body: Body) -> Self {
+        Self { name, parameters, body }
+    }
+
+    pub fn call(&self, arguments: &[Rcvar]) -> Result<Rcvar, String> {
+        let arguments = Arguments::check(arguments, self.parameters)?;
+        let result = (self.body)(&arguments)?;
+        into_jmespath(result)
     }
 }
 
-fn regex(pattern: &str) -> Outcome<Regex> {
+pub enum Type {
+    Text,
+    Number,
+    List,
+    Map,
+    /// Anything but null.
+    Any,
+}
+
+impl Type {
+    fn accepts(&self, value: &Value) -> bool {
+        match self {
+            Self::Text => value.is_string(),
+            Self::Number => value.is_number(),
+            Self::List => value.is_array(),
+            Self::Map => value.is_object(),
+            Self::Any => !value.is_null(),
+        }
+    }
+}
+
+/// The arguments of one call, whose types have been checked.
+struct Arguments {
+    values: Vec<Value>,
+}
+
+impl Arguments {
+    fn check(arguments: &[Rcvar], parameters: &[Type]) -> Result<Self, String> {
+        let mut values = Vec::new();
+        for (argument, expected) in arguments.iter().zip(parameters) {
+            let position = values.len() + 1;
+            let value = serde_json::to_value(&**argument).map_err(|error| error.to_string())?;
+            if value.as_str().is_some_and(|text| text.len() > MAX_TEXT_BYTES) {
+                return Err(format!("argument {position} is over 32 KiB"));
+            }
+            if !expected.accepts(&value) {
+                let actual = argument.get_type();
+                return Err(format!("argument {position} is of the wrong type, {actual}"));
+            }
+            values.push(value);
+        }
+        Ok(Self { values })
+    }
+
+    fn value(&self, index: usize) -> &Value {
+        self.values.get(index).unwrap_or(&Value::Null)
+    }
+
+    fn text(&self, index: usize) -> String {
+        into_text(self.value(index).clone())
+    }
+
+    fn number(&self, index: usize) -> f64 {
+        self.value(index).as_f64().unwrap_or_default()
+    }
+
+    fn list(&self, index: usize) -> &[Value] {
+        match self.value(index) {
+            Value::Array(items) => items,
+            _ => &[],
+        }
+    }
+
+    fn map(&self, index: usize) -> impl Iterator<Item = (&String, &Value)> {
+        self.value(index).as_object().into_iter().flatten()
+    }
+}
+
+pub fn compile_regex(pattern: &str) -> Result<Regex, String> {
     Regex::new(pattern).map_err(|why| format!("the pattern {pattern:?} is not supported: {why}"))
 }
 
-fn checked(arguments: &[Rcvar], types: &str) -> Outcome<Vec<Value>> {
-    let one = |(index, (argument, wanted)): (usize, (&Rcvar, char))| {
-        let value = serde_json::to_value(&**argument).map_err(|why| why.to_string())?;
-        match (&value, wanted) {
-            (Value::String(text), _) if text.len() > LONGEST_TEXT => {
-                Err(format!("argument {} is over 32 KiB", index + 1))
-            }
-            (Value::String(_), 't')
-            | (Value::Number(_), 'n')
-            | (Value::Array(_), 'l')
-            | (Value::Object(_), 'm') => Ok(value),
-            (other, '?') if !other.is_null() => Ok(value),
-            _ => {
-                Err(format!("argument {} is of the wrong type, {}", index + 1, argument.get_type()))
-            }
-        }
-    };
-    arguments.iter().zip(types.chars()).enumerate().map(one).collect()
+fn base64_decode(arguments: &Arguments) -> Result<Value, String> {
+    let bytes = BASE64_STANDARD.decode(arguments.text(0)).map_err(|error| error.to_string())?;
+    Ok(String::from_utf8_lossy(&bytes).into())
 }
 
-fn call(name: &str, all: &[Value]) -> Outcome<Value> {
-    let argument = |index| all.get(index).unwrap_or(&Value::Null);
-    let [a, b, c] = &[0, 1, 2].map(|index| as_text(argument(index).clone()));
-    let number = |index| argument(index).as_f64().unwrap_or_default();
-    let (list, map) = (
-        |index| argument(index).as_array().into_iter().flatten(),
-        argument(0).as_object().into_iter().flatten(),
-    );
-    Ok(match name {
-        "base64_decode" => {
-            String::from_utf8_lossy(&BASE64_STANDARD.decode(a).map_err(|why| why.to_string())?)
-                .into()
-        }
-        "base64_encode" => BASE64_STANDARD.encode(a).into(),
-        "compare" => (a.cmp(b) as i8).into(),
-        "equal_fold" => (a.to_lowercase() == b.to_lowercase()).into(),
-        "items" => map.map(|(key, value)| json!({b: key, c: value})).collect(),
-        "label_match" => {
-            map.into_iter().all(|(key, value)| argument(1).get(key) == Some(value)).into()
-        }
-        "lookup" if argument(1).is_number() && number(1) >= 0.0 => {
-            argument(0)[number(1) as usize].clone()
-        }
-        "lookup" => argument(0)[b].clone(),
-        "object_from_lists" => {
-            let values = list(1).cloned().chain(std::iter::repeat(Value::Null));
-            list(0).cloned().map(as_text).zip(values).collect()
-        }
-        "parse_json" => serde_json::from_str(a).map_err(|why| why.to_string())?,
-        "pattern_match" => Glob::new(a).matches(b).into(),
-        "regex_match" => regex(a)?.is_match(b).into(),
-        "regex_replace_all" => regex(a)?.replace_all(b, c).into(),
-        "regex_replace_all_literal" => regex(a)?.replace_all(b, NoExpand(c)).into(),
-        "replace" if number(3) >= 0.0 => a.replacen(b, c, number(3) as usize).into(),
-        "replace" | "replace_all" => a.replace(b, c).into(),
-        "split" if b.is_empty() => a.chars().map(String::from).collect(),
-        "split" => a.split(b).collect(),
-        "to_boolean" => a.to_lowercase().parse::<bool>().map_err(|why| why.to_string())?.into(),
-        "to_lower" => a.to_lowercase().into(),
-        "to_upper" => a.to_uppercase().into(),
-        "trim" => a.trim_matches(|it| b.contains(it)).into(),
-        "trim_prefix" => a.strip_prefix(b).unwrap_or(a).into(),
-        "truncate" => String::from_iter(a.chars().take(number(1) as usize)).into(),
-        _ => return Err("it is not supported".to_owned()),
-    })
+fn base64_encode(arguments: &Arguments) -> Result<Value, String> {
+    Ok(BASE64_STANDARD.encode(arguments.text(0)).into())
+}
+
+/// Gives -1, 0 or 1.
+fn compare(arguments: &Arguments) -> Result<Value, String> {
+    let ordering = arguments.text(0).cmp(&arguments.text(1));
+    Ok(Value::from(ordering as i8))
+}
+
+fn equal_fold(arguments: &Arguments) -> Result<Value, String> {
+    let left = arguments.text(0).to_lowercase();
+    let right = arguments.text(1).to_lowercase();
+    Ok(Value::Bool(left == right))
+}
+
+/// `items({a: 1}, 'k', 'v')` is `[{k: 'a', v: 1}]`.
+fn items(arguments: &Arguments) -> Result<Value, String> {
+    let key_field = arguments.text(1);
+    let value_field = arguments.text(2);
+    Ok(arguments.map(0).map(|(key, value)| json!({&key_field: key, &value_field: value})).collect())
+}
+
+/// Whether the second map has every entry of the first.
+fn label_match(arguments: &Arguments) -> Result<Value, String> {
+    let labels = arguments.value(1);
+    let has_all = arguments.map(0).all(|(key, value)| labels.get(key) == Some(value));
+    Ok(Value::Bool(has_all))
+}
+
+/// Takes an index into a list, or a key of a map.
+fn lookup(arguments: &Arguments) -> Result<Value, String> {
+    let collection = arguments.value(0);
+    let found = match arguments.value(1).as_f64() {
+        Some(index) if index >= 0.0 => &collection[index as usize],
+        _ => &collection[arguments.text(1)],
+    };
+    Ok(found.clone())
+}
+
+/// A key that has no value gets null.
+fn object_from_lists(arguments: &Arguments) -> Result<Value, String> {
+    let keys = arguments.list(0).iter().cloned().map(into_text);
+    let values = arguments.list(1).iter().cloned().chain(std::iter::repeat(Value::Null));
+    Ok(keys.zip(values).collect())
+}
+
+fn parse_json(arguments: &Arguments) -> Result<Value, String> {
+    serde_json::from_str(&arguments.text(0)).map_err(|error| error.to_string())
+}
+
+fn pattern_match(arguments: &Arguments) -> Result<Value, String> {
+    let glob = Glob::new(arguments.text(0));
+    Ok(glob.matches(&arguments.text(1)).into())
+}
+
+fn regex_match(arguments: &Arguments) -> Result<Value, String> {
+    let regex = compile_regex(&arguments.text(0))?;
+    Ok(regex.is_match(&arguments.text(1)).into())
+}
+
+fn regex_replace_all(arguments: &Arguments) -> Result<Value, String> {
+    let regex = compile_regex(&arguments.text(0))?;
+    let text = arguments.text(1);
+    let replacement = arguments.text(2);
+    Ok(regex.replace_all(&text, &replacement).into())
+}
+
+/// A `$1` in the replacement stays as it is.
+fn regex_replace_all_literal(arguments: &Arguments) -> Result<Value, String> {
+    let regex = compile_regex(&arguments.text(0))?;
+    let text = arguments.text(1);
+    let replacement = arguments.text(2);
+    Ok(regex.replace_all(&text, NoExpand(&replacement)).into())
+}
+
+/// A negative count replaces all.
+fn replace(arguments: &Arguments) -> Result<Value, String> {
+    let count = arguments.number(3);
+    if count < 0.0 {
+        return replace_all(arguments);
+    }
+    let old = arguments.text(1);
+    let new = arguments.text(2);
+    Ok(arguments.text(0).replacen(&old, &new, count as usize).into())
+}
+
+fn replace_all(arguments: &Arguments) -> Result<Value, String> {
+    let old = arguments.text(1);
+    let new = arguments.text(2);
+    Ok(arguments.text(0).replace(&old, &new).into())
+}
+
+/// An empty separator splits into characters.
+fn split(arguments: &Arguments) -> Result<Value, String> {
+    let text = arguments.text(0);
+    let separator = arguments.text(1);
+    if separator.is_empty() {
+        return Ok(text.chars().map(String::from).collect());
+    }
+    Ok(text.split(&separator).collect())
+}
+
+fn to_boolean(arguments: &Arguments) -> Result<Value, String> {
+    let text = arguments.text(0).to_lowercase();
+    text.parse::<bool>().map(Value::Bool).map_err(|error| error.to_string())
+}
+
+fn to_lower(arguments: &Arguments) -> Result<Value, String> {
+    Ok(arguments.text(0).to_lowercase().into())
+}
+
+fn to_upper(arguments: &Arguments) -> Result<Value, String> {
+    Ok(arguments.text(0).to_uppercase().into())
+}
+
+/// The second argument is a set of characters to take off both ends.
+fn trim(arguments: &Arguments) -> Result<Value, String> {
+    let text = arguments.text(0);
+    let unwanted = arguments.text(1);
+    Ok(text.trim_matches(|character| unwanted.contains(character)).into())
+}
+
+fn trim_prefix(arguments: &Arguments) -> Result<Value, String> {
+    let text = arguments.text(0);
+    let prefix = arguments.text(1);
+    Ok(text.strip_prefix(&prefix).unwrap_or(&text).into())
+}
+
+/// The length is in characters.
+fn truncate(arguments: &Arguments) -> Result<Value, String> {
+    let length = arguments.number(1) as usize;
+    let truncated: String = arguments.text(0).chars().take(length).collect();
+    Ok(truncated.into())
 }

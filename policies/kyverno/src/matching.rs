@@ -1,37 +1,25 @@
 //! `match` and `exclude`, which choose a rule's trigger.
+//!
+//! Each has blocks of `resources`: several under `any` or `all`, or one by itself. A block matches
+//! if each of its fields does. For example, `{kinds: [Namespace], names: [web-*, shop]}` matches
+//! the Namespace `web-prod`.
 
-use crate::Outcome;
-use crate::objects::Object;
+use crate::kind::Kind;
+use crate::object::Object;
 use crate::reads::Reads;
+use crate::selector::{Labels, has_all};
 use sakeeper_guest::StringMap;
-use sakeeper_guest::v2::{Glob, Selector};
+use sakeeper_guest::v2::Glob;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Kind {
-    #[default]
-    Namespace,
-    ServiceAccount,
-}
+const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
 
-impl Kind {
-    /// Whether `KIND`, `VERSION/KIND` or `GROUP/VERSION/KIND` covers this kind.
-    pub fn is_in(self, spelling: &str) -> bool {
-        let own = [if self == Self::Namespace { "namespace" } else { "serviceaccount" }, "v1", ""];
-        let parts = Vec::from_iter(spelling.rsplit('/'));
-        parts.len() <= own.len()
-            && parts.iter().zip(own).all(|(part, own)| Glob::new(part.to_lowercase()).matches(own))
-    }
-
-    /// The one kind that a spelling stands for.
-    pub fn of(spelling: &str) -> Outcome<Self> {
-        let is_exact = spelling.rsplit('/').next().is_some_and(|kind| Glob::new(kind).is_literal());
-        let found = [Self::Namespace, Self::ServiceAccount]
-            .into_iter()
-            .find(|it| is_exact && it.is_in(spelling));
-        found.ok_or(format!("kind {spelling} is not supported"))
-    }
+/// Which of a rule's two fields a [`Match`] is in.
+#[derive(Clone, Copy)]
+pub enum Clause {
+    Match,
+    Exclude,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -61,159 +49,184 @@ struct Resources {
     operations: Vec<String>,
 }
 
-/// A label selector whose `matchLabels` take wildcards.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Labels {
-    match_labels: StringMap,
-    match_expressions: Vec<Value>,
-}
-
-impl Labels {
-    fn expressions(&self) -> Outcome<Selector> {
-        Selector::deserialize(json!({"matchExpressions": self.match_expressions}))
-            .map_err(|why| why.to_string())
-    }
-
-    pub fn matches(&self, labels: &StringMap) -> bool {
-        has_all(labels, &self.match_labels)
-            && (self.match_expressions.is_empty()
-                || self.expressions().is_ok_and(|it| it.matches(labels)))
-    }
-
-    pub fn check(&self, of: Kind, reads: &mut Reads) -> Outcome<()> {
-        if json!(self).to_string().contains("{{") {
-            return Err("a variable in a selector is not supported".into());
-        }
-        let expressions = self.expressions()?;
-        self.match_labels
-            .keys()
-            .map(String::as_str)
-            .chain(expressions.keys())
-            .for_each(|key| reads.key(of, "labels", key));
-        Ok(())
-    }
-}
-
-fn has_all(found: &StringMap, wanted: &StringMap) -> bool {
-    wanted.iter().all(|(key, value)| {
-        let (key, value) = (Glob::new(key), Glob::new(value));
-        found.iter().any(|it| key.matches(it.0) && value.matches(it.1))
-    })
-}
-
 impl Match {
-    /// Its blocks, and whether one is enough.
-    fn blocks(&self) -> (Vec<&Resources>, bool) {
-        match (&self.any[..], &self.all[..]) {
-            ([], []) => (vec![&self.resources], false),
-            ([], all) => (all.iter().map(|it| &it.resources).collect(), false),
-            (any, _) => (any.iter().map(|it| &it.resources).collect(), true),
-        }
+    /// Whether one block is enough. Otherwise all must match.
+    fn is_any(&self) -> bool {
+        !self.any.is_empty()
     }
 
-    pub fn kind(&self) -> Outcome<Kind> {
-        let (blocks, is_any) = self.blocks();
-        let kinds = blocks.iter().flat_map(|it| &it.kinds).map(|it| Kind::of(it));
-        let kinds = kinds.collect::<Outcome<Vec<_>>>().map_err(|why| format!("match: {why}"))?;
+    fn blocks(&self) -> Vec<&Resources> {
+        let listed = if self.is_any() { &self.any } else { &self.all };
+        if listed.is_empty() {
+            return vec![&self.resources];
+        }
+        listed.iter().map(|block| &block.resources).collect()
+    }
+
+    /// The one kind that it matches.
+    pub fn kind(&self) -> Result<Kind, String> {
+        let blocks = self.blocks();
+        let mut kinds = Vec::new();
+        for spelling in blocks.iter().flat_map(|block| &block.kinds) {
+            let kind = Kind::parse(spelling).map_err(|why| format!("match: {why}"))?;
+            kinds.push(kind);
+        }
+        if kinds.contains(&Kind::Namespace) && kinds.contains(&Kind::ServiceAccount) {
+            return Err("match has both Namespace and ServiceAccount; give each a rule".into());
+        }
+        // Under `any`, a block without kinds would match every kind by itself.
+        let matches_every_kind = self.is_any() && blocks.iter().any(|block| block.kinds.is_empty());
         match kinds.first() {
-            Some(first) if kinds.iter().any(|it| it != first) => {
-                Err("match has both Namespace and ServiceAccount; give each a rule".into())
-            }
-            Some(first) if !is_any || blocks.iter().all(|it| !it.kinds.is_empty()) => Ok(*first),
+            Some(kind) if !matches_every_kind => Ok(*kind),
             _ => Err("match names no kinds".into()),
         }
     }
 
-    pub fn check(&self, field: &str, reads: &mut Reads) -> Outcome<()> {
-        let forms =
-            [!self.any.is_empty(), !self.all.is_empty(), self.resources != Resources::default()];
-        if forms.iter().filter(|is_used| **is_used).count() > 1 {
+    pub fn check(&self, clause: Clause, reads: &mut Reads) -> Result<(), String> {
+        let field = match clause {
+            Clause::Match => "match",
+            Clause::Exclude => "exclude",
+        };
+        let forms = [!self.any.is_empty(), !self.all.is_empty(), !self.resources.is_empty()];
+        let forms_used = forms.into_iter().filter(|is_used| *is_used).count();
+        if forms_used > 1 {
             return Err(format!("{field} has more than one of any, all and resources"));
         }
-        self.blocks()
-            .0
-            .iter()
-            .try_for_each(|it| it.check(field == "match", reads))
-            .map_err(|why| format!("{field}: {why}"))
+        for block in self.blocks() {
+            block.check(clause, reads).map_err(|why| format!("{field}: {why}"))?;
+        }
+        Ok(())
     }
 
-    /// The condition that fails. `None`: it matches.
+    /// Why it does not match an object. `None`: it does.
     pub fn unmet(&self, object: &Object, namespace: &Object) -> Option<String> {
-        let (blocks, is_any) = self.blocks();
-        let mut misses = blocks.iter().map(|block| block.unmet(object, namespace));
-        match is_any {
-            true => misses.collect::<Option<Vec<_>>>().map(|all| all.join(", and ")),
-            false => misses.find_map(|miss| miss),
+        let blocks = self.blocks();
+        if !self.is_any() {
+            return blocks.iter().find_map(|block| block.unmet(object, namespace));
         }
+        let mut reasons = Vec::new();
+        for block in blocks {
+            // The first block that matches ends the search.
+            let reason = block.unmet(object, namespace)?;
+            reasons.push(reason);
+        }
+        Some(reasons.join(", and "))
     }
 
     /// Whether it can match no Namespace but this one.
-    pub fn is_only_for(&self, name: &str) -> bool {
-        let (blocks, is_any) = self.blocks();
-        let is_only =
-            |it: &&Resources| it.name == name || it.names == [name] || it.namespaces == [name];
-        if is_any { blocks.iter().all(is_only) } else { blocks.iter().any(is_only) }
+    pub fn is_only_for(&self, namespace: &str) -> bool {
+        let blocks = self.blocks();
+        if self.is_any() {
+            blocks.iter().all(|block| block.is_only_for(namespace))
+        } else {
+            blocks.iter().any(|block| block.is_only_for(namespace))
+        }
     }
 
     pub fn has_namespace_selector(&self) -> bool {
-        self.blocks().0.iter().any(|it| it.namespace_selector.is_some())
+        self.blocks().iter().any(|block| block.namespace_selector.is_some())
     }
 }
 
 impl Resources {
-    fn check(&self, is_match: bool, reads: &mut Reads) -> Outcome<()> {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn is_only_for(&self, namespace: &str) -> bool {
+        self.name == namespace || self.names == [namespace] || self.namespaces == [namespace]
+    }
+
+    fn check(&self, clause: Clause, reads: &mut Reads) -> Result<(), String> {
         if json!(self).to_string().contains("{{") {
             return Err("a variable is not supported here".into());
         }
-        let has = |operation: &str| self.operations.iter().any(|it| it == operation);
-        let known = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
-        let skips_creation =
-            if is_match { !has("CREATE") } else { has("CREATE") && !has("UPDATE") };
-        if !self.operations.iter().all(|it| known.contains(&it.as_str()))
-            || (skips_creation && !self.operations.is_empty())
-        {
-            let operations = self.operations.join(", ");
-            return Err(format!(
-                "operations [{operations}] is not supported: an object is judged as if it were being created"
-            ));
+        self.check_operations(clause)?;
+        let trigger_kind = reads.trigger_kind;
+        for key in self.annotations.keys() {
+            reads.add_annotation(trigger_kind, key);
         }
-        let trigger = reads.trigger;
-        self.annotations.keys().for_each(|key| reads.key(trigger, "annotations", key));
-        self.selector.iter().try_for_each(|it| it.check(trigger, reads))?;
-        self.namespace_selector.iter().try_for_each(|it| it.check(Kind::Namespace, reads))
+        if let Some(selector) = &self.selector {
+            selector.check(trigger_kind, reads)?;
+        }
+        if let Some(selector) = &self.namespace_selector {
+            selector.check(Kind::Namespace, reads)?;
+        }
+        Ok(())
     }
 
-    fn unmet(&self, object: &Object, namespace: &Object) -> Option<String> {
-        let lacks = |patterns: &[String], text: &str| {
-            !patterns.is_empty() && !patterns.iter().any(|it| Glob::new(it).matches(text))
+    /// Refuses a rule that is meant for other operations than CREATE.
+    fn check_operations(&self, clause: Clause) -> Result<(), String> {
+        if self.operations.is_empty() {
+            return Ok(());
+        }
+        let skips_create = match clause {
+            Clause::Match => !self.has_operation("CREATE"),
+            Clause::Exclude => self.has_operation("CREATE") && !self.has_operation("UPDATE"),
         };
-        let fails = |selector: &Option<Labels>, of: &Object| {
-            selector.as_ref().is_some_and(|it| !it.matches(&of.labels))
-        };
-        let (field, shown) = if *self == Self::default() {
-            ("resources", json!({}))
-        } else if !self.kinds.is_empty() && !self.kinds.iter().any(|it| object.kind.is_in(it)) {
-            ("kinds", json!(self.kinds))
-        } else if lacks(&self.operations, "CREATE") {
-            ("operations", json!(self.operations))
-        } else if !self.name.is_empty() && !Glob::new(&self.name).matches(&object.name) {
-            ("name", json!(self.name))
-        } else if lacks(&self.names, &object.name) {
-            ("names", json!(self.names))
-        } else if lacks(&self.namespaces, &namespace.name) {
-            ("namespaces", json!(self.namespaces))
-        } else if !has_all(&object.annotations, &self.annotations) {
-            ("annotations", json!(self.annotations))
-        } else if fails(&self.selector, object) {
-            ("selector", json!(self.selector))
-        } else if self.namespace_selector.is_some() && object.kind == Kind::Namespace {
-            return Some("a namespaceSelector never matches a Namespace".to_owned());
-        } else if fails(&self.namespace_selector, namespace) {
-            ("namespaceSelector", json!(self.namespace_selector))
-        } else {
-            return None;
-        };
-        Some(format!("it does not meet {field} {shown}"))
+        let has_unknown =
+            self.operations.iter().any(|operation| !OPERATIONS.contains(&operation.as_str()));
+        if skips_create || has_unknown {
+            let operations = self.operations.join(", ");
+            return Err(format!(
+                "operations [{operations}] is not supported: \
+                 an object is judged as if it were being created"
+            ));
+        }
+        Ok(())
     }
+
+    fn has_operation(&self, wanted: &str) -> bool {
+        self.operations.iter().any(|operation| operation == wanted)
+    }
+
+    /// The first field that the object does not meet. An empty block matches nothing.
+    fn unmet(&self, object: &Object, namespace: &Object) -> Option<String> {
+        if self.is_empty() {
+            return Some(unmet_message("resources", json!({})));
+        }
+        if !self.kinds.is_empty()
+            && !self.kinds.iter().any(|spelling| object.kind.is_matched_by(spelling))
+        {
+            return Some(unmet_message("kinds", json!(self.kinds)));
+        }
+        if !allows(&self.operations, "CREATE") {
+            return Some(unmet_message("operations", json!(self.operations)));
+        }
+        if !self.name.is_empty() && !Glob::new(&self.name).matches(&object.name) {
+            return Some(unmet_message("name", json!(self.name)));
+        }
+        if !allows(&self.names, &object.name) {
+            return Some(unmet_message("names", json!(self.names)));
+        }
+        if !allows(&self.namespaces, &namespace.name) {
+            return Some(unmet_message("namespaces", json!(self.namespaces)));
+        }
+        if !has_all(&object.annotations, &self.annotations) {
+            return Some(unmet_message("annotations", json!(self.annotations)));
+        }
+        if let Some(selector) = &self.selector
+            && !selector.matches(&object.labels)
+        {
+            return Some(unmet_message("selector", json!(selector)));
+        }
+        if let Some(selector) = &self.namespace_selector {
+            if object.kind == Kind::Namespace {
+                return Some("a namespaceSelector never matches a Namespace".to_owned());
+            }
+            if !selector.matches(&namespace.labels) {
+                return Some(unmet_message("namespaceSelector", json!(selector)));
+            }
+        }
+        None
+    }
+}
+
+/// An empty list allows everything.
+fn allows(globs: &[String], text: &str) -> bool {
+    globs.is_empty() || globs.iter().any(|glob| Glob::new(glob).matches(text))
+}
+
+fn unmet_message(field: &str, value: Value) -> String {
+    format!("it does not meet {field} {value}")
 }

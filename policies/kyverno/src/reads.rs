@@ -1,193 +1,286 @@
-//! What a rule's expressions read. One that reads what a policy is not told refuses its rule.
+//! Works out what the rules read, without running them.
+//!
+//! sakeeper tells a policy only a part of each object, and only the keys that it asks for. So
+//! `{{ request.object.metadata.labels.team }}` adds the label `team` to what this module asks for,
+//! and `{{ request.userInfo }}`, which no policy is told, refuses its rule.
 
-use crate::matching::Kind;
-use crate::objects::{AUTOMOUNT, PULL_SECRETS};
+use crate::expression;
+use crate::kind::Kind;
+use crate::object::{AUTOMOUNT, PULL_SECRETS};
 use crate::template::{self, Part};
-use crate::{Outcome, functions};
 use jmespath::ast::Ast;
-use sakeeper_guest::v2::{AccountInput, Glob, Inputs};
+use sakeeper_guest::v2::{AccountInput, Glob, Inputs, Keys};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// Stands for an inner variable, so that the outer expression can be parsed.
-const INNER: &str = "__inner__";
+/// Stands for a nested variable, so that the expression around it can be parsed.
+const NESTED: &str = "__inner__";
 
-/// Keys from the root. `None`: a value that is no part of the root, or all of which was read.
-type Path = Option<Vec<String>>;
+/// A policy is told some of what is under each of these, and not the rest.
+const PARTLY_KNOWN: [&str; 6] =
+    ["", "request", "request.object", "request.object.metadata", "target", "target.metadata"];
+
+/// The keys that lead from the variables to a value, such as `request`, `object`, `kind`.
+type Path = [String];
 
 pub struct Reads {
+    /// What the rules so far need from sakeeper.
     pub inputs: Inputs,
-    pub trigger: Kind,
-    /// The variables that the rule has, beside `request`.
-    pub variables: Vec<String>,
-    /// Each path's first two keys, such as `request.operation`.
-    pub roots: BTreeSet<String>,
+    /// The kind that the current rule matches.
+    pub trigger_kind: Kind,
+    /// The variables that the current rule has, beside `request`.
+    pub variable_names: Vec<String>,
+    /// The first two keys of each path that the current rule reads, such as `request.operation`.
+    pub path_prefixes: BTreeSet<String>,
+}
+
+/// A path that leads into the trigger or a target.
+struct ObjectPath<'a> {
+    kind: Kind,
+    /// The keys within that object.
+    keys: &'a [&'a str],
 }
 
 impl Default for Reads {
     fn default() -> Self {
-        let (mut inputs, none) = (Inputs::namespace_only(), Some(BTreeSet::new()));
-        (inputs.namespace_labels, inputs.namespace_annotations) = (none.clone(), none.clone());
-        (inputs.account_labels, inputs.account_annotations) = (none.clone(), none);
-        Self { inputs, trigger: Kind::Namespace, variables: Vec::new(), roots: BTreeSet::new() }
+        let mut inputs = Inputs::namespace_only();
+        inputs.namespace_labels = Some(BTreeSet::new());
+        inputs.namespace_annotations = Some(BTreeSet::new());
+        inputs.account_labels = Some(BTreeSet::new());
+        inputs.account_annotations = Some(BTreeSet::new());
+        Self {
+            inputs,
+            trigger_kind: Kind::Namespace,
+            variable_names: Vec::new(),
+            path_prefixes: BTreeSet::new(),
+        }
     }
 }
 
 impl Reads {
-    pub fn begin_rule(&mut self, trigger: Kind) {
-        (self.trigger, self.variables, self.roots) = (trigger, Vec::new(), BTreeSet::new());
+    pub fn begin_rule(&mut self, trigger_kind: Kind) {
+        self.trigger_kind = trigger_kind;
+        self.variable_names.clear();
+        self.path_prefixes.clear();
     }
 
-    pub fn accounts(&mut self, how: AccountInput) {
+    /// Once a rule needs all accounts together, no other rule can have them batched.
+    pub fn add_accounts(&mut self, how: AccountInput) {
         if self.inputs.accounts != AccountInput::Together {
             self.inputs.accounts = how;
         }
     }
 
-    /// A key with a wildcard or a variable in it may be any.
-    pub fn key(&mut self, of: Kind, map: &str, key: &str) {
-        let keys = match (of, map) {
-            (Kind::Namespace, "labels") => &mut self.inputs.namespace_labels,
-            (Kind::Namespace, _) => &mut self.inputs.namespace_annotations,
-            (_, "labels") => &mut self.inputs.account_labels,
-            _ => &mut self.inputs.account_annotations,
-        };
-        keys.take_if(|_| {
-            key.contains(Glob::WILDCARDS) || key.contains(INNER) || key.contains("{{")
-        });
-        keys.iter_mut().for_each(|keys| _ = keys.insert(key.to_owned()));
-    }
-
-    /// The variables in any text of a value.
-    pub fn value(&mut self, value: &Value) -> Outcome<()> {
-        match value {
-            Value::String(text) => self.text(text),
-            Value::Array(items) => items.iter().try_for_each(|item| self.value(item)),
-            Value::Object(map) => map
-                .iter()
-                .try_for_each(|(key, item)| self.text(key).and_then(|()| self.value(item))),
-            _ => Ok(()),
+    pub fn add_label(&mut self, kind: Kind, key: &str) {
+        match kind {
+            Kind::Namespace => add_key(&mut self.inputs.namespace_labels, key),
+            Kind::ServiceAccount => add_key(&mut self.inputs.account_labels, key),
         }
     }
 
-    fn text(&mut self, text: &str) -> Outcome<()> {
-        template::parts(text)?.into_iter().try_for_each(|part| match part {
-            Part::Text(text) if text.contains("$(") => {
-                Err(format!("the reference in {text:?} is not supported"))
+    pub fn add_annotation(&mut self, kind: Kind, key: &str) {
+        match kind {
+            Kind::Namespace => add_key(&mut self.inputs.namespace_annotations, key),
+            Kind::ServiceAccount => add_key(&mut self.inputs.account_annotations, key),
+        }
+    }
+
+    /// Adds what the variables in a value read, also those in the keys of its maps.
+    pub fn add_value(&mut self, value: &Value) -> Result<(), String> {
+        match value {
+            Value::String(text) => self.add_text(text)?,
+            Value::Array(items) => {
+                for item in items {
+                    self.add_value(item)?;
+                }
             }
-            Part::Text(_) => Ok(()),
-            Part::Variable(expression) => self.expression(expression, true),
-        })
+            Value::Object(map) => {
+                for (key, item) in map {
+                    self.add_text(key)?;
+                    self.add_value(item)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
-    /// Unless it is `on_root`, it is applied to some other value.
-    pub fn expression(&mut self, expression: &str, on_root: bool) -> Outcome<()> {
-        let filled = template::fill(expression, |inner, _| {
-            self.expression(inner, true).map(|()| INNER.to_owned())
+    pub fn add_text(&mut self, text: &str) -> Result<(), String> {
+        for part in template::parse(text)? {
+            match part {
+                Part::Text(text) if text.contains("$(") => {
+                    return Err(format!("the reference in {text:?} is not supported"));
+                }
+                Part::Text(_) => {}
+                Part::Variable(expression) => self.add_expression(expression)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// For an expression that starts from the variables, as most do.
+    pub fn add_expression(&mut self, expression: &str) -> Result<(), String> {
+        self.add_expression_at(expression, Some(&[]))
+    }
+
+    /// For an expression that is applied to a given value. Only its nested variables read anything.
+    pub fn add_expression_on_value(&mut self, expression: &str) -> Result<(), String> {
+        self.add_expression_at(expression, None)
+    }
+
+    fn add_expression_at(&mut self, written: &str, current: Option<&Path>) -> Result<(), String> {
+        let filled = template::fill_nested(written, |nested, _is_quoted| {
+            self.add_expression(nested)?;
+            Ok(NESTED.to_owned())
         })?;
-        let filled =
-            filled.replace(&format!("[{INNER}]"), "[0]").replace(&format!("`{INNER}`"), "`0`");
-        let ast = jmespath::parse(&filled).map_err(|error| error.reason.to_string());
-        let checked = ast.and_then(|ast| self.read(&ast, &on_root.then(Vec::new)));
-        checked.map_err(|why| format!("in {{{{ {expression} }}}}, {why}"))
+        // A name does not parse as an index or as a JSON literal, and a number does.
+        let filled = filled.replace(&format!("[{NESTED}]"), "[0]");
+        let filled = filled.replace(&format!("`{NESTED}`"), "`0`");
+        let ast = expression::parse(&filled).map_err(|why| expression::error_in(written, why))?;
+        self.add_node(&ast, current).map_err(|why| expression::error_in(written, why))
     }
 
-    /// For a node whose value is used whole.
-    fn read(&mut self, ast: &Ast, at: &Path) -> Outcome<()> {
-        self.follow(ast, at)?.map_or(Ok(()), |path| self.note(&path))
+    /// For a node whose whole value is used.
+    fn add_node(&mut self, ast: &Ast, current: Option<&Path>) -> Result<(), String> {
+        match self.follow(ast, current)? {
+            Some(path) => self.add_path(&path),
+            None => Ok(()),
+        }
     }
 
-    fn follow(&mut self, ast: &Ast, at: &Path) -> Outcome<Path> {
+    /// The path that a node leads to from `current`, which is JMESPath's `@`.
+    ///
+    /// `None` is a value that was computed. All that went into it has been added already.
+    fn follow(&mut self, ast: &Ast, current: Option<&Path>) -> Result<Option<Vec<String>>, String> {
         match ast {
-            Ast::Identity { .. } => return Ok(at.clone()),
+            Ast::Identity { .. } => return Ok(current.map(Path::to_vec)),
             Ast::Field { name, .. } => {
-                return Ok(at.clone().map(|path| [path, vec![name.clone()]].concat()));
+                let Some(current) = current else { return Ok(None) };
+                let mut path = current.to_vec();
+                path.push(name.clone());
+                return Ok(Some(path));
             }
             Ast::Subexpr { lhs, rhs, .. } => {
-                let left = self.follow(lhs, at)?;
+                let left = self.follow(lhs, current)?;
                 // Even a literal on the right needs the left to exist.
-                left.iter().filter(|path| !is_whole(path)).try_for_each(|path| self.allow(path))?;
-                return self.follow(rhs, &left);
+                if let Some(path) = &left
+                    && !PARTLY_KNOWN.contains(&path.join(".").as_str())
+                {
+                    self.check_known(path)?;
+                }
+                return self.follow(rhs, left.as_deref());
             }
             Ast::Literal { .. } => {}
             Ast::Index { .. } | Ast::Slice { .. } => {
-                at.iter().try_for_each(|path| self.note(path))?
+                if let Some(path) = current {
+                    self.add_path(path)?;
+                }
             }
             Ast::Comparison { lhs, rhs, .. }
             | Ast::And { lhs, rhs, .. }
             | Ast::Or { lhs, rhs, .. }
             | Ast::Condition { predicate: lhs, then: rhs, .. } => {
-                self.read(lhs, at).and_then(|()| self.read(rhs, at))?;
+                self.add_node(lhs, current)?;
+                self.add_node(rhs, current)?;
             }
             Ast::Projection { lhs, rhs, .. } => {
-                self.read(lhs, at).and_then(|()| self.read(rhs, &None))?
+                self.add_node(lhs, current)?;
+                self.add_node(rhs, None)?;
             }
             Ast::Flatten { node, .. } | Ast::Not { node, .. } | Ast::ObjectValues { node, .. } => {
-                self.read(node, at)?
+                self.add_node(node, current)?;
             }
-            Ast::Expref { ast, .. } => self.read(ast, &None)?,
+            Ast::Expref { ast, .. } => self.add_node(ast, None)?,
             Ast::MultiList { elements, .. } => {
-                elements.iter().try_for_each(|it| self.read(it, at))?
+                for element in elements {
+                    self.add_node(element, current)?;
+                }
             }
             Ast::MultiHash { elements, .. } => {
-                elements.iter().try_for_each(|it| self.read(&it.value, at))?
+                for element in elements {
+                    self.add_node(&element.value, current)?;
+                }
             }
             Ast::Function { name, args, .. } => {
-                functions::check(name, args)?;
-                args.iter().try_for_each(|it| self.read(it, at))?;
+                expression::check_call(name, args)?;
+                for argument in args {
+                    self.add_node(argument, current)?;
+                }
             }
         }
         Ok(None)
     }
 
-    /// The object that a path leads into, and the keys within it.
-    fn within<'a>(&self, keys: &'a [&'a str]) -> Option<(Kind, &'a [&'a str])> {
+    fn add_path(&mut self, path: &Path) -> Result<(), String> {
+        self.check_known(path)?;
+        let keys: Vec<&str> = path.iter().map(String::as_str).collect();
+        let prefix = keys.get(..2).unwrap_or(&keys);
+        self.path_prefixes.insert(prefix.join("."));
+
+        let Some(ObjectPath { kind, keys }) = self.object_path(&keys) else { return Ok(()) };
         match keys {
-            ["request", "object", rest @ ..] => Some((self.trigger, rest)),
-            ["target", rest @ ..] if self.variables.iter().any(|it| it == "target") => {
-                Some((Kind::ServiceAccount, rest))
+            ["metadata", "labels"] => self.add_label(kind, "*"),
+            ["metadata", "labels", key, ..] => self.add_label(kind, key),
+            ["metadata", "annotations"] => self.add_annotation(kind, "*"),
+            ["metadata", "annotations", key, ..] => self.add_annotation(kind, key),
+            [AUTOMOUNT | PULL_SECRETS, ..] => self.inputs.account_fields = true,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Refuses a path unless a policy is told all that is under it.
+    fn check_known(&self, path: &Path) -> Result<(), String> {
+        let keys: Vec<&str> = path.iter().map(String::as_str).collect();
+        if self.is_known(&keys) {
+            return Ok(());
+        }
+        let shown = if path.is_empty() { "@".to_owned() } else { path.join(".") };
+        Err(format!("{shown} is not known to sakeeper's policies"))
+    }
+
+    fn is_known(&self, keys: &[&str]) -> bool {
+        if let Some(path) = self.object_path(keys) {
+            return path.is_known();
+        }
+        match keys {
+            [] => false,
+            ["request", "operation" | "name" | "namespace"] => true,
+            [variable, ..] => self.has_variable(variable),
+        }
+    }
+
+    fn object_path<'a>(&self, keys: &'a [&'a str]) -> Option<ObjectPath<'a>> {
+        match keys {
+            ["request", "object", keys @ ..] => Some(ObjectPath { kind: self.trigger_kind, keys }),
+            ["target", keys @ ..] if self.has_variable("target") => {
+                Some(ObjectPath { kind: Kind::ServiceAccount, keys })
             }
             _ => None,
         }
     }
 
-    fn allow(&self, path: &[String]) -> Outcome<()> {
-        let keys = Vec::from_iter(path.iter().map(String::as_str));
-        let is_known = match (self.within(&keys), &keys[..]) {
-            (
-                Some((
-                    _,
-                    ["apiVersion" | "kind"]
-                    | ["metadata", "name" | "namespace" | "labels" | "annotations", ..],
-                )),
-                _,
-            ) => true,
-            (Some((Kind::ServiceAccount, [AUTOMOUNT | PULL_SECRETS, ..])), _) => true,
-            (Some(_), _) | (_, []) => false,
-            (_, ["request", "operation" | "name" | "namespace"]) => true,
-            (_, [root, ..]) => self.variables.iter().any(|it| it == root),
-        };
-        let shown = if path.is_empty() { "@".to_owned() } else { path.join(".") };
-        is_known.then_some(()).ok_or(format!("{shown} is not known to sakeeper's policies"))
-    }
-
-    fn note(&mut self, path: &[String]) -> Outcome<()> {
-        self.allow(path)?;
-        let keys = Vec::from_iter(path.iter().map(String::as_str));
-        self.roots.insert(keys[..keys.len().min(2)].join("."));
-        match self.within(&keys) {
-            Some((of, ["metadata", map @ ("labels" | "annotations"), rest @ ..])) => {
-                self.key(of, map, rest.first().unwrap_or(&"*"))
-            }
-            Some((_, [AUTOMOUNT | PULL_SECRETS, ..])) => self.inputs.account_fields = true,
-            _ => {}
-        }
-        Ok(())
+    fn has_variable(&self, name: &str) -> bool {
+        self.variable_names.iter().any(|defined| defined == name)
     }
 }
 
-/// Whether it has parts that a policy is told, and parts that it is not.
-fn is_whole(path: &[String]) -> bool {
-    ["", "request", "request.object", "request.object.metadata", "target", "target.metadata"]
-        .contains(&path.join(".").as_str())
+impl ObjectPath<'_> {
+    fn is_known(&self) -> bool {
+        match self.keys {
+            ["apiVersion" | "kind"] => true,
+            ["metadata", "name" | "namespace" | "labels" | "annotations", ..] => true,
+            [AUTOMOUNT | PULL_SECRETS, ..] => self.kind == Kind::ServiceAccount,
+            _ => false,
+        }
+    }
+}
+
+/// A key with a wildcard or a variable in it could be any key, so all of them are asked for.
+fn add_key(keys: &mut Keys, key: &str) {
+    if key.contains(Glob::WILDCARDS) || key.contains(NESTED) || key.contains("{{") {
+        *keys = None;
+    } else if let Some(keys) = keys {
+        keys.insert(key.to_owned());
+    }
 }

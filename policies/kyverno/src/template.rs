@@ -1,6 +1,7 @@
 //! Finds the `{{ }}` in text.
-
-use crate::Outcome;
+//!
+//! `ci-{{ request.name }}` is the text `ci-` and then the variable `request.name`. A backslash
+//! makes text of the braces: `\{{`.
 
 #[derive(Debug, PartialEq)]
 pub enum Part<'a> {
@@ -9,56 +10,92 @@ pub enum Part<'a> {
     Variable(&'a str),
 }
 
-pub fn parts(mut text: &str) -> Outcome<Vec<Part<'_>>> {
+pub fn parse(mut text: &str) -> Result<Vec<Part<'_>>, String> {
     let mut parts = Vec::new();
     while let Some(start) = text.find("{{") {
         let (before, rest) = text.split_at(start);
         if let Some(before) = before.strip_suffix('\\') {
-            parts.extend([Part::Text(before), Part::Text("{{")]);
+            parts.push(Part::Text(before));
+            parts.push(Part::Text("{{"));
             text = &rest[2..];
             continue;
         }
-        let mut depth = 0;
-        let closes = |(_, c): &(usize, char)| {
-            depth += i32::from(*c == '{') - i32::from(*c == '}');
-            depth == 0
+        let Some((inner, after)) = split_variable(rest) else {
+            return Err(format!("{rest:?} has no closing }}}}"));
         };
-        let end = rest.char_indices().find(closes).map(|(at, _)| at + 1);
-        let inner = end.and_then(|end| rest[2..end].strip_suffix("}}"));
-        let (end, inner) = end.zip(inner).ok_or(format!("{rest:?} has no closing }}}}"))?;
         // `{{-` asks that the value not be searched for more variables, which it never is.
-        parts.extend([
-            Part::Text(before),
-            Part::Variable(inner.strip_prefix('-').unwrap_or(inner).trim()),
-        ]);
-        text = &rest[end..];
+        let expression = inner.strip_prefix('-').unwrap_or(inner).trim();
+        parts.push(Part::Text(before));
+        parts.push(Part::Variable(expression));
+        text = after;
     }
     parts.push(Part::Text(text));
     parts.retain(|part| *part != Part::Text(""));
     Ok(parts)
 }
 
-/// An expression with its inner variables filled in. `value` also hears whether it is quoted there.
-pub fn fill(
+/// Splits text that starts with `{{` into what is within those braces and what follows them.
+fn split_variable(text: &str) -> Option<(&str, &str)> {
+    let mut depth = 0;
+    for (position, character) in text.char_indices() {
+        match character {
+            '{' => depth += 1,
+            '}' => depth -= 1,
+            _ => {}
+        }
+        if depth == 0 {
+            let (variable, after) = text.split_at(position + 1);
+            let inner = variable.strip_prefix("{{")?.strip_suffix("}}")?;
+            return Some((inner, after));
+        }
+    }
+    None
+}
+
+/// Replaces each variable within an expression by what `value_of` gives for it. `value_of` is also
+/// told whether the variable stands between single or double quotes.
+pub fn fill_nested(
     expression: &str,
-    mut value: impl FnMut(&str, bool) -> Outcome<String>,
-) -> Outcome<String> {
-    let (mut filled, mut quote, mut is_escaped) = (String::new(), None, false);
-    for part in parts(expression)? {
+    mut value_of: impl FnMut(&str, bool) -> Result<String, String>,
+) -> Result<String, String> {
+    let mut filled = String::new();
+    let mut quotes = QuoteTracker::default();
+    for part in parse(expression)? {
         match part {
-            Part::Variable(inner) => filled += &value(inner, matches!(quote, Some('\'' | '"')))?,
+            Part::Variable(inner) => {
+                let value = value_of(inner, quotes.is_in_string())?;
+                filled.push_str(&value);
+            }
             Part::Text(text) => {
-                for c in text.chars() {
-                    match quote {
-                        None if "'\"`".contains(c) => quote = Some(c),
-                        Some(open) if open == c && !is_escaped => quote = None,
-                        _ => {}
-                    }
-                    is_escaped = c == '\\' && !is_escaped;
-                }
-                filled += text;
+                quotes.advance(text);
+                filled.push_str(text);
             }
         }
     }
     Ok(filled)
+}
+
+/// Follows JMESPath's three kinds of quote through an expression.
+#[derive(Default)]
+struct QuoteTracker {
+    open_quote: Option<char>,
+    is_escaped: bool,
+}
+
+impl QuoteTracker {
+    fn advance(&mut self, text: &str) {
+        for character in text.chars() {
+            match self.open_quote {
+                None if matches!(character, '\'' | '"' | '`') => self.open_quote = Some(character),
+                Some(quote) if quote == character && !self.is_escaped => self.open_quote = None,
+                _ => {}
+            }
+            self.is_escaped = character == '\\' && !self.is_escaped;
+        }
+    }
+
+    /// Backticks do not count, because what stands between them is JSON.
+    fn is_in_string(&self) -> bool {
+        matches!(self.open_quote, Some('\'' | '"'))
+    }
 }

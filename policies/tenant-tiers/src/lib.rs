@@ -19,10 +19,20 @@ struct Settings {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Tier {
-    /// Beside `default`.
+    /// How many accounts a namespace may have beside `default`.
     max_accounts: usize,
     #[serde(default)]
     image_pull_secrets: Vec<String>,
+}
+
+impl Tier {
+    fn account(&self, name: &str, tier_name: &str) -> Account {
+        let mut account = Account::new(name).because(format!("tier {tier_name}"));
+        for secret in &self.image_pull_secrets {
+            account = account.pull_secret(secret);
+        }
+        account
+    }
 }
 
 impl Policy for Settings {
@@ -36,28 +46,31 @@ impl Policy for Settings {
                 .keeping(Account::amend("*").pull_secret("*"));
             return Decision::want([Account::new("default")]).with_problems([problem]);
         };
-        let mut granted = vec!["default"];
+
+        let mut accounts = vec![tier.account("default", tier_name)];
+        let mut problems = Vec::new();
+        let mut left_out = 0;
+        // Everyone has `default` already, and an empty entry asks for nothing.
         let mut seen = BTreeSet::from(["default", ""]);
-        let (mut problems, mut excess) = (Vec::new(), 0);
-        let asked = namespace.annotation(ACCOUNTS).unwrap_or_default().split([',', '\n']);
-        for name in asked.map(str::trim).filter(|name| seen.insert(name)) {
+        let requested = namespace.annotation(ACCOUNTS).unwrap_or_default();
+        for name in requested.split([',', '\n']).map(str::trim) {
+            let is_new = seen.insert(name);
+            if !is_new {
+                continue;
+            }
             match names::check_object_name(name) {
-                Err(why) => problems.push(why),
-                Ok(()) if granted.len() > tier.max_accounts => excess += 1,
-                Ok(()) => granted.push(name),
+                Err(why) => problems.push(Problem::new(why)),
+                Ok(()) if accounts.len() > tier.max_accounts => left_out += 1,
+                Ok(()) => accounts.push(tier.account(name, tier_name)),
             }
         }
-        if excess > 0 {
-            let most = tier.max_accounts;
-            problems.push(format!(
-                "tier {tier_name} allows {most} accounts; {excess} more were left out"
-            ));
+        if left_out > 0 {
+            let limit = tier.max_accounts;
+            problems.push(Problem::new(format!(
+                "tier {tier_name} allows {limit} accounts; {left_out} more were left out"
+            )));
         }
-        let accounts = granted.into_iter().map(|name| {
-            let account = Account::new(name).because(format!("tier {tier_name}"));
-            tier.image_pull_secrets.iter().fold(account, Account::pull_secret)
-        });
-        Decision::want(accounts).with_problems(problems.into_iter().map(Problem::new))
+        Decision::want(accounts).with_problems(problems)
     }
 
     fn inputs(&self) -> Inputs {
@@ -65,7 +78,8 @@ impl Policy for Settings {
     }
 
     fn selectors(&self) -> Option<Vec<Selector>> {
-        Some(vec![TIER.parse().ok()?])
+        let has_tier_label = TIER.parse().ok()?;
+        Some(vec![has_tier_label])
     }
 }
 

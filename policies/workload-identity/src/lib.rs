@@ -29,37 +29,66 @@ enum Cloud {
     Azure,
 }
 
-/// Each cloud, the namespace annotation that asks, and the account annotation that grants.
-const CLOUDS: [(Cloud, &str, &str); 3] = [
-    (Cloud::Eks, "identity.example.com/eks", "eks.amazonaws.com/role-arn"),
-    (Cloud::Gke, "identity.example.com/gke", "iam.gke.io/gcp-service-account"),
-    (Cloud::Azure, "identity.example.com/azure", "azure.workload.identity/client-id"),
-];
+impl Cloud {
+    const ALL: [Self; 3] = [Self::Eks, Self::Gke, Self::Azure];
+
+    /// The annotation with which a namespace asks for an identity.
+    fn namespace_annotation(self) -> &'static str {
+        match self {
+            Self::Eks => "identity.example.com/eks",
+            Self::Gke => "identity.example.com/gke",
+            Self::Azure => "identity.example.com/azure",
+        }
+    }
+
+    /// The annotation that gives an account that identity.
+    fn account_annotation(self) -> &'static str {
+        match self {
+            Self::Eks => "eks.amazonaws.com/role-arn",
+            Self::Gke => "iam.gke.io/gcp-service-account",
+            Self::Azure => "azure.workload.identity/client-id",
+        }
+    }
+}
+
+impl Settings {
+    /// Whether the namespace's team may use this identity.
+    fn allows(&self, namespace: &Namespace, cloud: Cloud, identity: &str) -> bool {
+        let Some(team_name) = namespace.label(&self.team_label) else { return false };
+        let Some(team) = self.teams.get(team_name) else { return false };
+        let Some(allowed) = team.get(&cloud) else { return false };
+        is_one_identity(identity) && allowed.iter().any(|glob| glob.matches(identity))
+    }
+}
 
 impl Policy for Settings {
     fn evaluate(&self, Request { namespace, .. }: &Request) -> Decision {
         if let Err(reason) = self.scope.check(namespace) {
             return Decision::out_of_scope(reason);
         }
-        let team = namespace.label(&self.team_label).and_then(|team| self.teams.get(team));
         let mut account = Account::new(&self.account).because("the namespace asks for an identity");
         let mut denied = Vec::new();
-        for (cloud, request, grant) in CLOUDS {
-            let Some(identity) = namespace.annotation(request) else { continue };
-            let mut allowed = team.and_then(|team| team.get(&cloud)).into_iter().flatten();
-            if is_one_identity(identity) && allowed.any(|glob| glob.matches(identity)) {
-                account = account.annotation(grant, identity);
+        for cloud in Cloud::ALL {
+            let Some(identity) = namespace.annotation(cloud.namespace_annotation()) else {
+                continue;
+            };
+            if self.allows(namespace, cloud, identity) {
+                account = account.annotation(cloud.account_annotation(), identity);
             } else {
-                denied.push(request);
+                denied.push(cloud.namespace_annotation());
             }
         }
         // A denial is an answer, not a problem, so it does not count the namespace as failing.
         if !denied.is_empty() {
-            account = account
-                .annotation(DENIED, format!("not on the team's list: {}", denied.join(", ")));
+            let message = format!("not on the team's list: {}", denied.join(", "));
+            account = account.annotation(DENIED, message);
         }
-        let asked = !account.annotations.is_empty();
-        Decision::want([Account::new("default")].into_iter().chain(asked.then_some(account)))
+        let mut accounts = vec![Account::new("default")];
+        let asked_for_identity = !account.annotations.is_empty();
+        if asked_for_identity {
+            accounts.push(account);
+        }
+        Decision::want(accounts)
     }
 
     fn validate(&self) -> Result<(), String> {
@@ -81,7 +110,11 @@ export_policy!(Settings);
 
 /// Keeps a `*` in the list from standing for a second identity or a way out of a path.
 fn is_one_identity(text: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_alphanumeric() || ":/@._+=-".contains(c))
+    text.chars().all(is_identity_character)
         && text.matches('@').count() <= 1
         && !text.contains("..")
+}
+
+fn is_identity_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || ":/@._+=-".contains(character)
 }

@@ -16,6 +16,7 @@ struct Settings {
     say: Option<String>,
 }
 
+/// An account to return.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Wish {
@@ -26,44 +27,57 @@ struct Wish {
     roles: Vec<Role>,
 }
 
+impl Wish {
+    fn to_account(&self) -> Account {
+        let mut account = Account::new(&self.name);
+        account.labels = self.labels.clone();
+        account.annotations = self.annotations.clone();
+        account.image_pull_secrets = self.secrets.clone();
+        account.roles = self.roles.clone();
+        account
+    }
+}
+
+/// Shows whether anything is left in memory from one call to the next.
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 
 impl Policy for Settings {
     fn evaluate(&self, request: &Request) -> Decision {
         let namespace = &request.namespace;
-        let mut accounts: Vec<Account> = self.accounts.iter().map(account).collect();
-        let size: usize = namespace.label("size").map_or(0, |size| size.parse().unwrap());
-        match namespace.label("trick").filter(|trick| self.tricks.iter().any(|t| t == trick)) {
-            Some("panic") => panic!("no luck in {}", namespace.name),
-            Some("loop") => while black_box(true) {},
-            Some("recurse") => log::debug(recurse(0).to_string()),
-            Some("many") => accounts.extend((0..size).map(|n| Account::new(format!("a{n}")))),
-            Some("count") => {
-                let earlier = CALLS.fetch_add(1, Ordering::Relaxed);
-                accounts.push(Account::new(format!("after-{earlier}-calls")));
+        let mut accounts: Vec<Account> = self.accounts.iter().map(Wish::to_account).collect();
+        let size: usize = match namespace.label("size") {
+            Some(size) => size.parse().unwrap(),
+            None => 0,
+        };
+        if let Some(trick) = namespace.label("trick")
+            && self.tricks.iter().any(|listed| listed == trick)
+        {
+            match trick {
+                "panic" => panic!("no luck in {}", namespace.name),
+                "loop" => while black_box(true) {},
+                "recurse" => log::debug(recurse(0).to_string()),
+                "many" => accounts.extend((0..size).map(|index| Account::new(format!("a{index}")))),
+                "count" => {
+                    let earlier = CALLS.fetch_add(1, Ordering::Relaxed);
+                    accounts.push(Account::new(format!("after-{earlier}-calls")));
+                }
+                _ => {}
             }
-            _ => {}
         }
-        self.say.iter().for_each(log::info);
-        // `Decision::want` would merge repeats, which the host has to meet.
+        // `Decision::want` would merge repeated names, and tests need the host to see them.
         let mut decision = Decision::default();
         decision.accounts = accounts;
+        if let Some(message) = &self.say {
+            log::info(message);
+            decision.problems.push(Problem::new(message).keeping(Kept::Everything));
+        }
         decision
-            .with_problems(self.say.iter().map(|text| Problem::new(text).keeping(Kept::Everything)))
     }
 }
 
 export_policy!(Settings);
 
-fn account(wish: &Wish) -> Account {
-    let mut account = Account::new(&wish.name);
-    account.labels = wish.labels.clone();
-    account.annotations = wish.annotations.clone();
-    account.image_pull_secrets = wish.secrets.clone();
-    account.roles = wish.roles.clone();
-    account
-}
-
+/// Overflows the stack. `black_box` keeps the compiler from making a loop of it.
 fn recurse(depth: u64) -> u64 {
     if black_box(true) { black_box(recurse(depth + 1)) + 1 } else { depth }
 }

@@ -1,0 +1,124 @@
+//! One rule's run in one namespace: whether an object triggers it, and what went wrong.
+//!
+//! A rule that fails keeps the harmless fields that it could have set, and only the access that it
+//! could still compute. For example, if a tenant removes the label that a binding's group is made
+//! from, the group loses its role, and the binding's other subjects keep theirs.
+
+use crate::object::Object;
+use crate::pattern::ANY;
+use crate::rule::Rule;
+use crate::variables::Variables;
+use sakeeper_guest::v2::{Account, Kept, Problem};
+
+/// Of one rule's failures, only so many are reported.
+const MAX_PROBLEMS: usize = 5;
+
+pub struct RuleRun<'a> {
+    pub rule: &'a Rule,
+    pub namespace: &'a Object,
+    failures: Vec<Failure>,
+    /// What could still be computed of the objects that the rule failed on.
+    partial: Vec<Kept>,
+}
+
+#[derive(PartialEq)]
+struct Failure {
+    why: String,
+    /// The account that it affects, or `*` if that could be any.
+    account_name: String,
+}
+
+impl<'a> RuleRun<'a> {
+    pub fn new(rule: &'a Rule, namespace: &'a Object) -> Self {
+        Self { rule, namespace, failures: Vec::new(), partial: Vec::new() }
+    }
+
+    /// The rule's variables if this object triggers it, and otherwise why it does not.
+    ///
+    /// `account_name` is the account that a failure here affects, or `*`.
+    pub fn try_trigger(
+        &mut self,
+        object: &Object,
+        account_name: &str,
+    ) -> Result<Variables, String> {
+        if let Some(unmet) = self.rule.trigger().unmet(object, self.namespace) {
+            return Err(unmet);
+        }
+        let variables = Variables::for_trigger(object, &self.namespace.name);
+        self.try_preconditions(variables, account_name)
+    }
+
+    /// Adds the rule's context to the variables. Returns them if the rule's preconditions hold, and
+    /// otherwise why they do not. A precondition that cannot be evaluated is a failure too.
+    pub fn try_preconditions(
+        &mut self,
+        mut variables: Variables,
+        account_name: &str,
+    ) -> Result<Variables, String> {
+        self.rule.context.add_to(&mut variables);
+        match self.rule.preconditions.unmet(&variables) {
+            Ok(None) => Ok(variables),
+            Ok(Some(unmet)) => Err(unmet),
+            Err(why) => {
+                self.record_failure(why.clone(), account_name);
+                Err(why)
+            }
+        }
+    }
+
+    /// Records a failure that could affect any account.
+    pub fn fail(&mut self, why: String) {
+        self.record_failure(why, ANY);
+    }
+
+    pub fn fail_for_account(&mut self, account_name: &str, why: &str) {
+        self.record_failure(format!("for ServiceAccount {account_name}: {why}"), account_name);
+    }
+
+    fn record_failure(&mut self, why: String, account_name: &str) {
+        self.failures.push(Failure { why, account_name: account_name.to_owned() });
+    }
+
+    /// Keeps what could still be computed of an object that the rule failed on.
+    pub fn keep_partial(&mut self, partial: impl IntoIterator<Item = Kept>) {
+        self.partial.extend(partial);
+    }
+
+    /// The first problem carries all that the rule keeps.
+    pub fn into_problems(mut self) -> Vec<Problem> {
+        self.failures.dedup();
+        let mut problems = Vec::new();
+        for failure in self.failures.iter().take(MAX_PROBLEMS) {
+            problems.push(Problem::new(format!("rule {} failed: {}", self.rule.name, failure.why)));
+        }
+        if let Some(first) = problems.first_mut() {
+            let patterns = self.patterns().unwrap_or_else(|_| vec![any_account()]);
+            first.keeps.extend(patterns.into_iter().filter_map(Kept::harmless));
+            first.keeps.extend(self.partial);
+        }
+        problems
+    }
+
+    /// All that the rule could have wanted where it failed, as [patterns](crate::pattern).
+    fn patterns(&self) -> Result<Vec<Kept>, String> {
+        let trigger = self.rule.trigger();
+        let namespace = &self.namespace.name;
+        if let Some(generate) = &self.rule.generate {
+            return generate.patterns(trigger, namespace);
+        }
+        let mut patterns = Vec::new();
+        if let Some(mutate) = &self.rule.mutate {
+            for failure in &self.failures {
+                let pattern = mutate.pattern(trigger, namespace, &failure.account_name)?;
+                patterns.push(Kept::from(pattern));
+            }
+        }
+        Ok(patterns)
+    }
+}
+
+/// Every harmless field of every account.
+fn any_account() -> Kept {
+    let account = Account::new(ANY).label(ANY, ANY).pull_secret(ANY).automount_token(true);
+    Kept::from(account)
+}

@@ -1,0 +1,7 @@
+mod expressions;
+mod failures;
+mod generate;
+mod helpers;
+mod matching;
+mod mutate;
+mod refusals;
