@@ -1,5 +1,5 @@
 use crate::StringMap;
-use crate::v2::merge_by_name;
+use crate::merge::{join_reasons, merge_by_name};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -74,7 +74,7 @@ impl Account {
 
     /// Adds a pull secret, once.
     pub fn pull_secret(mut self, name: impl Into<String>) -> Self {
-        push_new(&mut self.image_pull_secrets, name.into());
+        push_if_missing(&mut self.image_pull_secrets, name.into());
         self
     }
 
@@ -86,13 +86,13 @@ impl Account {
 
     /// Binds a ClusterRole, within the account's namespace.
     pub fn cluster_role(mut self, name: impl Into<String>) -> Self {
-        push_new(&mut self.roles, Role::ClusterRole(name.into()));
+        push_if_missing(&mut self.roles, Role::ClusterRole(name.into()));
         self
     }
 
     /// Binds a Role of the account's namespace.
     pub fn role(mut self, name: impl Into<String>) -> Self {
-        push_new(&mut self.roles, Role::Role(name.into()));
+        push_if_missing(&mut self.roles, Role::Role(name.into()));
         self
     }
 
@@ -102,17 +102,19 @@ impl Account {
         self
     }
 
-    /// Folds a later wish for the same account into this one: lists and reasons are joined,
+    /// Merges a later account of the same name into this one: lists and reasons are joined,
     /// and the later scalar wins.
     pub fn merge(&mut self, later: Self) {
         self.append(later);
-        self.drop_repeats();
+        self.remove_duplicates();
     }
 
-    /// Looks for repeats only at the end, so that many wishes for one account stay cheap.
+    /// Removes duplicates only at the end, so that merging many accounts into one stays cheap.
     pub(crate) fn merge_all(accounts: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut merged = merge_by_name(accounts, |account| &account.name, Self::append);
-        merged.iter_mut().for_each(Self::drop_repeats);
+        for account in &mut merged {
+            account.remove_duplicates();
+        }
         merged
     }
 
@@ -126,27 +128,21 @@ impl Account {
         join_reasons(&mut self.reason, &later.reason);
     }
 
-    fn drop_repeats(&mut self) {
-        distinct(&mut self.image_pull_secrets);
-        distinct(&mut self.roles);
+    fn remove_duplicates(&mut self) {
+        deduplicate(&mut self.image_pull_secrets);
+        deduplicate(&mut self.roles);
     }
 }
 
-pub(crate) fn join_reasons(reason: &mut String, later: &str) {
-    if !reason.is_empty() && !later.is_empty() {
-        reason.push_str("; ");
-    }
-    reason.push_str(later);
-}
-
-fn distinct<T: Clone + Ord>(list: &mut Vec<T>) {
+/// Keeps the first of equal items, and the order.
+fn deduplicate<T: Clone + Ord>(list: &mut Vec<T>) {
     if list.len() > 1 {
         let mut seen = BTreeSet::new();
         list.retain(|item| seen.insert(item.clone()));
     }
 }
 
-fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
+fn push_if_missing<T: PartialEq>(list: &mut Vec<T>, item: T) {
     if !list.contains(&item) {
         list.push(item);
     }

@@ -1,5 +1,5 @@
 use crate::input::NAME_LABEL;
-use crate::selector::{Requirement, Test};
+use crate::selector::{Condition, Requirement};
 use crate::{Glob, Namespace, Selector, names};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -22,7 +22,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
     /// Names or globs, of which one must match.
-    #[serde(deserialize_with = "some_names")]
+    #[serde(deserialize_with = "non_empty_names")]
     names: Option<Vec<NamePattern>>,
     /// Names or globs, of which none may match.
     exclude: Vec<NamePattern>,
@@ -51,32 +51,37 @@ pub struct Filter {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Scope {
     /// Names or globs, of which one must match.
-    #[serde(deserialize_with = "some_names")]
+    #[serde(deserialize_with = "non_empty_names")]
     names: Option<Vec<NamePattern>>,
     /// Names or globs, of which none may match.
     exclude: Vec<NamePattern>,
     /// A label selector that must match.
     selector: Selector,
     /// In scope whatever the rest says.
-    #[serde(deserialize_with = "namespace_name")]
+    #[serde(deserialize_with = "valid_namespace_name")]
     system_namespace: Option<String>,
 }
 
 impl Filter {
     /// Whether the namespace meets every condition.
     pub fn matches(&self, namespace: &Namespace) -> bool {
-        first_miss(self.names.as_deref(), &self.exclude, &self.selector, namespace).is_none()
+        self.first_mismatch(namespace).is_none()
     }
 
-    /// The first condition that the namespace fails, in words. `field` is the filter's own.
+    /// The first condition that the namespace fails, in words. `field` is the name that the filter
+    /// has in the settings.
     pub fn unmet(&self, namespace: &Namespace, field: &str) -> Option<String> {
-        let miss = first_miss(self.names.as_deref(), &self.exclude, &self.selector, namespace);
-        miss.map(|miss| miss.describe(field))
+        let mismatch = self.first_mismatch(namespace)?;
+        Some(mismatch.describe(field))
     }
 
     /// The keys of the labels that it reads.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.selector.keys()
+    }
+
+    fn first_mismatch(&self, namespace: &Namespace) -> Option<Mismatch<'_>> {
+        first_mismatch(self.names.as_deref(), &self.exclude, &self.selector, namespace)
     }
 }
 
@@ -86,8 +91,10 @@ impl Scope {
         if self.system_namespace.as_ref() == Some(&namespace.name) {
             return Ok(());
         }
-        first_miss(self.names.as_deref(), &self.exclude, &self.selector, namespace)
-            .map_or(Ok(()), |miss| Err(miss.describe("scope")))
+        match first_mismatch(self.names.as_deref(), &self.exclude, &self.selector, namespace) {
+            Some(mismatch) => Err(mismatch.describe("scope")),
+            None => Ok(()),
+        }
     }
 
     /// The keys of the labels that it reads.
@@ -95,36 +102,52 @@ impl Scope {
         self.selector.keys()
     }
 
-    /// Selectors whose union covers this scope, for [`Policy::selectors`](crate::v2::Policy::selectors).
-    /// A selector cannot express a glob, so they may cover more.
+    /// Selectors whose union covers this scope, for
+    /// [`Policy::selectors`](crate::v2::Policy::selectors). A selector cannot express a glob, so
+    /// they may cover more.
     pub fn selectors(&self) -> Vec<Selector> {
-        let by_name = |test| Requirement { key: NAME_LABEL.to_owned(), test };
-        let literals = |patterns: &[NamePattern]| -> Vec<String> {
-            patterns.iter().filter(|p| p.0.is_literal()).map(|p| p.0.to_string()).collect()
-        };
-        let mut filtered = self.selector.clone();
+        let mut selector = self.selector.clone();
         if let Some(names) = &self.names
-            && names.iter().all(|name| name.0.is_literal())
+            && names.iter().all(|name| name.glob.is_literal())
         {
-            filtered.0.push(by_name(Test::In(literals(names))));
+            selector.requirements.push(name_requirement(Condition::In(literal_names(names))));
         }
-        let excluded = literals(&self.exclude);
+        let excluded = literal_names(&self.exclude);
         if !excluded.is_empty() {
-            filtered.0.push(by_name(Test::NotIn(excluded)));
+            selector.requirements.push(name_requirement(Condition::NotIn(excluded)));
         }
-        let system = self.system_namespace.iter();
-        let system = system.map(|name| Selector(vec![by_name(Test::In(vec![name.clone()]))]));
-        std::iter::once(filtered).chain(system).collect()
+
+        let mut selectors = vec![selector];
+        if let Some(name) = &self.system_namespace {
+            let requirement = name_requirement(Condition::In(vec![name.clone()]));
+            selectors.push(Selector { requirements: vec![requirement] });
+        }
+        selectors
     }
 }
 
-enum Miss<'a> {
+/// A requirement on the label that holds a namespace's name.
+fn name_requirement(condition: Condition) -> Requirement {
+    Requirement { key: NAME_LABEL.to_owned(), condition }
+}
+
+/// The patterns that have no wildcard.
+fn literal_names(patterns: &[NamePattern]) -> Vec<String> {
+    patterns
+        .iter()
+        .filter(|pattern| pattern.glob.is_literal())
+        .map(|pattern| pattern.glob.to_string())
+        .collect()
+}
+
+/// Why a namespace is not chosen.
+enum Mismatch<'a> {
     Name,
     Excluded(&'a Glob),
     Labels(&'a Requirement),
 }
 
-impl Miss<'_> {
+impl Mismatch<'_> {
     fn describe(self, field: &str) -> String {
         match self {
             Self::Name => format!("its name matches nothing in {field}.names"),
@@ -134,46 +157,57 @@ impl Miss<'_> {
     }
 }
 
-fn first_miss<'a>(
+fn first_mismatch<'a>(
     names: Option<&[NamePattern]>,
     exclude: &'a [NamePattern],
     selector: &'a Selector,
     namespace: &Namespace,
-) -> Option<Miss<'a>> {
-    let hit = |pattern: &NamePattern| pattern.0.matches(&namespace.name);
-    if names.is_some_and(|names| !names.iter().any(hit)) {
-        return Some(Miss::Name);
+) -> Option<Mismatch<'a>> {
+    if let Some(names) = names
+        && !names.iter().any(|pattern| pattern.glob.matches(&namespace.name))
+    {
+        return Some(Mismatch::Name);
     }
-    if let Some(pattern) = exclude.iter().find(|pattern| hit(pattern)) {
-        return Some(Miss::Excluded(&pattern.0));
+    for pattern in exclude {
+        if pattern.glob.matches(&namespace.name) {
+            return Some(Mismatch::Excluded(&pattern.glob));
+        }
     }
-    selector.first_unmet(&namespace.labels).map(Miss::Labels)
+    selector.first_unmet(&namespace.labels).map(Mismatch::Labels)
 }
 
 /// A namespace name, in which `*` is any run of characters and `?` is any one.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
-struct NamePattern(Glob);
+struct NamePattern {
+    glob: Glob,
+}
 
 impl<'de> Deserialize<'de> for NamePattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let unchecked = deserializer.is_human_readable();
+        // A binary format holds only patterns that were checked when the settings were first read.
+        let needs_check = deserializer.is_human_readable();
         let glob = Glob::deserialize(deserializer)?;
         // An exclusion that can never match would silently widen the scope.
-        if unchecked
-            && names::check_namespace_name(&glob.as_str().replace(Glob::WILDCARDS, "x")).is_err()
-        {
+        if needs_check && !can_match_a_namespace(&glob) {
             return Err(D::Error::custom(format_args!(
                 "{:?} can match no namespace; use lower-case letters, digits, '-', '*' and '?'",
                 glob.as_str()
             )));
         }
-        Ok(Self(glob))
+        Ok(Self { glob })
     }
 }
 
-fn some_names<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<NamePattern>>, D::Error> {
+fn can_match_a_namespace(glob: &Glob) -> bool {
+    let example = glob.as_str().replace(Glob::WILDCARDS, "x");
+    names::check_namespace_name(&example).is_ok()
+}
+
+fn non_empty_names<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Vec<NamePattern>>, D::Error> {
     let names: Option<Vec<NamePattern>> = Deserialize::deserialize(input)?;
     if names.as_ref().is_some_and(Vec::is_empty) {
         return Err(D::Error::custom(
@@ -183,8 +217,10 @@ fn some_names<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<NamePatt
     Ok(names)
 }
 
-fn namespace_name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+fn valid_namespace_name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
     let name: Option<String> = Deserialize::deserialize(input)?;
-    name.as_deref().map_or(Ok(()), names::check_namespace_name).map_err(D::Error::custom)?;
+    if let Some(name) = &name {
+        names::check_namespace_name(name).map_err(D::Error::custom)?;
+    }
     Ok(name)
 }

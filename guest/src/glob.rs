@@ -1,5 +1,6 @@
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::str::Chars;
 
 /// A pattern in which `*` is any run of characters and `?` is any one.
 ///
@@ -34,26 +35,37 @@ impl Glob {
 
     /// Whether the whole of `text` matches.
     pub fn matches(&self, text: &str) -> bool {
-        let (mut pattern, mut text) = (self.0.chars(), text.chars());
+        let mut pattern = self.0.chars();
+        let mut text = text.chars();
         // Only the latest `*` is ever retried, so no pattern takes exponential time.
-        let mut retry: Option<(std::str::Chars, std::str::Chars)> = None;
+        let mut latest_star: Option<AfterStar> = None;
         loop {
-            match pattern.next() {
-                Some('*') => retry = Some((pattern.clone(), text.clone())),
-                wanted => match (wanted, text.next()) {
-                    (None, None) => return true,
-                    (Some(wanted), Some(found)) if wanted == '?' || wanted == found => {}
-                    _ => {
-                        let Some((after_star, rest)) = &mut retry else { return false };
-                        if rest.next().is_none() {
-                            return false;
-                        }
-                        (pattern, text) = (after_star.clone(), rest.clone());
+            let expected = pattern.next();
+            if expected == Some('*') {
+                latest_star = Some(AfterStar { pattern: pattern.clone(), text: text.clone() });
+                continue;
+            }
+            match (expected, text.next()) {
+                (None, None) => return true,
+                (Some(expected), Some(found)) if expected == '?' || expected == found => {}
+                _ => {
+                    // Let the `*` match one more character, and try again from there.
+                    let Some(after_star) = &mut latest_star else { return false };
+                    if after_star.text.next().is_none() {
+                        return false;
                     }
-                },
+                    pattern = after_star.pattern.clone();
+                    text = after_star.text.clone();
+                }
             }
         }
     }
+}
+
+/// What is left of the pattern after a `*`, and of the text after what that `*` has matched.
+struct AfterStar<'a> {
+    pattern: Chars<'a>,
+    text: Chars<'a>,
 }
 
 impl fmt::Display for Glob {

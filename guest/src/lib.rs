@@ -38,6 +38,7 @@ mod filter;
 mod glob;
 mod input;
 pub mod log;
+mod merge;
 pub mod names;
 mod selector;
 mod settings;
@@ -61,7 +62,7 @@ macro_rules! export_policy {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
             struct Exported;
-            impl $crate::component::Entry for Exported {
+            impl $crate::component::ExportedPolicy for Exported {
                 type Policy = $policy;
                 const NAME: &str = env!("CARGO_PKG_NAME");
                 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -4,7 +4,7 @@
 
 /// How much a line matters.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Level {
+enum Level {
     Debug,
     Info,
     Warn,
@@ -26,7 +26,16 @@ pub fn warn(message: impl AsRef<str>) {
 }
 
 #[cfg(target_arch = "wasm32")]
-use crate::component::write_log as write;
+fn write(level: Level, message: &str) {
+    use crate::component::bindings::sakeeper::policy::log as host_log;
+
+    let level = match level {
+        Level::Debug => host_log::Level::Debug,
+        Level::Info => host_log::Level::Info,
+        Level::Warn => host_log::Level::Warn,
+    };
+    host_log::write(level, message);
+}
 
 #[cfg(not(target_arch = "wasm32"))]
 fn write(level: Level, message: &str) {

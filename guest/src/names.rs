@@ -9,39 +9,41 @@
 //! assert!(names::check_object_name("Not_A_Name").is_err());
 //! ```
 
+const OBJECT_NAME_RULE: &str =
+    "at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end";
+const NAMESPACE_NAME_RULE: &str =
+    "at most 63 lower-case letters, digits and '-', with a letter or digit at each end";
+const KEY_RULE: &str = "an optional DNS name and '/', then at most 63 letters, digits, '-', '_' \
+    and '.', with a letter or digit at each end";
+const LABEL_VALUE_RULE: &str =
+    "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+
 /// Checks the name of a ServiceAccount or a Secret.
 pub fn check_object_name(name: &str) -> Result<(), String> {
-    require(
-        is_subdomain(name),
-        name,
-        "name",
-        "at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end",
-    )
+    if !is_dns_subdomain(name) {
+        return Err(invalid_message(name, "name", OBJECT_NAME_RULE));
+    }
+    Ok(())
 }
 
 /// Checks the name of a namespace.
 pub fn check_namespace_name(name: &str) -> Result<(), String> {
-    require(
-        name.len() <= 63 && is_dns_label(name),
-        name,
-        "namespace name",
-        "at most 63 lower-case letters, digits and '-', with a letter or digit at each end",
-    )
+    if name.len() > 63 || !is_dns_label(name) {
+        return Err(invalid_message(name, "namespace name", NAMESPACE_NAME_RULE));
+    }
+    Ok(())
 }
 
 /// Checks a label key.
 pub fn check_label_key(key: &str) -> Result<(), String> {
-    let valid = match key.split_once('/') {
-        Some((prefix, name)) => is_subdomain(prefix) && is_word(name),
-        None => is_word(key),
+    let is_valid = match key.split_once('/') {
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_name_segment(name),
+        None => is_name_segment(key),
     };
-    require(
-        valid,
-        key,
-        "key",
-        "an optional DNS name and '/', then at most 63 letters, digits, '-', '_' and '.', \
-         with a letter or digit at each end",
-    )
+    if !is_valid {
+        return Err(invalid_message(key, "key", KEY_RULE));
+    }
+    Ok(())
 }
 
 /// Checks an annotation key, which unlike a label key may have capitals in its prefix.
@@ -51,39 +53,37 @@ pub fn check_annotation_key(key: &str) -> Result<(), String> {
 
 /// Checks a label value.
 pub fn check_label_value(value: &str) -> Result<(), String> {
-    require(
-        value.is_empty() || is_word(value),
-        value,
-        "label value",
-        "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end",
-    )
+    if !value.is_empty() && !is_name_segment(value) {
+        return Err(invalid_message(value, "label value", LABEL_VALUE_RULE));
+    }
+    Ok(())
 }
 
-fn require(valid: bool, text: &str, what: &str, rule: &str) -> Result<(), String> {
-    if valid {
-        return Ok(());
-    }
+fn invalid_message(text: &str, what: &str, rule: &str) -> String {
     // A tenant's text may be very long.
     let shown = &text[..text.floor_char_boundary(300)];
-    let cut = if shown.len() < text.len() { "…" } else { "" };
-    Err(format!("{shown:?}{cut} is not a valid {what}; use {rule}"))
+    let ellipsis = if shown.len() < text.len() { "…" } else { "" };
+    format!("{shown:?}{ellipsis} is not a valid {what}; use {rule}")
 }
 
-fn is_subdomain(text: &str) -> bool {
+fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_label)
 }
 
+/// Checks the characters only. Kubernetes does not limit the length of a label within a subdomain.
 fn is_dns_label(text: &str) -> bool {
-    spelled_with(text, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-")
+    consists_of(text, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-")
 }
 
-fn is_word(text: &str) -> bool {
-    text.len() <= 63 && spelled_with(text, |byte| byte.is_ascii_alphanumeric(), b"-_.")
+/// The part of a label key after its prefix. A label value follows the same rule.
+fn is_name_segment(text: &str) -> bool {
+    text.len() <= 63 && consists_of(text, |byte| byte.is_ascii_alphanumeric(), b"-_.")
 }
 
-fn spelled_with(text: &str, letter: impl Fn(u8) -> bool, inner: &[u8]) -> bool {
+/// Whether `text` starts and ends with an alphanumeric, and has only those and `punctuation` in it.
+fn consists_of(text: &str, is_alphanumeric: impl Fn(u8) -> bool, punctuation: &[u8]) -> bool {
     let bytes = text.as_bytes();
-    bytes.first().is_some_and(|&byte| letter(byte))
-        && bytes.last().is_some_and(|&byte| letter(byte))
-        && bytes.iter().all(|&byte| letter(byte) || inner.contains(&byte))
+    bytes.first().is_some_and(|&byte| is_alphanumeric(byte))
+        && bytes.last().is_some_and(|&byte| is_alphanumeric(byte))
+        && bytes.iter().all(|&byte| is_alphanumeric(byte) || punctuation.contains(&byte))
 }

@@ -36,23 +36,30 @@ impl Template {
     pub fn render(&self, namespace: &Namespace, account: &str) -> Result<String, String> {
         let mut text = String::new();
         for part in &self.0 {
-            text.push_str(match part {
-                Part::Text(text) => text,
+            let piece = match part {
+                Part::Text(literal) => literal,
                 Part::NamespaceName => &namespace.name,
                 Part::AccountName => account,
-                Part::Label(key) => filled(namespace.label(key), "label", key)?,
-                Part::Annotation(key) => filled(namespace.annotation(key), "annotation", key)?,
-            });
+                Part::Label(key) => require_value(namespace.label(key), "label", key)?,
+                Part::Annotation(key) => {
+                    require_value(namespace.annotation(key), "annotation", key)?
+                }
+            };
+            text.push_str(piece);
         }
         Ok(text)
     }
 
     /// The text with `stand_in` for every input, to check the parts that never change.
     pub fn sample(&self, stand_in: &str) -> String {
-        let parts = self.0.iter();
-        parts
-            .map(|part| if let Part::Text(text) = part { text.as_str() } else { stand_in })
-            .collect()
+        let mut text = String::new();
+        for part in &self.0 {
+            match part {
+                Part::Text(literal) => text.push_str(literal),
+                _ => text.push_str(stand_in),
+            }
+        }
+        text
     }
 
     /// Whether the template reads `account.name`.
@@ -61,7 +68,7 @@ impl Template {
     }
 }
 
-fn filled<'a>(value: Option<&'a str>, kind: &str, key: &str) -> Result<&'a str, String> {
+fn require_value<'a>(value: Option<&'a str>, kind: &str, key: &str) -> Result<&'a str, String> {
     match value {
         None => Err(format!("the namespace has no {kind} {key:?}")),
         Some("") => Err(format!("the namespace's {kind} {key:?} is empty")),
@@ -81,14 +88,16 @@ impl FromStr for Template {
                 rest = after;
                 continue;
             }
-            let (input, after) = after.split_once('}').ok_or_else(|| {
-                format!("{source:?} has a ${{ that is never closed; write $${{ for a literal one")
-            })?;
+            let Some((input, after_input)) = after.split_once('}') else {
+                return Err(format!(
+                    "{source:?} has a ${{ that is never closed; write $${{ for a literal one"
+                ));
+            };
             if !before.is_empty() {
                 parts.push(Part::Text(before.to_owned()));
             }
             parts.push(parse_input(input.trim())?);
-            rest = after;
+            rest = after_input;
         }
         if !rest.is_empty() {
             parts.push(Part::Text(rest.to_owned()));
@@ -98,18 +107,16 @@ impl FromStr for Template {
 }
 
 fn parse_input(input: &str) -> Result<Part, String> {
-    let key_of = |map: &str| {
-        let quoted = input.strip_prefix(map)?.strip_prefix('[')?.strip_suffix(']')?;
-        ['\'', '"'].into_iter().find_map(|quote| quoted.strip_prefix(quote)?.strip_suffix(quote))
-    };
     if input == "namespace.name" {
         Ok(Part::NamespaceName)
     } else if input == "account.name" {
         Ok(Part::AccountName)
-    } else if let Some(key) = key_of("namespace.labels") {
-        names::check_label_key(key).map(|()| Part::Label(key.to_owned()))
-    } else if let Some(key) = key_of("namespace.annotations") {
-        names::check_annotation_key(key).map(|()| Part::Annotation(key.to_owned()))
+    } else if let Some(key) = quoted_key(input, "namespace.labels") {
+        names::check_label_key(key)?;
+        Ok(Part::Label(key.to_owned()))
+    } else if let Some(key) = quoted_key(input, "namespace.annotations") {
+        names::check_annotation_key(key)?;
+        Ok(Part::Annotation(key.to_owned()))
     } else {
         Err(format!(
             "unknown template input {input:?}; use namespace.name, namespace.labels['key'], \
@@ -118,15 +125,26 @@ fn parse_input(input: &str) -> Result<Part, String> {
     }
 }
 
+/// The key, if `input` is `map['key']` or `map["key"]`.
+fn quoted_key<'a>(input: &'a str, map: &str) -> Option<&'a str> {
+    let in_brackets = input.strip_prefix(map)?;
+    let in_quotes = in_brackets.strip_prefix('[')?.strip_suffix(']')?;
+    let quote = if in_quotes.starts_with('"') { '"' } else { '\'' };
+    in_quotes.strip_prefix(quote)?.strip_suffix(quote)
+}
+
 impl fmt::Display for Template {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.iter().try_for_each(|part| match part {
-            Part::Text(text) => f.write_str(&text.replace("${", "$${")),
-            Part::NamespaceName => f.write_str("${namespace.name}"),
-            Part::AccountName => f.write_str("${account.name}"),
-            Part::Label(key) => write!(f, "${{namespace.labels['{key}']}}"),
-            Part::Annotation(key) => write!(f, "${{namespace.annotations['{key}']}}"),
-        })
+        for part in &self.0 {
+            match part {
+                Part::Text(text) => f.write_str(&text.replace("${", "$${"))?,
+                Part::NamespaceName => f.write_str("${namespace.name}")?,
+                Part::AccountName => f.write_str("${account.name}")?,
+                Part::Label(key) => write!(f, "${{namespace.labels['{key}']}}")?,
+                Part::Annotation(key) => write!(f, "${{namespace.annotations['{key}']}}")?,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -134,7 +152,8 @@ impl fmt::Display for Template {
 impl<'de> Deserialize<'de> for Template {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+            let source = String::deserialize(deserializer)?;
+            source.parse().map_err(D::Error::custom)
         } else {
             Vec::deserialize(deserializer).map(Self)
         }
@@ -173,7 +192,7 @@ mod tests {
     }
 
     #[test]
-    fn gaps_and_slips_are_errors() {
+    fn missing_inputs_and_bad_syntax_are_errors() {
         for (source, cause) in [
             ("a-${namespace.labels['blank']}", "is empty"),
             ("a-${namespace.labels[\"team\"]}", "no label \"team\""),

@@ -1,6 +1,9 @@
 //! The string form, with the grammar and the quirks of Kubernetes 1.34.
+//!
+//! Commas separate requirements, and a value that is left out is the empty one. For example,
+//! `env in (dev,),tier=` asks that `env` be `dev` or empty, and that `tier` be empty.
 
-use super::{Requirement, Test};
+use super::requirement::{Condition, Requirement};
 use crate::names;
 
 const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
@@ -17,29 +20,35 @@ enum Token<'a> {
 use Token::{End, Symbol, Word};
 
 #[derive(Clone, Copy)]
-struct Tokens<'a>(&'a str);
+struct Tokens<'a> {
+    rest: &'a str,
+}
 
 impl<'a> Tokens<'a> {
     fn take(&mut self) -> Token<'a> {
-        let text = self.0.trim_start_matches(SPACE);
-        let (token, length) = match SYMBOLS.into_iter().find(|symbol| text.starts_with(symbol)) {
-            Some(symbol) => (Symbol(symbol), symbol.len()),
-            None if text.is_empty() => (End, 0),
-            None => {
-                let ends_word = |c: char| SPACE.contains(&c) || "!=(),><".contains(c);
-                let length = text.find(ends_word).unwrap_or(text.len());
-                (Word(&text[..length]), length)
+        self.rest = self.rest.trim_start_matches(SPACE);
+        if self.rest.is_empty() {
+            return End;
+        }
+        for symbol in SYMBOLS {
+            if let Some(rest) = self.rest.strip_prefix(symbol) {
+                self.rest = rest;
+                return Symbol(symbol);
             }
-        };
-        self.0 = &text[length..];
-        token
+        }
+        let length = self.rest.find(ends_word).unwrap_or(self.rest.len());
+        let (word, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        Word(word)
     }
 
+    /// Takes the next token from a copy, so the caller's position stays.
     fn peek(mut self) -> Token<'a> {
         self.take()
     }
 
-    fn skip(&mut self, symbol: &'static str) -> bool {
+    /// Takes the next token only if it is `symbol`, and says whether it did.
+    fn take_if(&mut self, symbol: &'static str) -> bool {
         let found = self.peek() == Symbol(symbol);
         if found {
             self.take();
@@ -59,6 +68,10 @@ impl<'a> Tokens<'a> {
     }
 }
 
+fn ends_word(character: char) -> bool {
+    SPACE.contains(&character) || "!=(),><".contains(character)
+}
+
 fn expected(what: &str, found: Token) -> String {
     match found {
         Word(text) | Symbol(text) => format!("expected {what}, found {text:?}"),
@@ -67,15 +80,15 @@ fn expected(what: &str, found: Token) -> String {
 }
 
 pub(super) fn requirements(text: &str) -> Result<Vec<Requirement>, String> {
-    let mut tokens = Tokens(text);
-    let mut all = Vec::new();
+    let mut tokens = Tokens { rest: text };
+    let mut requirements = Vec::new();
     if tokens.peek() == End {
-        return Ok(all);
+        return Ok(requirements);
     }
     loop {
-        all.push(requirement(&mut tokens)?);
+        requirements.push(requirement(&mut tokens)?);
         match tokens.take() {
-            End => return Ok(all),
+            End => return Ok(requirements),
             Symbol(",") => {}
             other => return Err(expected("a comma or the end", other)),
         }
@@ -83,24 +96,24 @@ pub(super) fn requirements(text: &str) -> Result<Vec<Requirement>, String> {
 }
 
 fn requirement(tokens: &mut Tokens) -> Result<Requirement, String> {
-    let negated = tokens.skip("!");
+    let negated = tokens.take_if("!");
     let key = tokens.word("a label key")?;
-    let test = if negated {
-        Test::DoesNotExist
+    let condition = if negated {
+        Condition::DoesNotExist
     } else if tokens.at_end_of_requirement() {
-        Test::Exists
+        Condition::Exists
     } else {
         match tokens.take() {
-            Symbol("=" | "==") => Test::In(vec![value(tokens)?]),
-            Symbol("!=") => Test::NotIn(vec![value(tokens)?]),
-            Symbol(">") => Test::GreaterThan(number(tokens)?),
-            Symbol("<") => Test::LessThan(number(tokens)?),
-            Word("in") => Test::In(set(tokens)?),
-            Word("notin") => Test::NotIn(set(tokens)?),
+            Symbol("=" | "==") => Condition::In(vec![value(tokens)?]),
+            Symbol("!=") => Condition::NotIn(vec![value(tokens)?]),
+            Symbol(">") => Condition::GreaterThan(number(tokens)?),
+            Symbol("<") => Condition::LessThan(number(tokens)?),
+            Word("in") => Condition::In(value_list(tokens)?),
+            Word("notin") => Condition::NotIn(value_list(tokens)?),
             other => return Err(expected("one of =, ==, !=, in, notin, > and <", other)),
         }
     };
-    Requirement::new(key, test)
+    Requirement::new(key, condition)
 }
 
 fn value(tokens: &mut Tokens) -> Result<String, String> {
@@ -112,16 +125,20 @@ fn value(tokens: &mut Tokens) -> Result<String, String> {
 
 fn number(tokens: &mut Tokens) -> Result<i64, String> {
     let text = value(tokens)?;
-    let number = names::check_label_value(&text).ok().and_then(|()| text.parse().ok());
-    number.ok_or_else(|| format!("> and < need a whole number without a sign, found {text:?}"))
+    if names::check_label_value(&text).is_ok()
+        && let Ok(number) = text.parse()
+    {
+        return Ok(number);
+    }
+    Err(format!("> and < need a whole number without a sign, found {text:?}"))
 }
 
 /// A parenthesised list, in which a gap between commas is the empty value.
-fn set(tokens: &mut Tokens) -> Result<Vec<String>, String> {
-    if !tokens.skip("(") {
+fn value_list(tokens: &mut Tokens) -> Result<Vec<String>, String> {
+    if !tokens.take_if("(") {
         return Err(expected("a list in parentheses", tokens.peek()));
     }
-    if tokens.skip(")") {
+    if tokens.take_if(")") {
         return Ok(vec![String::new()]);
     }
     let mut values = Vec::new();
@@ -133,18 +150,18 @@ fn set(tokens: &mut Tokens) -> Result<Vec<String>, String> {
                     Symbol("," | ")") => {}
                     other => return Err(expected("a comma or \")\"", other)),
                 }
-                if tokens.skip(")") {
+                if tokens.take_if(")") {
                     return Ok(values);
                 }
             }
             Symbol(",") => {
-                let closed = tokens.skip(")");
+                let is_closed = tokens.take_if(")");
                 // Kubernetes takes commas in pairs, so `(v,,)` is an error while `(v,,,)` is not.
-                let gap = closed || tokens.skip(",");
-                if gap || values.is_empty() {
+                let has_gap = is_closed || tokens.take_if(",");
+                if has_gap || values.is_empty() {
                     values.push(String::new());
                 }
-                if closed {
+                if is_closed {
                     return Ok(values);
                 }
             }

@@ -1,6 +1,7 @@
 //! Selectors in settings: the `{matchLabels, matchExpressions}` form beside the string form.
 
-use super::{Requirement, Selector, Test};
+use super::matching::Selector;
+use super::requirement::{Condition, Requirement};
 use crate::StringMap;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
@@ -36,37 +37,45 @@ enum Operator {
 
 impl LabelSelector {
     fn into_selector(self) -> Result<Selector, String> {
-        let labels = self.match_labels.into_iter().map(|(key, value)| {
-            Requirement::new(&key, Test::In(vec![value]))
-                .map_err(|why| format!("matchLabels: {why}"))
-        });
-        let expressions =
-            self.match_expressions.into_iter().enumerate().map(|(index, expression)| {
-                expression
-                    .into_requirement()
-                    .map_err(|why| format!("matchExpressions[{index}]: {why}"))
-            });
-        labels.chain(expressions).collect::<Result<_, _>>().map(Selector)
+        let mut requirements = Vec::new();
+        for (key, value) in self.match_labels {
+            let requirement = Requirement::new(&key, Condition::In(vec![value]))
+                .map_err(|why| format!("matchLabels: {why}"))?;
+            requirements.push(requirement);
+        }
+        for (index, expression) in self.match_expressions.into_iter().enumerate() {
+            let requirement = expression
+                .into_requirement()
+                .map_err(|why| format!("matchExpressions[{index}]: {why}"))?;
+            requirements.push(requirement);
+        }
+        Ok(Selector { requirements })
     }
 }
 
 impl Expression {
     fn into_requirement(self) -> Result<Requirement, String> {
-        let test = match (&self.operator, self.values.is_empty()) {
-            (Operator::In, false) => Test::In(self.values),
-            (Operator::NotIn, false) => Test::NotIn(self.values),
-            (Operator::Exists, true) => Test::Exists,
-            (Operator::DoesNotExist, true) => Test::DoesNotExist,
-            (operator, true) => return Err(format!("{operator:?} needs at least one value")),
-            (operator, false) => return Err(format!("{operator:?} takes no values; remove them")),
+        let operator = self.operator;
+        let takes_values = matches!(operator, Operator::In | Operator::NotIn);
+        if takes_values && self.values.is_empty() {
+            return Err(format!("{operator:?} needs at least one value"));
+        }
+        if !takes_values && !self.values.is_empty() {
+            return Err(format!("{operator:?} takes no values; remove them"));
+        }
+        let condition = match operator {
+            Operator::In => Condition::In(self.values),
+            Operator::NotIn => Condition::NotIn(self.values),
+            Operator::Exists => Condition::Exists,
+            Operator::DoesNotExist => Condition::DoesNotExist,
         };
-        Requirement::new(&self.key, test)
+        Requirement::new(&self.key, condition)
     }
 }
 
-struct EitherForm;
+struct StringOrStructured;
 
-impl<'de> Visitor<'de> for EitherForm {
+impl<'de> Visitor<'de> for StringOrStructured {
     type Value = Selector;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -87,9 +96,10 @@ impl<'de> Visitor<'de> for EitherForm {
 impl<'de> Deserialize<'de> for Selector {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            deserializer.deserialize_any(EitherForm)
+            deserializer.deserialize_any(StringOrStructured)
         } else {
-            Vec::deserialize(deserializer).map(Self)
+            let requirements = Vec::deserialize(deserializer)?;
+            Ok(Self { requirements })
         }
     }
 }
@@ -97,10 +107,10 @@ impl<'de> Deserialize<'de> for Selector {
 impl Serialize for Selector {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {
-            let parts: Vec<String> = self.0.iter().map(Requirement::to_string).collect();
+            let parts: Vec<String> = self.requirements.iter().map(Requirement::to_string).collect();
             serializer.serialize_str(&parts.join(","))
         } else {
-            self.0.serialize(serializer)
+            self.requirements.serialize(serializer)
         }
     }
 }

@@ -1,3 +1,4 @@
+use crate::merge::join_reasons;
 use crate::{Role, StringMap};
 
 /// Whom a binding grants its role to. All but the namespace's own accounts need the controller's
@@ -48,16 +49,22 @@ pub struct Binding {
 impl Binding {
     /// A binding with no subjects yet.
     pub fn new(name: impl Into<String>, role: Role) -> Self {
-        let (subjects, labels, annotations, reason) = Default::default();
-        Self { name: name.into(), role, subjects, labels, annotations, reason }
+        Self {
+            name: name.into(),
+            role,
+            subjects: Vec::new(),
+            labels: StringMap::new(),
+            annotations: StringMap::new(),
+            reason: String::new(),
+        }
     }
 
-    /// One that grants a ClusterRole, within the namespace.
+    /// A binding that grants a ClusterRole, within the namespace.
     pub fn to_cluster_role(name: impl Into<String>, role: impl Into<String>) -> Self {
         Self::new(name, Role::ClusterRole(role.into()))
     }
 
-    /// One that grants a Role of the namespace.
+    /// A binding that grants a Role of the namespace.
     pub fn to_role(name: impl Into<String>, role: impl Into<String>) -> Self {
         Self::new(name, Role::Role(role.into()))
     }
@@ -106,8 +113,8 @@ impl Binding {
         self
     }
 
-    /// Folds in a later wish for the same name. With another role it replaces this one, so that
-    /// no subject gets a role that was meant for others.
+    /// Merges a later binding of the same name into this one. If it has another role it replaces
+    /// this one, so that no subject gets a role that was meant for others.
     pub fn merge(&mut self, later: Self) {
         if later.role != self.role {
             *self = later;
@@ -116,6 +123,6 @@ impl Binding {
         self.subjects.extend(later.subjects);
         self.labels.extend(later.labels);
         self.annotations.extend(later.annotations);
-        crate::account::join_reasons(&mut self.reason, &later.reason);
+        join_reasons(&mut self.reason, &later.reason);
     }
 }

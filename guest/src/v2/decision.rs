@@ -1,5 +1,6 @@
 use super::{Binding, Problem, RuleResult, SecretCopy};
 use crate::Account;
+use crate::merge::merge_by_name;
 
 /// What a namespace should have. The default is in scope, and wants nothing.
 ///
@@ -13,7 +14,7 @@ use crate::Account;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Decision {
-    /// Why the namespace is none of this policy's business. If it is set, the rest is ignored.
+    /// Why the namespace is outside the policy's scope. If it is set, the rest is ignored.
     pub out_of_scope: Option<String>,
     /// Each name at most once.
     pub accounts: Vec<Account>,
@@ -57,22 +58,4 @@ impl Decision {
         self.problems.extend(more);
         self
     }
-}
-
-/// Sorts by name, and folds each item into the first of its name.
-pub(crate) fn merge_by_name<T>(
-    items: impl IntoIterator<Item = T>,
-    name: fn(&T) -> &String,
-    merge: fn(&mut T, T),
-) -> Vec<T> {
-    let mut items = Vec::from_iter(items);
-    items.sort_by(|a, b| name(a).cmp(name(b)));
-    let mut merged: Vec<T> = Vec::with_capacity(items.len());
-    for item in items {
-        match merged.last_mut().filter(|last| name(last) == name(&item)) {
-            Some(last) => merge(last, item),
-            None => merged.push(item),
-        }
-    }
-    merged
 }

@@ -11,7 +11,6 @@ mod secret;
 pub use crate::{Account, Filter, Glob, Namespace, Role, Scope, Selector, Template, export_policy};
 pub use binding::{Binding, Subject};
 pub use decision::Decision;
-pub(crate) use decision::merge_by_name;
 pub use policy::Policy;
 pub use problem::{Kept, Problem};
 pub use request::{AccountInput, Batch, ExistingAccount, Inputs, Keys, Limits, Request};

@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 
 /// A policy. The type that implements it holds the `spec.settings` of the policy document.
 pub trait Policy: DeserializeOwned {
-    /// Whether the settings may hold a null. Otherwise a key with no value refuses them, since it
-    /// is mostly a slip.
+    /// Whether the settings may hold a null. By default a key with no value is an error, since it
+    /// is usually a mistake.
     const TAKES_NULLS: bool = false;
 
     /// Decides what one namespace should have.

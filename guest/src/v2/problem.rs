@@ -52,37 +52,67 @@ impl Kept {
         Some(Self::Fields(account))
     }
 
-    /// The rest, less each annotation, role, subject and copy that has [`Self::UNKNOWN`] in it.
+    /// The part that gives access, without each annotation, role, subject and copy that has
+    /// [`Self::UNKNOWN`] in it.
     pub fn computed(self) -> Option<Self> {
-        // A wildcard in a name would keep more than was computed.
-        let is_exact =
-            |name: &String| !name.contains(Self::UNKNOWN) && !name.contains(Glob::WILDCARDS);
-        let is_exact_role = |(Role::ClusterRole(name) | Role::Role(name)): &Role| is_exact(name);
         match self {
             Self::Fields(account) | Self::Values(account) => {
-                let mut kept = Account::amend(account.name);
-                kept.annotations = account.annotations;
-                kept.annotations.retain(|_, value| !value.contains(Self::UNKNOWN));
-                kept.roles = account.roles.into_iter().filter(is_exact_role).collect();
-                let has_any = !kept.annotations.is_empty() || !kept.roles.is_empty();
-                (has_any && is_exact(&kept.name)).then_some(Self::Values(kept))
+                computed_account(account).map(Self::Values)
             }
-            Self::Binding(binding) => {
-                let mut kept = Binding::new(binding.name, binding.role);
-                kept.subjects = binding.subjects;
-                kept.subjects.retain(|subject| match subject {
-                    Subject::User(name) | Subject::Group(name) => is_exact(name),
-                    Subject::Account { namespace, name } => {
-                        namespace.iter().chain([name]).all(is_exact)
-                    }
-                });
-                let is_known = is_exact(&kept.name) && is_exact_role(&kept.role);
-                (is_known && !kept.subjects.is_empty()).then_some(Self::Binding(kept))
+            Self::Binding(binding) => computed_binding(binding).map(Self::Binding),
+            Self::Secret(copy) if is_exact(&copy.name) && is_exact(&copy.source) => {
+                Some(Self::Secret(copy))
             }
-            Self::Secret(copy) => {
-                (is_exact(&copy.name) && is_exact(&copy.source)).then_some(Self::Secret(copy))
-            }
-            Self::Everything => None,
+            Self::Secret(_) | Self::Everything => None,
+        }
+    }
+}
+
+/// The annotations and roles that are known in full. `None` if there are none.
+fn computed_account(account: Account) -> Option<Account> {
+    let mut kept = Account::amend(account.name);
+    kept.annotations = account.annotations;
+    kept.annotations.retain(|_, value| !value.contains(Kept::UNKNOWN));
+    kept.roles = account.roles;
+    kept.roles.retain(is_exact_role);
+    let is_empty = kept.annotations.is_empty() && kept.roles.is_empty();
+    if is_empty || !is_exact(&kept.name) {
+        return None;
+    }
+    Some(kept)
+}
+
+/// The binding with the subjects that are known in full. `None` if there are none.
+fn computed_binding(binding: Binding) -> Option<Binding> {
+    if !is_exact(&binding.name) || !is_exact_role(&binding.role) {
+        return None;
+    }
+    let mut kept = Binding::new(binding.name, binding.role);
+    kept.subjects = binding.subjects;
+    kept.subjects.retain(is_exact_subject);
+    if kept.subjects.is_empty() {
+        return None;
+    }
+    Some(kept)
+}
+
+/// Whether a name is known in full. One with a wildcard would keep more than was computed.
+fn is_exact(name: &str) -> bool {
+    !name.contains(Kept::UNKNOWN) && !name.contains(Glob::WILDCARDS)
+}
+
+fn is_exact_role(role: &Role) -> bool {
+    match role {
+        Role::ClusterRole(name) | Role::Role(name) => is_exact(name),
+    }
+}
+
+fn is_exact_subject(subject: &Subject) -> bool {
+    match subject {
+        Subject::User(name) | Subject::Group(name) => is_exact(name),
+        Subject::Account { namespace: None, name } => is_exact(name),
+        Subject::Account { namespace: Some(namespace), name } => {
+            is_exact(namespace) && is_exact(name)
         }
     }
 }

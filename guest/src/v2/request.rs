@@ -27,9 +27,14 @@ impl Request {
 
     /// Whether what this call wants of an account counts. A policy may skip the others.
     pub fn covers(&self, account: &str) -> bool {
-        self.batch.as_ref().is_none_or(|Batch { start, end }| {
-            start.as_str() <= account && end.as_deref().is_none_or(|end| account < end)
-        })
+        let Some(batch) = &self.batch else { return true };
+        if account < batch.start.as_str() {
+            return false;
+        }
+        match &batch.end {
+            Some(end) => account < end.as_str(),
+            None => true,
+        }
     }
 
     /// Whether this call's scope, bindings and copies count. A policy may otherwise skip them.
@@ -64,7 +69,9 @@ impl ExistingAccount {
 /// The range of account names that a call answers for. See [`Request::covers`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Batch {
+    /// Inclusive. It is empty in the first batch.
     pub(crate) start: String,
+    /// Exclusive. The last batch has none.
     pub(crate) end: Option<String>,
 }
 

@@ -1,5 +1,6 @@
 /// How one of a policy's rules came out in a namespace. `sakeeper explain` shows it, and `plan`
-/// warns of a rule that applies nowhere. Report these when [`Request::explain`](super::Request) is set.
+/// warns of a rule that applies nowhere. Report these when
+/// [`Request::explain`](super::Request) is set.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RuleResult {

@@ -1,7 +1,7 @@
 //! An allocator for an instance that lives for one call.
 //!
 //! The standard one starts by growing memory, which costs the host two system calls for every
-//! evaluation. Here a usual evaluation fits in space that the instance is born with.
+//! evaluation. Here a usual evaluation fits in the memory that the instance starts with.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
@@ -24,8 +24,8 @@ unsafe impl Sync for Arena {}
 unsafe impl GlobalAlloc for Arena {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let base = self.space.get().cast::<u8>();
-        let start =
-            (base.addr() + self.used.load(Relaxed)).next_multiple_of(layout.align()) - base.addr();
+        let first_free = base.addr() + self.used.load(Relaxed);
+        let start = first_free.next_multiple_of(layout.align()) - base.addr();
         if start.saturating_add(layout.size()) > SIZE {
             // SAFETY: our caller's promises about the layout are passed on.
             return unsafe { System.alloc(layout) };
@@ -35,7 +35,9 @@ unsafe impl GlobalAlloc for Arena {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        if pointer.addr().wrapping_sub(self.space.get().addr()) >= SIZE {
+        // For a pointer below `space`, the subtraction wraps to a large number.
+        let offset = pointer.addr().wrapping_sub(self.space.get().addr());
+        if offset >= SIZE {
             // SAFETY: it is outside `space`, so `System` allocated it.
             unsafe { System.dealloc(pointer, layout) }
         }

@@ -1,57 +1,87 @@
 //! Why each rule does or does not apply, for `sakeeper explain`.
 
-use crate::Settings;
-use crate::entry::Entry;
-use crate::expression::{Expression, Object};
-use crate::fuel::Shares;
-use crate::reader::{Mode, Reader};
-use crate::work::Work;
-use sakeeper_guest::v2::*;
+use crate::entry::EntryKind;
+use crate::evaluation::EntryEvaluation;
+use crate::expression::ObjectMeta;
+use crate::fuel::FuelBudget;
+use crate::reader::{FieldReader, Mode};
+use crate::rule::Rule;
+use crate::settings::Settings;
+use sakeeper_guest::v2::{Namespace, Request, RuleResult};
 
-/// `works` are those of the rules that apply, once they are filled.
-pub fn rules<'a>(
-    settings: &'a Settings,
+/// `evaluations` are the finished ones of the rules that apply.
+pub fn rule_results(
+    settings: &Settings,
     request: &Request,
-    namespace: Object<'a>,
-    works: &[Work],
+    evaluations: &[EntryEvaluation],
 ) -> Vec<RuleResult> {
-    let rules = settings.rules(|_| true);
-    let mut shares = Shares::new(request.limits.fuel / 6, rules.len());
+    let rules = settings.all_rules();
+    let mut budget = FuelBudget::new(request.limits.fuel / 6, rules.len());
     let mut results = Vec::new();
-    for (index, rule) in rules {
-        let unmet = rule.filter.unmet(&request.namespace, "match").or_else(|| {
-            let when = rule.when.as_ref()?;
-            let holds = shares.spend(|fuel| {
-                Reader::new(namespace, Mode::Evaluate(fuel)).holds("when", Some(when))
-            });
-            match holds {
-                Ok(holds) => (!holds).then(|| format!("`{}` is false", when.1)),
-                Err(fault) => Some(fault.describe()),
-            }
-        });
-        let mut result = RuleResult::new(rule.title(index), unmet);
-        let is_its_own = |work: &&Work| work.rule == result.name;
-        // One batch does not have all the accounts that an entry could be about.
-        let is_known =
-            |work: &&Work| request.batch.is_none() || !matches!(work.entry, Entry::Account(_));
-        let remarks = works.iter().filter(is_its_own).filter(is_known).filter_map(why_idle);
-        result.remarks = Vec::from_iter(remarks.filter(|_| result.unmet.is_none()));
+    for indexed in rules {
+        let unmet = unmet_condition(indexed.rule, &request.namespace, &mut budget);
+        let mut result = RuleResult::new(indexed.title(), unmet);
+        if result.unmet.is_none() {
+            result.remarks = remarks(&result.name, request, evaluations);
+        }
         results.push(result);
     }
     results
 }
 
-fn why_idle(work: &Work) -> Option<String> {
-    let (kind, name, for_each, when) = work.entry.header();
-    let is_unconditional = for_each.is_none() && when.is_none() && work.pattern().is_none();
-    if is_unconditional || !work.wishes.is_empty() || !work.problems().is_empty() {
+/// Why the rule does not apply. `None` if it does.
+fn unmet_condition(rule: &Rule, namespace: &Namespace, budget: &mut FuelBudget) -> Option<String> {
+    if let Some(unmet) = rule.filter.unmet(namespace, "match") {
+        return Some(unmet);
+    }
+    let when = rule.when.as_ref()?;
+    let namespace = ObjectMeta::of_namespace(namespace);
+    let applies =
+        budget.spend(|fuel| FieldReader::new(namespace, Mode::Evaluate(fuel)).when(Some(when)));
+    match applies {
+        Ok(true) => None,
+        Ok(false) => Some(format!("`{}` is false", when.source)),
+        Err(error) => Some(error.into_message()),
+    }
+}
+
+/// A remark for each entry of the rule that wants nothing.
+fn remarks(rule_title: &str, request: &Request, evaluations: &[EntryEvaluation]) -> Vec<String> {
+    let mut remarks = Vec::new();
+    for evaluation in evaluations {
+        if evaluation.rule_title != rule_title {
+            continue;
+        }
+        // One batch does not have all the accounts that an entry could be about.
+        if request.batch.is_some() && evaluation.entry.kind() == EntryKind::Account {
+            continue;
+        }
+        if let Some(remark) = why_nothing_is_wanted(evaluation) {
+            remarks.push(remark);
+        }
+    }
+    remarks
+}
+
+/// `None` if the entry wants something, reports a problem, or has no condition.
+fn why_nothing_is_wanted(evaluation: &EntryEvaluation) -> Option<String> {
+    if !evaluation.wanted.is_empty() || evaluation.has_errors() {
         return None;
     }
-    let causes = [
-        for_each.map(|Expression(_, source)| format!("`{source}` is empty")),
-        work.pattern().map(|_| "no account matches".to_owned()),
-        when.map(|Expression(_, source)| format!("`{source}` is false")),
-    ];
-    let causes = Vec::from_iter(causes.into_iter().flatten()).join(", or ");
-    Some(format!("{kind} {name} is not wanted: {causes}"))
+    let entry = evaluation.entry;
+    let mut causes = Vec::new();
+    if let Some(for_each) = entry.for_each() {
+        causes.push(format!("`{}` is empty", for_each.source));
+    }
+    if entry.is_pattern() {
+        causes.push("no account matches".to_owned());
+    }
+    if let Some(when) = entry.when() {
+        causes.push(format!("`{}` is false", when.source));
+    }
+    if causes.is_empty() {
+        return None;
+    }
+    let causes = causes.join(", or ");
+    Some(format!("{} {} is not wanted: {causes}", entry.kind(), entry.name_as_written()))
 }

@@ -1,13 +1,20 @@
-//! Reads an entry's fields. The same code then evaluates an entry, sketches it and checks it.
+//! Reads the fields of an entry in one of several modes, so that each kind of entry lists its
+//! fields once for all of them.
+//!
+//! For example, `ci-${namespace.labels['team']}` reads as `ci-web` when it is evaluated, and as
+//! `ci-*` with a placeholder. When it is validated, the label `team` is added to the inputs.
 
-use crate::expression::{Expression, Failure, Node, Object, Outcome, Part, Text, Value, Variables};
+use crate::error::{EvalError, EvalResult, FieldError, FieldResult};
+use crate::expression::{
+    Expression, ObjectMeta, Part, Text, Validation, Value, Variables, evaluate,
+};
 use crate::fuel::Fuel;
 use sakeeper_guest::v2::{Inputs, Kept};
 use std::cell::RefCell;
 use std::fmt::Display;
 
 #[derive(Clone, Copy)]
-pub struct Reader<'r, 'a> {
+pub struct FieldReader<'r, 'a> {
     pub variables: Variables<'a>,
     pub mode: Mode<'r>,
 }
@@ -15,138 +22,161 @@ pub struct Reader<'r, 'a> {
 #[derive(Clone, Copy)]
 pub enum Mode<'r> {
     Evaluate(&'r Fuel),
-    /// The same, but goes on past a failure: a text is then [`Kept::UNKNOWN`], a condition false and a list empty.
-    Salvage(&'r Fuel),
-    /// Puts this in place of every `${…}`. With `*` that gives all that the entry could come to.
-    Sketch(&'static str),
-    /// Refuses what would fail in every namespace, and notes what is read.
-    Check(&'r RefCell<Inputs>),
+    /// Evaluates, but goes on after an error: a text is then [`Kept::UNKNOWN`], a condition is
+    /// false and a list is empty.
+    BestEffort(&'r Fuel),
+    /// Puts this in place of every `${…}`. With `*`, the result covers all that the entry could
+    /// evaluate to.
+    Placeholder(&'static str),
+    /// Refuses what would fail in every namespace, and records what is read.
+    Validate(&'r RefCell<Inputs>),
 }
 
-/// A failure, and the field in which it happened.
-pub struct Fault {
-    pub field: String,
-    pub failure: Failure,
-}
+/// Checks a field's final text, such as a name or a label value.
+pub type TextCheck = fn(&str) -> Result<(), String>;
 
-pub type Reading<T> = Result<T, Fault>;
-pub type Check = fn(&str) -> Result<(), String>;
-
-impl Fault {
-    pub fn new(field: impl Display, failure: impl Into<Failure>) -> Self {
-        Self { field: field.to_string(), failure: failure.into() }
+impl<'r, 'a> FieldReader<'r, 'a> {
+    pub fn new(namespace: ObjectMeta<'a>, mode: Mode<'r>) -> Self {
+        Self { variables: Variables::new(namespace), mode }
     }
 
-    /// For a problem.
-    pub fn describe(self) -> String {
-        let Self { field, failure: Failure { why, at, .. } } = self;
-        match at {
-            Some(at) => format!("{why} (in {field}, {at})"),
-            None => why,
-        }
-    }
-}
-
-impl<'r, 'a> Reader<'r, 'a> {
-    pub fn new(namespace: Object<'a>, mode: Mode<'r>) -> Self {
-        Self { variables: Variables { namespace, account: None, item: None }, mode }
-    }
-
-    pub fn with_account(mut self, account: Object<'a>) -> Self {
+    pub fn with_account(mut self, account: ObjectMeta<'a>) -> Self {
         self.variables.account = Some(account);
         self
     }
 
+    /// With `None`, the item of an outer `forEach` stays.
     pub fn with_item(mut self, item: Option<Value<'a>>) -> Self {
-        self.variables.item = item.or(self.variables.item);
+        if item.is_some() {
+            self.variables.item = item;
+        }
         self
     }
 
-    pub fn text(&self, field: impl Display, text: &'a Text, check: Check) -> Reading<String> {
-        let rendered = match self.mode {
-            Mode::Evaluate(fuel) => text.render(&self.variables, fuel),
-            Mode::Salvage(fuel) => {
-                let text = self.evaluating(fuel).text(field, text, check);
-                return Ok(text.unwrap_or_else(|_| Kept::UNKNOWN.to_owned()));
-            }
-            Mode::Sketch(stand_in) => {
-                return Ok(text.sketch(self.variables.namespace.name, stand_in));
-            }
-            Mode::Check(inputs) => self.check_parts(text, inputs).map(|()| text.sketch("x", "x")),
-        };
-        let is_checked = text.is_literal() && matches!(self.mode, Mode::Evaluate(_));
-        let checked = rendered.and_then(|text| {
-            if !is_checked {
-                check(&text).map_err(|why| Failure { is_about_result: true, ..why.into() })?;
-            }
-            Ok(text)
-        });
-        checked.map_err(|failure| Fault::new(field, failure))
-    }
-
-    pub fn holds(&self, field: impl Display, when: Option<&'a Expression>) -> Reading<bool> {
-        if let Mode::Salvage(fuel) = self.mode {
-            return Ok(self.evaluating(fuel).holds(field, when).unwrap_or(false));
-        }
-        let Some(Expression(node, _)) = when else { return Ok(true) };
-        let value = self.value(node).and_then(|value| value.map_or(Ok(true), Value::to_bool));
-        value.map_err(|failure| Fault::new(field, failure.at(node.at)))
-    }
-
-    /// Each `item` of a `forEach`, or without one a single `None`.
-    pub fn items(
-        &self,
-        field: &str,
-        for_each: Option<&'a Expression>,
-    ) -> Reading<impl Iterator<Item = Option<Value<'a>>> + use<'a>> {
-        let mut items: &[Value] = &[];
-        if let Some(Expression(node, _)) = for_each {
-            let list = self.value(node).and_then(|value| match (value, self.mode) {
-                (Some(value), Mode::Evaluate(fuel) | Mode::Salvage(fuel)) => value.elements(fuel),
-                _ => Ok(&[Value::Null][..]),
-            });
-            items = match list {
-                Err(_) if matches!(self.mode, Mode::Salvage(_)) => &[],
-                list => list.map_err(|failure| Fault::new(field, failure.at(node.at)))?,
-            };
-        }
-        Ok(items.iter().copied().map(Some).chain(for_each.is_none().then_some(None)))
-    }
-
-    /// Runs a check that depends on no namespace.
-    pub fn check(
+    /// Reads a field that holds text.
+    pub fn text(
         &self,
         field: impl Display,
-        check: impl FnOnce(&mut Inputs) -> Result<(), String>,
-    ) -> Reading<()> {
-        let Mode::Check(inputs) = self.mode else { return Ok(()) };
-        check(&mut inputs.borrow_mut()).map_err(|why| Fault::new(field, why))
-    }
-
-    fn evaluating(&self, fuel: &'r Fuel) -> Self {
-        Self { mode: Mode::Evaluate(fuel), ..*self }
-    }
-
-    fn value(&self, node: &'a Node) -> Outcome<Option<Value<'a>>> {
-        let Variables { account, item, .. } = &self.variables;
-        match self.mode {
-            Mode::Evaluate(fuel) | Mode::Salvage(fuel) => {
-                self.variables.evaluate(node, fuel).map(Some)
+        text: &'a Text,
+        check: TextCheck,
+    ) -> FieldResult<String> {
+        let result = match self.mode {
+            Mode::Evaluate(fuel) => self.evaluate_text(text, check, fuel),
+            Mode::BestEffort(fuel) => {
+                let result = self.evaluate_text(text, check, fuel);
+                Ok(result.unwrap_or_else(|_| Kept::UNKNOWN.to_owned()))
             }
-            Mode::Sketch(_) => Ok(None),
-            Mode::Check(inputs) => node
-                .check(account.is_some(), item.is_some(), &mut inputs.borrow_mut())
-                .map(|()| None),
+            Mode::Placeholder(placeholder) => {
+                Ok(text.with_placeholder(self.variables.namespace.name, placeholder))
+            }
+            Mode::Validate(inputs) => self.validate_text(text, check, &mut inputs.borrow_mut()),
+        };
+        result.map_err(|error| FieldError::new(field, error))
+    }
+
+    /// Reads a `when`. It is true if it is absent, and in the modes that evaluate nothing.
+    pub fn when(&self, when: Option<&'a Expression>) -> FieldResult<bool> {
+        let Some(when) = when else { return Ok(true) };
+        self.condition(when).map_err(|error| FieldError::new("when", error.at(when.root.position)))
+    }
+
+    /// Reads a `forEach`, and yields each `item`. If it is absent, yields a single `None`, so that
+    /// the caller's loop runs once.
+    pub fn for_each(
+        &self,
+        for_each: Option<&'a Expression>,
+    ) -> FieldResult<impl Iterator<Item = Option<Value<'a>>> + use<'a>> {
+        let has_items = for_each.is_some();
+        let items = match for_each {
+            Some(list) => self
+                .items(list)
+                .map_err(|error| FieldError::new("forEach", error.at(list.root.position)))?,
+            None => &[Value::Null],
+        };
+        Ok(items.iter().map(move |&item| if has_items { Some(item) } else { None }))
+    }
+
+    /// Runs a check that depends on no namespace. It runs only when the settings are validated.
+    pub fn validate(
+        &self,
+        field: &str,
+        check: impl FnOnce(&mut Inputs) -> Result<(), String>,
+    ) -> FieldResult<()> {
+        let Mode::Validate(inputs) = self.mode else { return Ok(()) };
+        check(&mut inputs.borrow_mut()).map_err(|message| FieldError::new(field, message))
+    }
+
+    fn condition(&self, condition: &'a Expression) -> EvalResult<bool> {
+        match self.mode {
+            Mode::Evaluate(fuel) => self.evaluate_condition(condition, fuel),
+            Mode::BestEffort(fuel) => Ok(self.evaluate_condition(condition, fuel).unwrap_or(false)),
+            Mode::Placeholder(_) => Ok(true),
+            Mode::Validate(inputs) => {
+                self.validation(&mut inputs.borrow_mut()).check_tree(&condition.root)?;
+                Ok(true)
+            }
         }
     }
 
-    fn check_parts(&self, text: &'a Text, inputs: &RefCell<Inputs>) -> Outcome<()> {
-        text.0.iter().try_for_each(|part| match part {
-            Part::Literal(_) => Ok(()),
-            Part::Plain(op) => {
-                op.check(self.variables.account.is_some(), false, &mut inputs.borrow_mut())
+    /// The modes that evaluate nothing give one null, so that what uses `item` is read once.
+    fn items(&self, list: &'a Expression) -> EvalResult<&'a [Value<'a>]> {
+        match self.mode {
+            Mode::Evaluate(fuel) => self.evaluate_list(list, fuel),
+            Mode::BestEffort(fuel) => Ok(self.evaluate_list(list, fuel).unwrap_or(&[])),
+            Mode::Placeholder(_) => Ok(&[Value::Null]),
+            Mode::Validate(inputs) => {
+                self.validation(&mut inputs.borrow_mut()).check_tree(&list.root)?;
+                Ok(&[Value::Null])
             }
-            Part::Expression(node, _) => self.value(node).map(drop),
-        })
+        }
     }
+
+    fn evaluate_text(&self, text: &'a Text, check: TextCheck, fuel: &Fuel) -> EvalResult<String> {
+        let rendered = text.render(&self.variables, fuel)?;
+        // A literal was checked when the settings were validated.
+        if !text.is_literal() {
+            check(&rendered).map_err(invalid_result)?;
+        }
+        Ok(rendered)
+    }
+
+    fn evaluate_condition(&self, condition: &'a Expression, fuel: &Fuel) -> EvalResult<bool> {
+        evaluate(&condition.root, &self.variables, fuel)?.to_bool()
+    }
+
+    fn evaluate_list(&self, list: &'a Expression, fuel: &Fuel) -> EvalResult<&'a [Value<'a>]> {
+        evaluate(&list.root, &self.variables, fuel)?.elements(fuel)
+    }
+
+    /// Checks each `${…}`, and then the text with an `x` in place of each.
+    fn validate_text(
+        &self,
+        text: &Text,
+        check: TextCheck,
+        inputs: &mut Inputs,
+    ) -> EvalResult<String> {
+        let mut validation = self.validation(inputs);
+        for part in &text.parts {
+            match part {
+                Part::Literal(_) => {}
+                Part::Reference(op) => validation.check_op(op)?,
+                Part::Expression(expression) => validation.check_tree(&expression.root)?,
+            }
+        }
+        let example = text.with_placeholder("x", "x");
+        check(&example).map_err(invalid_result)?;
+        Ok(example)
+    }
+
+    fn validation<'i>(&self, inputs: &'i mut Inputs) -> Validation<'i> {
+        Validation {
+            has_account: self.variables.account.is_some(),
+            has_item: self.variables.item.is_some(),
+            inputs,
+        }
+    }
+}
+
+fn invalid_result(message: String) -> EvalError {
+    EvalError { message, position: None, is_invalid_result: true }
 }

@@ -8,11 +8,12 @@ struct Settings {
 }
 
 impl Policy for Settings {
-    fn evaluate(&self, Request { namespace, .. }: &Request) -> Decision {
-        if namespace.label("team").is_none() {
+    fn evaluate(&self, request: &Request) -> Decision {
+        if request.namespace.label("team").is_none() {
             return Decision::out_of_scope("it has no team label");
         }
-        Decision::want([Account::new("default").pull_secret(&self.pull_secret)])
+        let account = Account::new("default").pull_secret(&self.pull_secret);
+        Decision::want([account])
     }
 
     fn inputs(&self) -> Inputs {
@@ -25,5 +26,6 @@ export_policy!(Settings);
 #[test]
 fn a_namespace_without_a_team_gets_nothing() {
     let policy: Settings = sakeeper_guest::configure(r#"{"pullSecret": "registry"}"#).unwrap();
-    assert_eq!(policy.evaluate(&Request::new(Namespace::new("sandbox"))).accounts, []);
+    let request = Request::new(Namespace::new("sandbox"));
+    assert_eq!(policy.evaluate(&request).accounts, []);
 }

@@ -1,9 +1,12 @@
+//! An item of a rule's `accounts`.
+
+use super::fields::{TextMap, accept_any, read_annotations, read_labels};
 use super::pull_secret::PullSecret;
-use super::{Keyed, read_annotations, read_labels, read_role};
-use crate::expression::{Expression, Object, Part, Text};
-use crate::reader::{Check, Fault, Mode, Reader, Reading};
+use crate::error::{FieldError, FieldResult};
+use crate::expression::{Expression, ObjectMeta, Part, Text};
+use crate::reader::{FieldReader, Mode, TextCheck};
 use sakeeper_guest::names;
-use sakeeper_guest::v2::*;
+use sakeeper_guest::v2::{Account, AccountInput, Glob, Inputs, Role, Selector};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -22,9 +25,9 @@ pub struct AccountEntry {
     #[serde(default)]
     pub for_each: Option<Expression>,
     #[serde(default)]
-    labels: Keyed,
+    labels: TextMap,
     #[serde(default)]
-    annotations: Keyed,
+    annotations: TextMap,
     #[serde(default)]
     image_pull_secrets: Vec<PullSecret>,
     #[serde(default)]
@@ -48,95 +51,112 @@ struct AccountFilter {
 }
 
 impl AccountEntry {
-    /// Only the policy's author may write a wildcard; one from a namespace is a bad name.
-    fn wildcards(&self) -> usize {
-        let written = |part: &Part| match part {
-            Part::Literal(text) => text.bytes().filter(|byte| b"*?".contains(byte)).count(),
-            _ => 0,
-        };
-        self.name.0.iter().map(written).sum()
-    }
-
     pub fn is_pattern(&self) -> bool {
-        self.wildcards() > 0
+        self.written_wildcards() > 0
     }
 
-    /// How many globs an account's name is tried against.
-    pub fn globs(&self) -> usize {
-        let count =
-            |filter: &AccountFilter| filter.exclude.len() + filter.names.iter().flatten().count();
-        self.filter.as_deref().map_or(0, count)
+    /// How many globs of `match` an account's name is tried against.
+    pub fn glob_count(&self) -> usize {
+        let Some(filter) = &self.filter else { return 0 };
+        let names = filter.names.as_deref().unwrap_or_default();
+        names.len() + filter.exclude.len()
     }
 
-    pub fn matches(&self, account: Object) -> bool {
-        let hit = |glob: &Glob| glob.matches(account.name);
-        self.filter.as_deref().is_none_or(|AccountFilter { names, exclude, selector }| {
-            names.as_ref().is_none_or(|names| names.iter().any(hit))
-                && !exclude.iter().any(hit)
-                && selector.matches(account.labels)
-        })
+    /// Whether `match` chooses the account.
+    pub fn matches(&self, account: ObjectMeta) -> bool {
+        let Some(filter) = &self.filter else { return true };
+        if let Some(names) = &filter.names
+            && !names.iter().any(|glob| glob.matches(account.name))
+        {
+            return false;
+        }
+        if filter.exclude.iter().any(|glob| glob.matches(account.name)) {
+            return false;
+        }
+        filter.selector.matches(account.labels)
     }
 
-    pub(super) fn read_name<'a>(&'a self, reader: Reader<'_, 'a>) -> Reading<String> {
-        let check: Check = if self.is_pattern() { check_pattern } else { names::check_object_name };
+    pub(super) fn read_name<'a>(&'a self, reader: FieldReader<'_, 'a>) -> FieldResult<String> {
+        let check: TextCheck =
+            if self.is_pattern() { check_pattern } else { names::check_object_name };
         let name = reader.text("name", &self.name, check)?;
-        let is_widened = || name.matches(Glob::WILDCARDS).count() != self.wildcards();
-        if matches!(reader.mode, Mode::Evaluate(_)) && !self.name.is_literal() && is_widened() {
-            names::check_object_name(&name).map_err(|why| Fault::new("name", why))?;
+        // Only the policy's author may write a wildcard. One that was filled in makes a bad name.
+        let was_filled_in = matches!(reader.mode, Mode::Evaluate(_)) && !self.name.is_literal();
+        if was_filled_in && name.matches(Glob::WILDCARDS).count() != self.written_wildcards() {
+            names::check_object_name(&name).map_err(|message| FieldError::new("name", message))?;
         }
         Ok(name)
     }
 
-    pub(super) fn fill<'a>(&'a self, name: String, reader: Reader<'_, 'a>) -> Reading<Account> {
+    pub(super) fn read_account<'a>(
+        &'a self,
+        name: String,
+        reader: FieldReader<'_, 'a>,
+    ) -> FieldResult<Account> {
         let mut account = if self.is_pattern() { Account::amend(name) } else { Account::new(name) };
         account.labels = read_labels(&self.labels, reader)?;
         account.annotations = read_annotations(&self.annotations, reader)?;
         for PullSecret(secret) in &self.image_pull_secrets {
-            account.image_pull_secrets.push(reader.text(
-                "imagePullSecrets",
-                secret,
-                names::check_object_name,
-            )?);
+            let secret = reader.text("imagePullSecrets", secret, names::check_object_name)?;
+            account.image_pull_secrets.push(secret);
         }
         for role in &self.role_bindings {
-            let role = match role {
-                Role::ClusterRole(name) => Role::ClusterRole(name),
-                Role::Role(name) => Role::Role(name),
-            };
-            account.roles.push(read_role("roleBindings", role, reader)?);
+            account.roles.push(read_role(role, reader)?);
         }
         account.automount_token = self.automount_service_account_token;
         Ok(account)
     }
 
-    pub(super) fn check_match(&self, reader: Reader) -> Reading<()> {
-        reader.check("match", |inputs| {
-            if self.is_pattern() {
-                inputs.accounts = AccountInput::Batched;
-            }
-            let Some(filter) = &self.filter else { return Ok(()) };
-            for keys in &mut inputs.account_labels.iter_mut() {
-                keys.extend(filter.selector.keys().map(str::to_owned));
-            }
-            if filter.names.as_ref().is_some_and(Vec::is_empty) {
+    /// Checks `match`, and adds what choosing the accounts reads to `inputs`.
+    pub(super) fn validate_match(&self, inputs: &mut Inputs) -> Result<(), String> {
+        if self.is_pattern() {
+            inputs.accounts = AccountInput::Batched;
+        }
+        let Some(filter) = &self.filter else { return Ok(()) };
+        if let Some(keys) = &mut inputs.account_labels {
+            keys.extend(filter.selector.keys().map(str::to_owned));
+        }
+        if let Some(names) = &filter.names {
+            if names.is_empty() {
                 return Err("names is empty; add a name, or remove the key to match all".to_owned());
             }
-            // An exclusion that can never match would silently widen the entry.
-            filter
-                .names
-                .iter()
-                .flatten()
-                .chain(&filter.exclude)
-                .try_for_each(|glob| check_pattern(glob.as_str()))
-        })
+            for glob in names {
+                check_pattern(glob.as_str())?;
+            }
+        }
+        // An exclusion that can never match would silently widen the entry.
+        for glob in &filter.exclude {
+            check_pattern(glob.as_str())?;
+        }
+        Ok(())
+    }
+
+    /// The number of wildcards in the name, outside any `${…}`.
+    fn written_wildcards(&self) -> usize {
+        let mut count = 0;
+        for part in &self.name.parts {
+            if let Part::Literal(literal) = part {
+                count += literal.bytes().filter(|byte| matches!(byte, b'*' | b'?')).count();
+            }
+        }
+        count
     }
 }
 
+fn read_role<'a>(role: &'a Role<Text>, reader: FieldReader<'_, 'a>) -> FieldResult<Role> {
+    match role {
+        Role::ClusterRole(name) => {
+            reader.text("roleBindings", name, accept_any).map(Role::ClusterRole)
+        }
+        Role::Role(name) => reader.text("roleBindings", name, accept_any).map(Role::Role),
+    }
+}
+
+/// A pattern is valid if it is a valid name with a letter in place of each wildcard.
 fn check_pattern(pattern: &str) -> Result<(), String> {
-    let is_short = pattern.len() <= 253;
-    names::check_object_name(&if is_short {
-        pattern.replace(Glob::WILDCARDS, "x")
-    } else {
-        pattern.into()
-    })
+    // One that is too long fails anyway, and replacing in it could take much fuel.
+    if pattern.len() > 253 {
+        return names::check_object_name(pattern);
+    }
+    names::check_object_name(&pattern.replace(Glob::WILDCARDS, "x"))
 }

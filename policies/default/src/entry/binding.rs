@@ -1,8 +1,11 @@
-use super::{Keyed, read_annotations, read_labels, read_role};
+//! An item of a rule's `bindings`.
+
+use super::fields::{TextMap, accept_any, read_annotations, read_labels};
+use crate::error::{FieldError, FieldResult};
 use crate::expression::{Expression, Text};
-use crate::reader::{Fault, Mode, Reader, Reading};
+use crate::reader::{FieldReader, Mode};
 use sakeeper_guest::names;
-use sakeeper_guest::v2::*;
+use sakeeper_guest::v2::{Binding, Role, Subject};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -24,9 +27,9 @@ pub struct BindingEntry {
     #[serde(default)]
     role: Option<Text>,
     #[serde(default)]
-    labels: Keyed,
+    labels: TextMap,
     #[serde(default)]
-    annotations: Keyed,
+    annotations: TextMap,
     /// All but the namespace's own accounts need the controller's `--allow-subject`. With none, there is no binding.
     subjects: Vec<SubjectEntry>,
 }
@@ -60,77 +63,109 @@ enum SubjectKind {
 }
 
 impl BindingEntry {
-    pub(super) fn read_name<'a>(&'a self, reader: Reader<'_, 'a>) -> Reading<String> {
-        reader.text("name", &self.name, |name| {
-            let is_valid = (1..=253).contains(&name.len())
-                && !name.contains(['/', '%'])
-                && !matches!(name, "." | "..");
-            match is_valid && !name.starts_with("sakeeper:") {
-                true => Ok(()),
-                false => Err(format!(
-                    "{:?} is not a valid name for a binding; use at most 253 characters, no '/' or \
-                     '%', and do not start with sakeeper:",
-                    &name[..name.floor_char_boundary(300)]
-                )),
-            }
-        })
+    pub(super) fn read_name<'a>(&'a self, reader: FieldReader<'_, 'a>) -> FieldResult<String> {
+        reader.text("name", &self.name, check_binding_name)
     }
 
-    pub(super) fn fill<'a>(&'a self, name: String, reader: Reader<'_, 'a>) -> Reading<Binding> {
-        let role = match (&self.cluster_role, &self.role) {
-            (Some(name), None) => read_role("clusterRole", Role::ClusterRole(name), reader),
-            (None, Some(name)) => read_role("role", Role::Role(name), reader),
-            _ => Err(Fault::new("clusterRole", "give exactly one of clusterRole and role")),
-        };
-        let mut binding = Binding::new(name, role?);
+    pub(super) fn read_binding<'a>(
+        &'a self,
+        name: String,
+        reader: FieldReader<'_, 'a>,
+    ) -> FieldResult<Binding> {
+        let mut binding = Binding::new(name, self.read_role(reader)?);
         binding.labels = read_labels(&self.labels, reader)?;
         binding.annotations = read_annotations(&self.annotations, reader)?;
         for (index, subject) in self.subjects.iter().enumerate() {
-            subject.add_to(&mut binding, reader).map_err(|fault| Fault {
-                field: format!("subjects[{index}].{}", fault.field),
-                ..fault
-            })?;
+            subject
+                .add_to(&mut binding, reader)
+                .map_err(|error| error.within("subjects", index))?;
         }
         Ok(binding)
+    }
+
+    fn read_role<'a>(&'a self, reader: FieldReader<'_, 'a>) -> FieldResult<Role> {
+        match (&self.cluster_role, &self.role) {
+            (Some(name), None) => {
+                reader.text("clusterRole", name, accept_any).map(Role::ClusterRole)
+            }
+            (None, Some(name)) => reader.text("role", name, accept_any).map(Role::Role),
+            _ => Err(FieldError::new("clusterRole", "give exactly one of clusterRole and role")),
+        }
     }
 }
 
 impl SubjectEntry {
-    fn add_to<'a>(&'a self, binding: &mut Binding, reader: Reader<'_, 'a>) -> Reading<()> {
-        let is_account = self.kind == SubjectKind::ServiceAccount;
-        let group = if is_account { "" } else { "rbac.authorization.k8s.io" };
-        if self.api_group.as_ref().is_some_and(|given| given != group) {
-            return Err(Fault::new(
-                "apiGroup",
-                format!("for this kind it is {group:?}; remove it"),
-            ));
-        }
-        if self.namespace.is_some() && !is_account {
-            return Err(Fault::new("namespace", "only a ServiceAccount has one; remove it"));
-        }
-        for item in reader.items("forEach", self.for_each.as_ref())? {
+    fn add_to<'a>(&'a self, binding: &mut Binding, reader: FieldReader<'_, 'a>) -> FieldResult<()> {
+        self.check_fields_of_kind()?;
+        for item in reader.for_each(self.for_each.as_ref())? {
             let reader = reader.with_item(item);
-            if let Mode::Evaluate(fuel) | Mode::Salvage(fuel) = reader.mode {
-                fuel.for_elements(20).map_err(|failure| Fault::new("forEach", failure))?;
+            if let Mode::Evaluate(fuel) | Mode::BestEffort(fuel) = reader.mode {
+                fuel.charge_elements(20).map_err(|error| FieldError::new("forEach", error))?;
             }
-            if !reader.holds("when", self.when.as_ref())? {
-                continue;
+            if reader.when(self.when.as_ref())? {
+                binding.subjects.push(self.read_subject(reader)?);
             }
-            let name = |check| reader.text("name", &self.name, check);
-            binding.subjects.push(match self.kind {
-                SubjectKind::User => Subject::User(name(not_empty)?),
-                SubjectKind::Group => Subject::Group(name(not_empty)?),
-                SubjectKind::ServiceAccount => {
-                    let read = |text| reader.text("namespace", text, names::check_namespace_name);
-                    let namespace = self.namespace.as_ref().map(read).transpose()?;
-                    Subject::Account { namespace, name: name(names::check_object_name)? }
-                }
-            });
         }
         Ok(())
     }
+
+    /// Refuses an `apiGroup` or a `namespace` that does not go with the `kind`.
+    fn check_fields_of_kind(&self) -> FieldResult<()> {
+        let is_account = self.kind == SubjectKind::ServiceAccount;
+        let expected_group = if is_account { "" } else { "rbac.authorization.k8s.io" };
+        if let Some(group) = &self.api_group
+            && group != expected_group
+        {
+            let message = format!("for this kind it is {expected_group:?}; remove it");
+            return Err(FieldError::new("apiGroup", message));
+        }
+        if self.namespace.is_some() && !is_account {
+            return Err(FieldError::new("namespace", "only a ServiceAccount has one; remove it"));
+        }
+        Ok(())
+    }
+
+    fn read_subject<'a>(&'a self, reader: FieldReader<'_, 'a>) -> FieldResult<Subject> {
+        match self.kind {
+            SubjectKind::User => {
+                reader.text("name", &self.name, check_not_empty).map(Subject::User)
+            }
+            SubjectKind::Group => {
+                reader.text("name", &self.name, check_not_empty).map(Subject::Group)
+            }
+            SubjectKind::ServiceAccount => {
+                let namespace = match &self.namespace {
+                    Some(text) => {
+                        Some(reader.text("namespace", text, names::check_namespace_name)?)
+                    }
+                    None => None,
+                };
+                let name = reader.text("name", &self.name, names::check_object_name)?;
+                Ok(Subject::Account { namespace, name })
+            }
+        }
+    }
 }
 
-fn not_empty(name: &str) -> Result<(), String> {
-    if name.is_empty() { Err("it is empty; give the subject's name".to_owned()) } else { Ok(()) }
+fn check_binding_name(name: &str) -> Result<(), String> {
+    let is_valid = (1..=253).contains(&name.len())
+        && !name.contains(['/', '%'])
+        && !matches!(name, "." | "..")
+        && !name.starts_with("sakeeper:");
+    if is_valid {
+        return Ok(());
+    }
+    // A tenant's text may be very long.
+    let shown = &name[..name.floor_char_boundary(300)];
+    Err(format!(
+        "{shown:?} is not a valid name for a binding; use at most 253 characters, no '/' or '%', \
+         and do not start with sakeeper:"
+    ))
+}
+
+fn check_not_empty(name: &str) -> Result<(), String> {
+    if name.is_empty() {
+        return Err("it is empty; give the subject's name".to_owned());
+    }
+    Ok(())
 }

@@ -1,3 +1,5 @@
+//! An item of an account's `imagePullSecrets`.
+
 use crate::expression::Text;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
@@ -40,7 +42,8 @@ impl<'de> Visitor<'de> for NameOrReference {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Text, A::Error> {
-        Ok(SecretReference::deserialize(MapAccessDeserializer::new(map))?.name)
+        let reference = SecretReference::deserialize(MapAccessDeserializer::new(map))?;
+        Ok(reference.name)
     }
 }
 

@@ -1,8 +1,11 @@
-use super::unchecked;
+//! An item of a rule's `secrets`.
+
+use super::fields::accept_any;
+use crate::error::FieldResult;
 use crate::expression::{Expression, Text};
-use crate::reader::{Check, Mode, Reader, Reading};
+use crate::reader::{FieldReader, Mode, TextCheck};
 use sakeeper_guest::names;
-use sakeeper_guest::v2::*;
+use sakeeper_guest::v2::SecretCopy;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -23,26 +26,35 @@ pub struct SecretEntry {
 }
 
 impl SecretEntry {
-    pub(super) fn read_name<'a>(&'a self, reader: Reader<'_, 'a>) -> Reading<String> {
+    pub(super) fn read_name<'a>(&'a self, reader: FieldReader<'_, 'a>) -> FieldResult<String> {
         match &self.name {
             Some(name) => reader.text("name", name, names::check_object_name),
-            None => Ok(SecretCopy::of(self.read_source(reader)?).name),
+            None => {
+                let source = self.read_source(reader)?;
+                Ok(SecretCopy::of(source).name)
+            }
         }
     }
 
-    pub(super) fn fill<'a>(&'a self, name: String, reader: Reader<'_, 'a>) -> Reading<SecretCopy> {
-        Ok(SecretCopy::of(self.read_source(reader)?).named(name))
+    pub(super) fn read_copy<'a>(
+        &'a self,
+        name: String,
+        reader: FieldReader<'_, 'a>,
+    ) -> FieldResult<SecretCopy> {
+        let source = self.read_source(reader)?;
+        Ok(SecretCopy::of(source).named(name))
     }
 
-    fn read_source<'a>(&'a self, reader: Reader<'_, 'a>) -> Reading<String> {
-        // An expression may bring the slash.
-        let is_unknown = matches!(reader.mode, Mode::Check(_)) && !self.from.is_literal();
-        let check: Check = if is_unknown { unchecked } else { check_source };
+    fn read_source<'a>(&'a self, reader: FieldReader<'_, 'a>) -> FieldResult<String> {
+        // The slash may come from an expression, so validation can check only a literal.
+        let is_unknown = matches!(reader.mode, Mode::Validate(_)) && !self.from.is_literal();
+        let check: TextCheck = if is_unknown { accept_any } else { check_source };
         reader.text("from", &self.from, check)
     }
 }
 
 fn check_source(source: &str) -> Result<(), String> {
     let (namespace, name) = source.split_once('/').ok_or("write the source as NAMESPACE/NAME")?;
-    names::check_namespace_name(namespace).and(names::check_object_name(name))
+    names::check_namespace_name(namespace)?;
+    names::check_object_name(name)
 }

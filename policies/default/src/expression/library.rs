@@ -1,93 +1,124 @@
 //! The functions that the `cel` crate runs: arithmetic, ordering, conversions, and the part of
 //! the strings extension whose cost is known from its arguments.
 
-use super::Outcome;
-use super::value::{Value, abridged};
+use super::signatures::MAX_ARGUMENTS;
+use super::value::Value;
+use crate::error::{EvalError, EvalResult, abridged};
 use crate::fuel::Fuel;
 use cel::common::ast::{CallExpr, Expr};
 use cel::objects::Key;
-use cel::{Context, Env, IdedExpr};
+use cel::{Context, Env, ExecutionError, IdedExpr};
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-static FUNCTIONS: LazyLock<Arc<Env>> = LazyLock::new(|| {
-    let mut functions = Env::default().with_stdlib();
+const ARGUMENT_NAMES: [&str; MAX_ARGUMENTS] = ["a", "b", "c", "d"];
+
+static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut environment = Env::default().with_stdlib();
     // It fails only on a name that is taken.
-    let _ = cel::extensions::strings(&mut functions);
-    Arc::new(functions)
+    let _ = cel::extensions::strings(&mut environment);
+    Arc::new(environment)
 });
 
-pub fn call<'a>(name: &str, is_method: bool, args: &[Value], fuel: &Fuel) -> Outcome<Value<'a>> {
-    fuel.for_elements(60)?;
-    if let ("indexOf" | "lastIndexOf", [Value::Text(text), Value::Text(part), ..]) = (name, args) {
-        fuel.for_bytes(text.len().saturating_mul(part.len()))?;
+/// Binds the arguments to variables, and has the crate evaluate `name(a, b)` or `a.name(b)`.
+pub fn call<'a>(name: &str, is_method: bool, args: &[Value], fuel: &Fuel) -> EvalResult<Value<'a>> {
+    fuel.charge_elements(60)?;
+    if matches!(name, "indexOf" | "lastIndexOf")
+        && let [Value::String(text), Value::String(part), ..] = args
+    {
+        fuel.charge_bytes(text.len().saturating_mul(part.len()))?;
     }
+
+    // An operator needs no environment, which is costly to set up.
     let is_operator = !name.starts_with(char::is_alphabetic);
     let mut context =
-        if is_operator { Context::empty() } else { Context::with_env(FUNCTIONS.clone()) };
+        if is_operator { Context::empty() } else { Context::with_env(ENVIRONMENT.clone()) };
     let mut variables = Vec::new();
-    for (&value, variable) in args.iter().zip(["a", "b", "c", "d"]) {
-        context.add_variable_from_value(variable, exported(value, fuel)?);
+    for (&value, variable) in args.iter().zip(ARGUMENT_NAMES) {
+        context.add_variable_from_value(variable, to_cel(value, fuel)?);
         variables.push(IdedExpr { id: 0, expr: Expr::Ident(variable.into()) });
     }
-    let target = is_method.then(|| Box::new(variables.remove(0)));
+    let target = if is_method { Some(Box::new(variables.remove(0))) } else { None };
     let expr = Expr::Call(CallExpr { func_name: name.into(), target, args: variables });
-    Ok(match context.resolve(&IdedExpr { id: 0, expr }) {
-        Ok(cel::Value::Bool(value)) => Value::Bool(value),
-        Ok(cel::Value::Int(value)) => Value::Int(value),
-        Ok(cel::Value::UInt(value)) => Value::Uint(value),
-        Ok(cel::Value::Float(value)) => Value::Double(value),
-        Ok(cel::Value::String(text)) => Value::Text(Arc::unwrap_or_clone(text).leak()),
-        Ok(cel::Value::Bytes(bytes)) => Value::Bytes(Arc::unwrap_or_clone(bytes).leak()),
-        Err(cel::ExecutionError::FunctionError { function, message }) => {
-            return Err(format!("{function}: {}", abridged(&message)).into());
-        }
-        Err(
-            error @ (cel::ExecutionError::Overflow(..)
-            | cel::ExecutionError::DivisionByZero(_)
-            | cel::ExecutionError::RemainderByZero(_)),
-        ) => {
-            return Err(error.to_string().into());
-        }
-        _ => {
-            let types = Vec::from_iter(args.iter().map(Value::type_name)).join(", ");
-            return Err(
-                format!("{} does not apply to ({types})", name.trim_matches(['_', '@'])).into()
-            );
-        }
-    })
+
+    match context.resolve(&IdedExpr { id: 0, expr }) {
+        Ok(result) => from_cel(result).ok_or_else(|| wrong_types_error(name, args)),
+        Err(error) => Err(call_error(error, name, args)),
+    }
 }
 
-/// An element of the list that `format` takes, which may print a number in 400 digits.
-fn printed(value: Value, fuel: &Fuel) -> Outcome<cel::Value> {
-    fuel.for_elements(if matches!(value, Value::Double(_)) { 4000 } else { 100 })?;
-    exported(value, fuel)
+fn call_error(error: ExecutionError, name: &str, args: &[Value]) -> EvalError {
+    match error {
+        ExecutionError::FunctionError { function, message } => {
+            format!("{function}: {}", abridged(&message)).into()
+        }
+        ExecutionError::Overflow(..)
+        | ExecutionError::DivisionByZero(_)
+        | ExecutionError::RemainderByZero(_) => error.to_string().into(),
+        _ => wrong_types_error(name, args),
+    }
 }
 
-fn exported(value: Value, fuel: &Fuel) -> Outcome<cel::Value> {
-    // It may be copied several times, and decoded.
-    fuel.for_elements(15)?;
-    Ok(match value {
-        Value::Null => cel::Value::Null,
-        Value::Bool(value) => value.into(),
-        Value::Int(value) => value.into(),
-        Value::Uint(value) => value.into(),
-        Value::Double(value) => value.into(),
-        Value::Text(text) | Value::Type(text) => {
-            fuel.for_bytes(4 * text.len()).map(|()| text.into())?
+fn wrong_types_error(name: &str, args: &[Value]) -> EvalError {
+    let name_as_written = name.trim_matches(['_', '@']);
+    let types: Vec<&str> = args.iter().map(Value::type_name).collect();
+    format!("{name_as_written} does not apply to ({})", types.join(", ")).into()
+}
+
+/// Returns `None` for anything but a scalar.
+fn from_cel<'a>(value: cel::Value) -> Option<Value<'a>> {
+    match value {
+        cel::Value::Bool(value) => Some(Value::Bool(value)),
+        cel::Value::Int(value) => Some(Value::Int(value)),
+        cel::Value::UInt(value) => Some(Value::Uint(value)),
+        cel::Value::Float(value) => Some(Value::Double(value)),
+        cel::Value::String(text) => Some(Value::String(Arc::unwrap_or_clone(text).leak())),
+        cel::Value::Bytes(bytes) => Some(Value::Bytes(Arc::unwrap_or_clone(bytes).leak())),
+        _ => None,
+    }
+}
+
+fn to_cel(value: Value, fuel: &Fuel) -> EvalResult<cel::Value> {
+    // The crate may copy the value several times, and decode it.
+    fuel.charge_elements(15)?;
+    match value {
+        Value::Null => Ok(cel::Value::Null),
+        Value::Bool(value) => Ok(value.into()),
+        Value::Int(value) => Ok(value.into()),
+        Value::Uint(value) => Ok(value.into()),
+        Value::Double(value) => Ok(value.into()),
+        Value::String(text) | Value::Type(text) => {
+            fuel.charge_bytes(4 * text.len())?;
+            Ok(text.into())
         }
-        Value::Bytes(bytes) => fuel.for_bytes(4 * bytes.len()).map(|()| bytes.to_vec().into())?,
+        Value::Bytes(bytes) => {
+            fuel.charge_bytes(4 * bytes.len())?;
+            Ok(bytes.to_vec().into())
+        }
         Value::List(list) => {
-            list.iter().map(|it| printed(*it, fuel)).collect::<Outcome<Vec<_>>>()?.into()
-        }
-        Value::Map(_) | Value::Keys(..) => {
-            let mut map: HashMap<Key, cel::Value> = HashMap::new();
-            for &(key, value) in value.entries(fuel)? {
-                let key = exported(key, fuel)?.try_into().map_err(|_| key.is_not("a map's key"))?;
-                map.insert(key, printed(value, fuel)?);
+            let mut elements = Vec::new();
+            for &element in list {
+                elements.push(element_to_cel(element, fuel)?);
             }
-            map.into()
+            Ok(elements.into())
         }
-        Value::Optional(_) => return Err(value.is_not("a value")),
-    })
+        Value::Map(_) | Value::Metadata(..) => {
+            let mut map: HashMap<Key, cel::Value> = HashMap::new();
+            for &(key, element) in value.entries(fuel)? {
+                let Ok(cel_key) = to_cel(key, fuel)?.try_into() else {
+                    return Err(key.type_error("a map's key"));
+                };
+                map.insert(cel_key, element_to_cel(element, fuel)?);
+            }
+            Ok(map.into())
+        }
+        Value::Optional(_) => Err(value.type_error("a value")),
+    }
+}
+
+/// An element of a list or a map costs more, because `format` may print a number in 400 digits.
+fn element_to_cel(element: Value, fuel: &Fuel) -> EvalResult<cel::Value> {
+    let cost = if matches!(element, Value::Double(_)) { 4000 } else { 100 };
+    fuel.charge_elements(cost)?;
+    to_cel(element, fuel)
 }

@@ -5,19 +5,17 @@ use serde_json::{Value as Json, json};
 
 fn run(source: &str) -> Result<Json, String> {
     let namespace = Namespace::new("web").with_label("team", "a").with_annotation("apps", "x, Y,");
-    let Namespace { name, labels, annotations } = &namespace;
-    let variables =
-        Variables { namespace: Object { name, labels, annotations }, account: None, item: None };
+    let variables = Variables::new(ObjectMeta::of_namespace(&namespace));
     let node = parse::parse(source, 0..source.len());
-    let value = variables.evaluate(&node, &Fuel::new(10_000_000));
-    value.map(to_json).map_err(|failure| failure.why)
+    let value = evaluate(&node, &variables, &Fuel::new(10_000_000));
+    value.map(to_json).map_err(|error| error.message)
 }
 
 fn to_json(value: Value) -> Json {
     match value {
         Value::Null => Json::Null,
         Value::Bool(value) => value.into(),
-        Value::Text(value) => value.into(),
+        Value::String(value) => value.into(),
         Value::Int(value) => json!({"int": value.to_string()}),
         Value::Uint(value) => json!({"uint": value.to_string()}),
         Value::Double(value) => json!({"double": value.to_string()}),
@@ -25,7 +23,9 @@ fn to_json(value: Value) -> Json {
         Value::Type(name) => json!({"type": name}),
         Value::List(list) => list.iter().copied().map(to_json).collect(),
         Value::Map(entries) => {
-            json!({"map": Vec::from_iter(entries.iter().map(|(k, v)| [to_json(*k), to_json(*v)]))})
+            let pairs: Vec<[Json; 2]> =
+                entries.iter().map(|&(key, value)| [to_json(key), to_json(value)]).collect();
+            json!({"map": pairs})
         }
         other => format!("{other:?}").into(),
     }
@@ -33,7 +33,8 @@ fn to_json(value: Value) -> Json {
 
 #[test]
 fn the_examples_of_the_specification_hold() {
-    let (mut count, mut wrong) = (0, Vec::new());
+    let mut count = 0;
+    let mut wrong = Vec::new();
     for line in include_str!("../../cel-spec/examples.jsonl").lines() {
         let (name, source, mut expected): (String, String, Json) =
             serde_json::from_str(line).unwrap();
@@ -84,18 +85,19 @@ fn what_can_never_work_is_refused_with_its_position() {
         (&format!("{}1", "1 + ".repeat(200)), "too deeply", "line 1, column 1"),
     ] {
         let node = parse::parse(source, 0..source.len());
-        let failure = node.check(false, false, &mut Inputs::default()).unwrap_err();
-        assert!(failure.why.contains(cause), "{source}: {failure:?}");
-        assert_eq!(failure.at.unwrap().to_string(), position, "{source}");
+        let mut inputs = Inputs::default();
+        let mut validation =
+            Validation { has_account: false, has_item: false, inputs: &mut inputs };
+        let error = validation.check_tree(&node).unwrap_err();
+        assert!(error.message.contains(cause), "{source}: {error:?}");
+        assert_eq!(error.position.unwrap().to_string(), position, "{source}");
     }
 }
 
 #[test]
 fn a_brace_in_a_string_or_a_map_ends_no_template_and_what_is_filled_in_stays_text() {
     let namespace = Namespace::new("web").with_annotation("note", "${namespace.name}");
-    let Namespace { name, labels, annotations } = &namespace;
-    let variables =
-        Variables { namespace: Object { name, labels, annotations }, account: None, item: None };
+    let variables = Variables::new(ObjectMeta::of_namespace(&namespace));
     for (source, expected) in [
         ("<${'}' + {'a': 'b'}.a}>", "<}b>"),
         ("$${x} $5 ${ namespace.name }${1 + 1}", "${x} $5 web2"),

@@ -1,146 +1,199 @@
 //! Text with `${…}` in it.
+//!
+//! What is filled in is never expanded again, and a part that comes out empty is an error. For
+//! example, `ci-${namespace.labels['team']}` gives `ci-web`, and never `ci-`.
 
-use super::tree::{Node, Op, Owner};
-use super::{Outcome, Value, Variables, parse};
+use super::evaluate::evaluate;
+use super::parse;
+use super::parsed::Expression;
+use super::tree::{ObjectKind, Op};
+use super::value::Value;
+use super::variables::Variables;
+use crate::error::{EvalError, EvalResult};
 use crate::fuel::Fuel;
 use sakeeper_guest::Template;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::fmt::{self, Write};
+use std::str::FromStr;
 
 /// Text, in which each ${…} is a CEL expression.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
-pub struct Text(#[cfg_attr(test, schemars(with = "String"))] pub Vec<Part>);
+pub struct Text {
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub parts: Vec<Part>,
+}
 
 #[derive(Serialize, Deserialize)]
 pub enum Part {
     Literal(String),
-    /// A name or a quoted key, whose failures need no position.
-    Plain(Op),
-    /// With its source.
-    Expression(Node, String),
+    /// A name or a quoted key, such as `${namespace.labels['team']}`. Its errors need no position.
+    Reference(Op),
+    /// Any other `${…}`.
+    Expression(Expression),
 }
 
 impl Text {
-    fn parse(source: &str) -> Result<Self, String> {
-        let (mut parts, mut start) = (Vec::new(), 0);
-        while let Some(length) = source[start..].find("${") {
-            let (before, inside) = (&source[start..start + length], start + length + 2);
-            if before.ends_with('$') {
-                parts.push(Part::Literal(format!("{before}{{")));
-                start = inside;
-                continue;
-            }
-            parts.extend((!before.is_empty()).then(|| Part::Literal(before.to_owned())));
-            // An unclosed quote hides the brace, and is better reported by the parser.
-            let length = parse::closing_brace(&source[inside..]).or(source[inside..].rfind('}'));
-            let end = inside
-                + length.ok_or_else(|| {
-                    format!(
-                        "{source:?} has a ${{ that is never closed; write $${{ for a literal one"
-                    )
-                })?;
-            let code = source[inside..end].trim();
-            let first = end - source[inside..end].trim_start().len();
-            let node = parse::parse(source, first..first + code.len());
-            let is_plain = source[inside - 2..=end].parse::<Template>().is_ok();
-            parts.push(if is_plain {
-                Part::Plain(node.op)
-            } else {
-                Part::Expression(node, code.into())
-            });
-            start = end + 1;
-        }
-        parts.extend((start < source.len()).then(|| Part::Literal(source[start..].to_owned())));
-        Ok(Self(parts))
-    }
-
-    /// What is filled in is never expanded again, and a part that comes out empty is an error.
-    pub fn render<'a>(&'a self, variables: &Variables<'a>, fuel: &Fuel) -> Outcome<String> {
+    pub fn render<'a>(&'a self, variables: &Variables<'a>, fuel: &Fuel) -> EvalResult<String> {
         let mut text = String::new();
-        for part in &self.0 {
-            let (value, at) = match part {
-                Part::Literal(literal) => (Value::Text(literal), None),
-                Part::Plain(op) => (variables.read(op)?, None),
-                Part::Expression(node, _) => (variables.evaluate(node, fuel)?, Some(node.at)),
+        for part in &self.parts {
+            let value = match part {
+                Part::Literal(literal) => Value::String(literal),
+                Part::Reference(op) => variables.read(op)?,
+                Part::Expression(expression) => evaluate(&expression.root, variables, fuel)?,
             };
-            let failure = match (value, part) {
-                (Value::Text(""), Part::Plain(Op::Key(source, key))) => {
-                    let owner = variables.title(source.owner());
-                    format!("{owner}'s {} {key:?} is empty", source.noun()).into()
+            match value {
+                Value::String("") => return Err(part.result_error(part.empty_error(variables))),
+                Value::String(piece) => {
+                    fuel.charge_copy(piece.len())?;
+                    text.push_str(piece);
                 }
-                (Value::Text(""), _) => format!("{part} is empty").into(),
-                (Value::Text(more), _) => {
-                    fuel.for_copy(more.len())?;
-                    text.push_str(more);
-                    continue;
-                }
-                (Value::Bool(value), _) if write!(text, "{value}").is_ok() => continue,
-                (Value::Int(value), _) if write!(text, "{value}").is_ok() => continue,
-                (Value::Uint(value), _) if write!(text, "{value}").is_ok() => continue,
-                (Value::Double(value), _) if write!(text, "{value}").is_ok() => continue,
-                (other, _) => other.is_not("text"),
-            };
-            return Err(super::Failure {
-                at,
-                is_about_result: matches!(part, Part::Expression(..)),
-                ..failure
-            });
+                Value::Bool(value) => append(&mut text, value),
+                Value::Int(value) => append(&mut text, value),
+                Value::Uint(value) => append(&mut text, value),
+                Value::Double(value) => append(&mut text, value),
+                other => return Err(part.result_error(other.type_error("text"))),
+            }
         }
         Ok(text)
     }
 
-    /// The text with a stand-in for all that may vary. A namespace's own name does not.
-    pub fn sketch(&self, namespace: &str, stand_in: &str) -> String {
-        let parts = self.0.iter().map(|part| match part {
-            Part::Literal(literal) => literal,
-            Part::Plain(Op::Name(Owner::Namespace)) => namespace,
-            _ => stand_in,
-        });
-        parts.collect()
+    /// The text with a placeholder for all that may vary. A namespace's own name does not.
+    pub fn with_placeholder(&self, namespace_name: &str, placeholder: &str) -> String {
+        let mut text = String::new();
+        for part in &self.parts {
+            let piece = match part {
+                Part::Literal(literal) => literal,
+                Part::Reference(Op::Name(ObjectKind::Namespace)) => namespace_name,
+                _ => placeholder,
+            };
+            text.push_str(piece);
+        }
+        text
     }
 
     pub fn is_literal(&self) -> bool {
-        self.0.iter().all(|part| matches!(part, Part::Literal(_)))
+        self.parts.iter().all(|part| matches!(part, Part::Literal(_)))
     }
+}
+
+fn append(text: &mut String, value: impl fmt::Display) {
+    // Writing to a String cannot fail.
+    let _ = write!(text, "{value}");
+}
+
+impl Part {
+    /// Parses the `${…}` that has its `$` at `open` and its `}` at `close`.
+    fn parse(source: &str, open: usize, close: usize) -> Self {
+        let inside = &source[open + "${".len()..close];
+        let code = inside.trim();
+        let code_start = close - inside.trim_start().len();
+        let root = parse::parse(source, code_start..code_start + code.len());
+        // The guest library's templates take exactly the names and quoted keys.
+        let is_reference = source[open..=close].parse::<Template>().is_ok();
+        if is_reference {
+            Self::Reference(root.op)
+        } else {
+            Self::Expression(Expression { root, source: code.to_owned() })
+        }
+    }
+
+    fn empty_error(&self, variables: &Variables) -> EvalError {
+        match self {
+            Self::Reference(Op::MetadataValue(field, key)) => {
+                let object = variables.describe(field.object_kind());
+                format!("{object}'s {} {key:?} is empty", field.noun()).into()
+            }
+            _ => format!("{self} is empty").into(),
+        }
+    }
+
+    /// Completes an error about this part's value. An empty reference counts as a missing input,
+    /// not as an invalid result.
+    fn result_error(&self, mut error: EvalError) -> EvalError {
+        if let Self::Expression(expression) = self {
+            error.position = Some(expression.root.position);
+            error.is_invalid_result = true;
+        }
+        error
+    }
+}
+
+impl FromStr for Text {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        let mut parts = Vec::new();
+        let mut start = 0;
+        while let Some(literal_length) = source[start..].find("${") {
+            let open = start + literal_length;
+            let literal = &source[start..open];
+            let inside = open + "${".len();
+            // `$${` is a literal `${`.
+            if literal.ends_with('$') {
+                parts.push(Part::Literal(format!("{literal}{{")));
+                start = inside;
+                continue;
+            }
+            if !literal.is_empty() {
+                parts.push(Part::Literal(literal.to_owned()));
+            }
+            let Some(code_length) = find_closing_brace(&source[inside..]) else {
+                return Err(format!(
+                    "{source:?} has a ${{ that is never closed; write $${{ for a literal one"
+                ));
+            };
+            let close = inside + code_length;
+            parts.push(Part::parse(source, open, close));
+            start = close + 1;
+        }
+        if start < source.len() {
+            parts.push(Part::Literal(source[start..].to_owned()));
+        }
+        Ok(Self { parts })
+    }
+}
+
+/// An unclosed quote hides the brace. Then the last one is taken, so that the parser reports the
+/// quote.
+fn find_closing_brace(code: &str) -> Option<usize> {
+    parse::closing_brace(code).or_else(|| code.rfind('}'))
 }
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Literal(literal) => f.write_str(&literal.replace("${", "$${")),
-            Self::Plain(Op::Name(owner)) => write!(f, "${{{owner}.name}}"),
-            Self::Plain(Op::Key(source, key)) => {
-                write!(f, "${{{}.{}s['{key}']}}", source.owner(), source.noun())
+            Self::Reference(Op::Name(kind)) => write!(f, "${{{kind}.name}}"),
+            Self::Reference(Op::MetadataValue(field, key)) => {
+                write!(f, "${{{}.{}s['{key}']}}", field.object_kind(), field.noun())
             }
-            Self::Plain(_) => Ok(()),
-            Self::Expression(_, source) => write!(f, "${{{source}}}"),
+            Self::Reference(_) => Ok(()),
+            Self::Expression(expression) => write!(f, "${{{}}}", expression.source),
         }
     }
 }
 
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.iter().try_for_each(|part| part.fmt(f))
+        for part in &self.parts {
+            part.fmt(f)?;
+        }
+        Ok(())
     }
 }
 
-impl std::str::FromStr for Text {
-    type Err = String;
-
-    fn from_str(source: &str) -> Result<Self, String> {
-        Self::parse(source)
-    }
-}
-
+// A binary format holds the parsed parts, so that no evaluation parses anything.
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            Self::parse(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+            let source = String::deserialize(deserializer)?;
+            source.parse().map_err(D::Error::custom)
         } else {
-            Vec::deserialize(deserializer).map(Self)
+            let parts = Vec::deserialize(deserializer)?;
+            Ok(Self { parts })
         }
     }
 }

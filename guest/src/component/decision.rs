@@ -1,0 +1,127 @@
+//! Converts a policy's decision to the types that `evaluate` returns.
+
+use super::bindings::exports::sakeeper::policy::decide as wit;
+use crate::v2::{Binding, Decision, Kept, Problem, RuleResult, SecretCopy, Subject};
+use crate::{Account, Role};
+
+/// The rules' results are passed on only if the request asked to `explain`.
+pub fn to_wit(decision: Decision, explain: bool) -> wit::Decision {
+    if let Some(reason) = decision.out_of_scope {
+        return wit::Decision::OutOfScope(reason);
+    }
+    let rules =
+        if explain { decision.rules.into_iter().map(rule_to_wit).collect() } else { Vec::new() };
+    wit::Decision::InScope(wit::Wanted {
+        accounts: decision.accounts.into_iter().map(account_to_wit).collect(),
+        bindings: decision.bindings.into_iter().map(binding_to_wit).collect(),
+        secrets: decision.secrets.into_iter().map(secret_to_wit).collect(),
+        others: rules,
+        problems: decision.problems.into_iter().map(problem_to_wit).collect(),
+    })
+}
+
+fn account_to_wit(account: Account) -> wit::WantedAccount {
+    wit::WantedAccount {
+        name: account.name,
+        create: account.create,
+        labels: account.labels.into_iter().collect(),
+        annotations: account.annotations.into_iter().collect(),
+        image_pull_secrets: account.image_pull_secrets,
+        automount_token: account.automount_token,
+        roles: account.roles.into_iter().map(role_to_wit).collect(),
+        reason: account.reason,
+    }
+}
+
+fn binding_to_wit(binding: Binding) -> wit::WantedBinding {
+    wit::WantedBinding {
+        name: binding.name,
+        role: role_to_wit(binding.role),
+        subjects: binding.subjects.into_iter().map(subject_to_wit).collect(),
+        labels: binding.labels.into_iter().collect(),
+        annotations: binding.annotations.into_iter().collect(),
+        reason: binding.reason,
+    }
+}
+
+fn secret_to_wit(copy: SecretCopy) -> wit::WantedSecret {
+    wit::WantedSecret { name: copy.name, source: copy.source, reason: copy.reason }
+}
+
+fn role_to_wit(role: Role) -> wit::Role {
+    match role {
+        Role::ClusterRole(name) => wit::Role::ClusterRole(name),
+        Role::Role(name) => wit::Role::Role(name),
+    }
+}
+
+fn subject_to_wit(subject: Subject) -> wit::Subject {
+    match subject {
+        Subject::User(name) => wit::Subject::User(name),
+        Subject::Group(name) => wit::Subject::Group(name),
+        Subject::Account { namespace, name } => {
+            wit::Subject::ServiceAccount(wit::AccountSubject { namespace, name })
+        }
+    }
+}
+
+/// The interface has no type for a rule's result, so it is sent as an object of kind `Rule`.
+fn rule_to_wit(rule: RuleResult) -> wit::WantedObject {
+    let applies = rule.unmet.is_none();
+    let remarks = serde_json::to_string(&rule.remarks).unwrap_or_default();
+    wit::WantedObject {
+        api_version: "sakeeper.dev/v1alpha1".into(),
+        kind: "Rule".into(),
+        name: rule.name,
+        fields: format!(r#"{{"applies":{applies},"remarks":{remarks}}}"#),
+        reason: rule.unmet.unwrap_or_default(),
+    }
+}
+
+fn problem_to_wit(problem: Problem) -> wit::Problem {
+    wit::Problem {
+        message: problem.message,
+        keeps: problem.keeps.into_iter().map(kept_to_wit).collect(),
+    }
+}
+
+fn kept_to_wit(kept: Kept) -> wit::Kept {
+    match kept {
+        Kept::Everything => wit::Kept::Everything,
+        Kept::Fields(account) => wit::Kept::Fields(kept_fields_to_wit(account)),
+        Kept::Values(account) => wit::Kept::Fields(kept_values_to_wit(account)),
+        Kept::Binding(binding) => wit::Kept::Binding(wit::KeptBinding {
+            name: binding.name,
+            role: Some(role_to_wit(binding.role)),
+            subjects: Some(binding.subjects.into_iter().map(subject_to_wit).collect()),
+        }),
+        Kept::Secret(copy) => {
+            wit::Kept::Secret(wit::KeptSecret { name: copy.name, source: copy.source })
+        }
+    }
+}
+
+fn kept_fields_to_wit(account: Account) -> wit::KeptFields {
+    wit::KeptFields {
+        account: account.name,
+        label_keys: account.labels.into_keys().collect(),
+        annotation_keys: account.annotations.into_keys().collect(),
+        image_pull_secrets: account.image_pull_secrets,
+        automount_token: account.automount_token.is_some(),
+        roles: account.roles.into_iter().map(role_to_wit).collect(),
+    }
+}
+
+/// A key that is written `key=value` keeps the annotation only while it has that value.
+fn kept_values_to_wit(account: Account) -> wit::KeptFields {
+    let annotation_keys =
+        account.annotations.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    wit::KeptFields {
+        account: account.name,
+        label_keys: Vec::new(),
+        annotation_keys,
+        image_pull_secrets: Vec::new(),
+        automount_token: false,
+        roles: account.roles.into_iter().map(role_to_wit).collect(),
+    }
+}

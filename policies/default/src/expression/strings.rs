@@ -1,0 +1,113 @@
+//! The functions on strings that can grow a value or that most rules use. Each is charged before
+//! it runs.
+
+use super::regex;
+use super::value::Value;
+use crate::error::EvalResult;
+use crate::fuel::Fuel;
+use cel::common::ast::operators::ADD;
+
+/// Calls a function whose first argument is `text`. Returns `None` if it is not one of these.
+pub fn call<'a>(
+    text: &'a str,
+    name: &str,
+    args: &[Value<'a>],
+    fuel: &Fuel,
+) -> EvalResult<Option<Value<'a>>> {
+    fuel.charge_bytes(bytes_read(text, name, args))?;
+    let result = match (args, name) {
+        (&[Value::String(prefix)], "startsWith") => Value::Bool(text.starts_with(prefix)),
+        (&[Value::String(suffix)], "endsWith") => Value::Bool(text.ends_with(suffix)),
+        (&[Value::String(part)], "contains") => Value::Bool(text.contains(part)),
+        (&[Value::String(suffix)], ADD) => Value::String([text, suffix].concat().leak()),
+        (&[Value::String(pattern)], "matches") => {
+            let regex = regex::compile(pattern, fuel)?;
+            Value::Bool(regex.is_match(text, fuel)?)
+        }
+        ([], "size") => Value::from_count(text.chars().count()),
+        ([], "trim") => Value::String(text.trim()),
+        ([], "lowerAscii") => Value::String(text.to_ascii_lowercase().leak()),
+        ([], "upperAscii") => Value::String(text.to_ascii_uppercase().leak()),
+        (&[Value::String(separator), ref rest @ ..], "split") => {
+            let Some(limit) = optional_limit(rest) else { return Ok(None) };
+            split(text, separator, limit, fuel)?
+        }
+        (&[Value::String(old), Value::String(new), ref rest @ ..], "replace") => {
+            let Some(limit) = optional_limit(rest) else { return Ok(None) };
+            replace(text, old, new, limit, fuel)?
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(result))
+}
+
+pub fn join<'a>(list: &[Value], separator: &str, fuel: &Fuel) -> EvalResult<Value<'a>> {
+    let mut parts = Vec::new();
+    for element in list {
+        let Value::String(text) = *element else {
+            return Err(element.type_error("a string to join"));
+        };
+        fuel.charge_elements(1)?;
+        fuel.charge_bytes(text.len() + separator.len())?;
+        parts.push(text);
+    }
+    Ok(Value::String(parts.join(separator).leak()))
+}
+
+/// `startsWith` and `endsWith` read only as much of the text as their argument is long.
+fn bytes_read(text: &str, name: &str, args: &[Value]) -> usize {
+    let argument_length = match args.first() {
+        Some(Value::String(argument)) => argument.len(),
+        _ => 0,
+    };
+    match name {
+        "startsWith" | "endsWith" => argument_length,
+        _ => text.len() + argument_length,
+    }
+}
+
+/// The last argument of `split` and `replace`. Absent or negative, it sets no limit. Returns
+/// `None` if it is not an int.
+fn optional_limit(args: &[Value]) -> Option<usize> {
+    match args {
+        [] => Some(usize::MAX),
+        &[Value::Int(limit)] => Some(usize::try_from(limit).unwrap_or(usize::MAX)),
+        _ => None,
+    }
+}
+
+/// Splits into at most `limit` parts, of which the last holds the rest of the text.
+fn split<'a>(text: &'a str, separator: &str, limit: usize, fuel: &Fuel) -> EvalResult<Value<'a>> {
+    if limit == 0 || (text.is_empty() && separator.is_empty()) {
+        return Ok(Value::List(&[]));
+    }
+    let separators = text
+        .match_indices(separator)
+        // Rust also finds an empty separator before the first character and after the last.
+        .filter(|&(offset, _)| !separator.is_empty() || (0 < offset && offset < text.len()))
+        .take(limit - 1);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for (offset, _) in separators {
+        fuel.charge_elements(2)?;
+        parts.push(Value::String(&text[start..offset]));
+        start = offset + separator.len();
+    }
+    parts.push(Value::String(&text[start..]));
+    Ok(Value::List(parts.leak()))
+}
+
+fn replace<'a>(
+    text: &str,
+    old: &str,
+    new: &str,
+    limit: usize,
+    fuel: &Fuel,
+) -> EvalResult<Value<'a>> {
+    for _ in text.matches(old).take(limit) {
+        fuel.charge_elements(2)?;
+        fuel.charge_bytes(new.len())?;
+    }
+    fuel.charge_bytes(text.len())?;
+    Ok(Value::String(text.replacen(old, new, limit).leak()))
+}
