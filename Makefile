@@ -7,6 +7,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 SAKEEPER := "$(TARGET)/debug/sakeeper"
 WASM := wasm32-unknown-unknown
 POLICY_CRATES := builtin kyverno puppet tenant-tiers workload-identity
+PUBLISHED := sakeeper-guest sakeeper-engine sakeeper-sandbox sakeeper-modules sakeeper-controller sakeeper
 OLDEST_KUBERNETES := 1.30.3
 # Each module that is embedded in the binary, and its folder.
 EMBEDDED := builtin:default kyverno:kyverno
@@ -102,19 +103,19 @@ BUILD_EMBEDDED = for module in $(EMBEDDED); do CARGO_TARGET_DIR="$(TARGET)/built
 check-builtin: build
 	@$(call BUILD_EMBEDDED,$(TARGET))
 ifdef PINNED
-	@for file in host/*.wasm; do cmp "$(TARGET)/$${file#*/}" "$$file" || { echo "$$file is stale: run \`make generate\`"; exit 1; }; done
+	@for file in host/sandbox/*.wasm; do cmp "$(TARGET)/$${file##*/}" "$$file" || { echo "$$file is stale: run \`make generate\`"; exit 1; }; done
 else
 	@echo 'The embedded policies build. Only the pinned compiler reproduces their bytes; CI compares them.'
 endif
 
 # Rewrites the committed files that are made from source.
 generate: build
-	@$(call BUILD_EMBEDDED,host)
+	@$(call BUILD_EMBEDDED,host/sandbox)
 	UPDATE_SCHEMAS=1 cargo test $(WORKSPACE) --lib the_published_schema
 
 # Each crate builds from its own archive, without this checkout.
 package: tools
-	cargo package --locked --allow-dirty --no-default-features --package sakeeper-guest --package sakeeper
+	cargo package --locked --allow-dirty --no-default-features $(PUBLISHED:%=--package %)
 	cargo check --target $(WASM) --target-dir "$(TARGET)" --manifest-path "$(TARGET)/package/sakeeper-guest-$(VERSION)/Cargo.toml"
 
 release: tools

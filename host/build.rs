@@ -1,34 +1,3 @@
-//! Compiles the built-in policy ahead of time. At start that would take half a second and a quarter
-//! of the controller's peak memory.
-
-#[cfg(feature = "precompile")]
-#[path = "src/sandbox/engine_config.rs"]
-mod engine_config;
-
-use std::error::Error;
-use std::path::PathBuf;
-use std::{env, fs};
-
-fn main() -> Result<(), Box<dyn Error>> {
-    for input in ["builtin.wasm", "src/sandbox/engine_config.rs", "templates"] {
-        println!("cargo::rerun-if-changed={input}");
-    }
-    let compiled = precompile().unwrap_or_else(|error| {
-        println!("cargo::warning=the built-in policy will be compiled at start instead: {error}");
-        Vec::new()
-    });
-    Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("builtin.compiled"), compiled)?)
-}
-
-#[cfg(feature = "precompile")]
-fn precompile() -> Result<Vec<u8>, Box<dyn Error>> {
-    let mut config = engine_config::engine_config();
-    // Naming the target keeps this machine's processor features out of the code.
-    let engine = wasmtime::Engine::new(config.target(&env::var("TARGET")?)?)?;
-    Ok(engine.precompile_component(&fs::read("builtin.wasm")?)?)
-}
-
-#[cfg(not(feature = "precompile"))]
-fn precompile() -> Result<Vec<u8>, Box<dyn Error>> {
-    Ok(Vec::new())
+fn main() {
+    println!("cargo::rerun-if-changed=templates");
 }

@@ -21,7 +21,7 @@ policies: {}
 # Follow every ServiceAccountPolicy in the cluster, whoever creates it.
 allPolicies: false
 
-# Bring the ServiceAccountPolicy CRD up to date in an upgrade. sakeeper gets the right to patch it.
+# sakeeper brings the ServiceAccountPolicy CRD up to date as it starts, and gets the right to patch it.
 upgradeCRD: true
 
 # Watch only these namespaces, with rights only in them. They must exist. Empty: the whole cluster.

@@ -1,8 +1,8 @@
 //! One evaluation of the built-in policy with 20 rules, on a fresh instance.
 
 use crate::report::percentile;
-use sakeeper::model::{Meta, Namespace};
-use sakeeper::sandbox::{BUILTIN, Guest, Limits, Runtime};
+use sakeeper_engine::model::{Meta, Namespace};
+use sakeeper_sandbox::{BUILTIN, Guest, Limits, Runtime};
 use serde_json::{Value, json};
 use std::time::Instant;
 

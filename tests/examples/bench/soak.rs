@@ -16,8 +16,7 @@ pub fn run(minutes: usize) {
     let mut plane = job::plane(NAMESPACES);
     // Each version is a new module, and changes an account and the copy in every namespace.
     let publish = |plane: &Plane, version: u32| {
-        let module =
-            [sakeeper::sandbox::BUILTIN, &[0, 6, 1, b'x'], &version.to_le_bytes()].concat();
+        let module = [sakeeper_sandbox::BUILTIN, &[0, 6, 1, b'x'], &version.to_le_bytes()].concat();
         let file = plane.files.write("module.wasm", module);
         plane.kubectl(&format!("create configmap v{version} --from-file=m={file}"), "").exits(0);
         let spec =

@@ -41,7 +41,7 @@ fn the_examples_pass_their_cases() {
     let module = fs::read(files.path("tenant-tiers/policy.wasm")).unwrap();
     let expected = serde_json::json!({
         "name": "tenant-tiers", "version": env!("CARGO_PKG_VERSION"), "interfaceVersion": "2.0.0",
-        "digest": sakeeper::model::text::digest(&module), "size": module.len(), "imports": ["sakeeper:policy/log@2.0.0"],
+        "digest": sakeeper_engine::model::text::digest(&module), "size": module.len(), "imports": ["sakeeper:policy/log@2.0.0"],
     });
     assert_eq!(about, expected);
 }
@@ -230,7 +230,10 @@ fn the_module_cache_is_private_and_reused_and_damage_costs_only_a_recompile() {
     };
     let first = inspect("cache");
     assert_eq!(files.path("cache").metadata().unwrap().mode() & 0o777, 0o700);
-    let entry = fs::read_dir(files.path("cache")).unwrap().next().unwrap().unwrap().path();
+    let mut entry = files.path("cache/content-v2");
+    while entry.is_dir() {
+        entry = fs::read_dir(&entry).unwrap().next().unwrap().unwrap().path();
+    }
     // An entry that is written again gets a new inode, as long as the old one is held open.
     let rewritten_by_a_run = || {
         let held = fs::File::open(&entry).unwrap();

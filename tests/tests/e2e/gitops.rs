@@ -110,10 +110,10 @@ fn an_upgrade_from_release_1_brings_the_crd_up_to_date_whoever_installed_it() {
         let is_current = || plane.get(CRD).unwrap().to_string().contains("onDelete");
         assert!(!is_current());
         helm(&plane, "upgrade", "").exits(0);
-        assert_eq!(is_current(), is_helms);
+        assert!(!is_current());
         let controller = run_pod(&plane, &pod_spec(&plane), "");
         assert!(is_current());
-        assert_eq!(controller.lines_with(&["brought the CRD"]).len(), usize::from(!is_helms));
+        assert_eq!(controller.lines_with(&["brought the CRD"]).len(), 1);
         helm(&plane, "upgrade", "replicas: 1").exits(0);
         crate::packaging::uninstall(&plane);
         assert_eq!(Vec::from_iter(plane.list(POLICIES).iter().map(name_of)), ["theirs"]);

@@ -15,6 +15,7 @@ mod gitops;
 mod holds;
 mod kubeconfig;
 mod kyverno;
+mod layers;
 mod leader;
 mod manual;
 mod observability;

@@ -30,7 +30,7 @@ fn metrics_are_documented_and_name_no_namespace_and_each_change_is_one_json_line
             r#"leader_election_master_status{name="sakeeper"} 1"#,
             r#"workqueue_depth{name="serviceaccount"} 0"#,
             "sakeeper_namespaces_failing 1",
-            &sakeeper::model::text::digest(sakeeper::sandbox::BUILTIN),
+            &sakeeper_engine::model::text::digest(sakeeper_sandbox::BUILTIN),
         ],
     );
     assert!(controller.metric(&["sakeeper_evaluation_duration_seconds_count"]) >= 6.0);

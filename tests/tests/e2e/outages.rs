@@ -3,7 +3,7 @@
 use crate::packaging::{assert_nothing_was_forbidden, install, run_pod};
 use crate::signatures::Cosign;
 use base64::prelude::*;
-use sakeeper::model::text::digest;
+use sakeeper_engine::model::text::digest;
 use sakeeper_tests::guests::{puppet, puppet_version};
 use sakeeper_tests::process::Signal;
 use sakeeper_tests::registry::Registry;

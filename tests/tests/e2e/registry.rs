@@ -1,7 +1,7 @@
 //! Modules in an OCI registry.
 
 use base64::prelude::*;
-use sakeeper::model::text::digest;
+use sakeeper_engine::model::text::digest;
 use sakeeper_tests::guests::{Wat, puppet};
 use sakeeper_tests::process::Signal;
 use sakeeper_tests::proxy::{Action, Proxy, body_of};

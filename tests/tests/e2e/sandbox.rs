@@ -1,8 +1,8 @@
 //! Each limit from both sides, with small hostile guests.
 
 use fastrand::Rng;
-use sakeeper::model::{Meta, Namespace, Wanted};
-use sakeeper::sandbox::{BUILTIN, Limits, Phase, PolicyError, Runtime, Size};
+use sakeeper_engine::model::{Meta, Namespace, Wanted};
+use sakeeper_sandbox::{BUILTIN, Limits, Phase, PolicyError, Runtime, Size};
 use sakeeper_tests::guests::{Wat, puppet, repeat};
 use sakeeper_tests::{Outcome, Plane, Workspace, assert_mentions, yaml};
 use serde_json::json;

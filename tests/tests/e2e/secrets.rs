@@ -345,7 +345,7 @@ fn a_copy_that_fails_or_hangs_holds_no_account_back_and_no_data_is_ever_shown() 
         ],
     );
     for text in [PASSWORD, &encoded, "tampered-with"] {
-        let hash = sakeeper::model::text::short_hash(text.as_bytes(), 8);
+        let hash = sakeeper_engine::model::text::short_hash(text.as_bytes(), 8);
         assert!(!shown.contains(text) && !shown.contains(&hash), "{text} in:\n{shown}");
     }
 }

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use reqwest::Method;
-use sakeeper::model::{Meta, Namespace, StringMap};
-use sakeeper::sandbox::{BUILTIN, Limits, Module, PolicyError, Runtime};
+use sakeeper_engine::model::{Meta, Namespace, StringMap};
+use sakeeper_sandbox::{BUILTIN, Limits, Module, PolicyError, Runtime};
 use sakeeper_tests::Plane;
 use sakeeper_tests::api::{NAMESPACES, name_of};
 use serde_json::{Value, json};

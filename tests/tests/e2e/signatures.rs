@@ -2,7 +2,7 @@
 
 use crate::packaging::{assert_nothing_was_forbidden, helm, install, pod_spec, run_pod};
 use crate::registry::oras;
-use sakeeper::model::text::digest;
+use sakeeper_engine::model::text::digest;
 use sakeeper_tests::guests::{Wat, puppet_version};
 use sakeeper_tests::registry::Registry;
 use sakeeper_tests::tools::tool;

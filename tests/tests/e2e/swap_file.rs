@@ -95,7 +95,7 @@ fn a_bad_candidate_is_refused_with_its_reason_while_the_old_policy_serves() {
 fn a_half_written_document_waits_and_a_changed_module_is_picked_up() {
     let plane = Plane::start();
     plane.create_namespace("a", "");
-    plane.files.write("policy.wasm", sakeeper::sandbox::BUILTIN);
+    plane.files.write("policy.wasm", sakeeper_sandbox::BUILTIN);
     plane.files.policy("module: ./policy.wasm, settings: {scope: {names: [none]}}");
     let controller = plane.files.start("--policy policy.yaml");
 

@@ -30,7 +30,10 @@ fn the_controller_waits_for_the_resource_and_reports_in_its_status() {
     let status = plane.wait_for_status(|status| status["inScope"] == 29 && status["failing"] == 25);
     assert_eq!(status["failures"].as_array().unwrap().len(), 20);
     assert_mentions(&status["failures"][0].to_string(), &["needy-0", "PolicyProblem", "no label"]);
-    assert_eq!(status["activeDigest"], sakeeper::model::text::digest(sakeeper::sandbox::BUILTIN));
+    assert_eq!(
+        status["activeDigest"],
+        sakeeper_engine::model::text::digest(sakeeper_sandbox::BUILTIN)
+    );
     plane.kubectl("get sapolicy", "").says(&["READY", "IN SCOPE", "True", "Accepted", "29", "25"]);
 
     // Nothing changes across a restart, so the next write of status is the one for the next edit.
@@ -132,7 +135,7 @@ fn push_shows_the_plan_waits_for_the_verdict_and_rollback_returns() {
         true
     );
     assert_mentions(
-        &sakeeper::model::text::digest(&std::fs::read(puppet()).unwrap()),
+        &sakeeper_engine::model::text::digest(&std::fs::read(puppet()).unwrap()),
         &[name.rsplit('-').next().unwrap()],
     );
 

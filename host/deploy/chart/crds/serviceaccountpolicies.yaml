@@ -1,201 +1,300 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: serviceaccountpolicies.sakeeper.dev
   annotations:
-    # Raise it with each change, so that upgrades replace an older definition and never a newer one.
-    sakeeper.dev/revision: "3"
+    sakeeper.dev/revision: "4"
+  name: serviceaccountpolicies.sakeeper.dev
 spec:
   group: sakeeper.dev
-  scope: Cluster
   names:
     kind: ServiceAccountPolicy
     listKind: ServiceAccountPolicyList
     plural: serviceaccountpolicies
+    shortNames:
+    - sapolicy
     singular: serviceaccountpolicy
-    shortNames: [sapolicy]
+  scope: Cluster
   versions:
-    - name: v1alpha1
-      served: true
-      storage: true
-      subresources:
-        status: {}
-      additionalPrinterColumns:
-        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
-        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
-        - {name: In scope, type: integer, jsonPath: .status.inScope}
-        - {name: Failing, type: integer, jsonPath: .status.failing}
-        - {name: Held, type: integer, jsonPath: .status.heldRemovals}
-        - {name: Left over, type: integer, jsonPath: .status.leftovers}
-        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-        - {name: Priority, type: integer, jsonPath: .spec.priority, priority: 1}
-        - {name: Module, type: string, jsonPath: .status.accepted.spec.module, priority: 1}
-        - {name: Digest, type: string, jsonPath: .status.activeDigest, priority: 1}
-      schema:
-        openAPIV3Schema:
-          description: Decides which ServiceAccounts each namespace has.
-          type: object
-          required: [spec]
-          properties:
-            apiVersion: {type: string}
-            kind: {type: string}
-            metadata: {type: object}
-            spec:
-              type: object
-              # Dropping a misspelt or empty key could widen the scope, so the API server keeps
-              # them and the controller refuses them.
-              x-kubernetes-preserve-unknown-fields: true
-              properties:
-                module:
-                  description: builtin (the default), kyverno, configmap://NAMESPACE/NAME/KEY, or oci://REGISTRY/REPO with :TAG or @sha256:DIGEST.
-                  type: string
-                  nullable: true
-                refresh:
-                  description: Any text. A tag in module is resolved again when this changes.
-                  type: string
-                  nullable: true
-                prune:
-                  description: Whether to delete accounts that sakeeper created and no longer wants. The default is false.
-                  type: boolean
-                  nullable: true
-                maxRemovals:
-                  description: A version that would remove things from more objects, or overwrite others' values on more, is held. It is also the most accounts that may be deleted in ten minutes. The default is 50.
-                  type: integer
-                  format: int64
-                  minimum: 0
-                  nullable: true
-                releaseHold:
-                  description: Releases the hold with this ID, which status.removals.holdId gives.
-                  type: string
-                  nullable: true
-                priority:
-                  description: Of several policies that want different things under one key or name, the highest wins. The default is 0.
-                  type: integer
-                  format: int64
-                  nullable: true
-                onDelete:
-                  description: Withdraw (the default) takes back what the policy made when it is deleted. Orphan leaves it.
-                  type: string
-                  nullable: true
-                settings:
-                  description: Passed to the module.
-                  type: object
-                  nullable: true
-                  x-kubernetes-preserve-unknown-fields: true
-            status:
-              type: object
-              # Flux takes a resource with no status for healthy.
-              default: {observedGeneration: 0}
-              properties:
-                observedGeneration: {type: integer, format: int64}
-                conditions:
-                  type: array
-                  x-kubernetes-list-type: map
-                  x-kubernetes-list-map-keys: [type]
-                  items:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.inScope
+      name: In scope
+      type: integer
+    - jsonPath: .status.failing
+      name: Failing
+      type: integer
+    - jsonPath: .status.heldRemovals
+      name: Held
+      type: integer
+    - jsonPath: .status.leftovers
+      name: Left over
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.priority
+      name: Priority
+      priority: 1
+      type: integer
+    - jsonPath: .status.accepted.spec.module
+      name: Module
+      priority: 1
+      type: string
+    - jsonPath: .status.activeDigest
+      name: Digest
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Decides which ServiceAccounts each namespace has.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              maxRemovals:
+                description: >-
+                  A version that would remove things from more objects, or overwrite others'
+                  values on more, is held. It is also the most accounts that may be deleted in ten
+                  minutes. The default is 50.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              module:
+                description: >-
+                  builtin, kyverno, ./FILE.wasm (in a file only), configmap://NAMESPACE/NAME/KEY,
+                  or oci://REGISTRY/REPO with :TAG or @sha256:DIGEST. The default is builtin.
+                nullable: true
+                type: string
+              onDelete:
+                description: "What becomes of what the policy made when it is deleted. Withdraw: The policy is treated as wanting nothing, under its `prune` and `maxRemovals`. Orphan: It stays."
+                nullable: true
+                type: string
+              priority:
+                description: >-
+                  Of several policies that want different things under one key or name, the
+                  highest wins.
+                format: int64
+                nullable: true
+                type: integer
+              prune:
+                description: >-
+                  Whether to delete accounts that sakeeper created and the policy no longer
+                  wants. The default is false.
+                nullable: true
+                type: boolean
+              refresh:
+                description: Any text. A tag in `module` is resolved again when this changes.
+                nullable: true
+                type: string
+              releaseHold:
+                description: Releases the hold with this ID, which `sakeeper plan` and the status print.
+                nullable: true
+                type: string
+              settings:
+                description: Passed to the module.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            default:
+              observedGeneration: 0
+            description: What the controller has made of the policy.
+            properties:
+              accepted:
+                description: The spec that is serving, with any tag resolved. A restart comes up on it.
+                properties:
+                  generation:
+                    description: >-
+                      The generation that had this spec. 0 if it came from an earlier resource of the
+                      same name.
+                    format: int64
+                    type: integer
+                  id:
+                    description: The version's ID, once all of it has been let in. Older statuses have none.
+                    type: string
+                  spec:
+                    description: The spec, with any tag resolved.
                     type: object
-                    required: [type, status]
-                    properties:
-                      type: {type: string}
-                      status: {type: string}
-                      reason: {type: string}
-                      message: {type: string}
-                      observedGeneration: {type: integer, format: int64}
-                      lastTransitionTime: {type: string, format: date-time}
-                activeDigest:
-                  description: The digest of the module that is serving.
+                    x-kubernetes-preserve-unknown-fields: true
+                  tag:
+                    description: The module as it was written, if that was a tag.
+                    type: string
+                type: object
+              activeDigest:
+                description: The digest of the module that is serving.
+                type: string
+              allowedRoles:
+                description: The controller's --allow-role.
+                items:
                   type: string
-                inScope:
-                  description: Namespaces that the policy serves.
-                  type: integer
-                failing:
-                  description: Namespaces that lack something they should have.
-                  type: integer
-                heldRemovals:
-                  description: Objects on which maxRemovals holds a removal or an overwrite.
-                  type: integer
-                failures:
-                  description: The first failing namespaces.
-                  type: array
-                  items:
-                    type: object
-                    properties:
-                      namespace: {type: string}
-                      reason: {type: string}
-                      message: {type: string}
-                leftovers:
-                  description: Objects that keep something of sakeeper's that is not wanted.
-                  type: integer
-                leftoverNamespaces:
-                  description: The first namespaces with leftovers.
-                  type: array
-                  items:
-                    type: object
-                    properties:
-                      namespace: {type: string}
-                      reason: {type: string}
-                      message: {type: string}
-                bindings:
-                  description: The RoleBindings of sakeeper's, when it could last see them.
-                  type: integer
-                removals:
-                  description: The hold that heldRemovals counts.
-                  type: object
+                type: array
+              allowedSecrets:
+                description: The controller's --allow-secret.
+                items:
+                  type: string
+                type: array
+              allowedSubjects:
+                description: The controller's --allow-subject.
+                items:
+                  type: string
+                type: array
+              bindings:
+                description: The RoleBindings of sakeeper's, when it could last see them.
+                type: integer
+              conditions:
+                description: Ready, and any warnings.
+                items:
+                  description: One aspect of the policy's state.
                   properties:
-                    holdId:
-                      description: The value for spec.releaseHold.
+                    lastTransitionTime:
+                      description: When the condition's status last changed.
+                      format: date-time
                       type: string
-                    maxRemovals:
-                      description: The limit under which it was held.
-                      type: integer
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition is about.
                       format: int64
-                revokeBindings:
-                  description: The controller's --revoke-bindings.
-                  type: boolean
-                allowedRoles:
-                  description: The controller's --allow-role.
-                  type: array
-                  items: {type: string}
-                allowedSubjects:
-                  description: The controller's --allow-subject.
-                  type: array
-                  items: {type: string}
-                followed:
-                  description: The policies that the controller follows, if there may be several. A * is all of them.
-                  type: array
-                  items: {type: string}
-                lease:
-                  description: NAMESPACE/NAME of the Lease that the controller's replicas share.
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failing:
+                description: Namespaces that lack something they should have.
+                type: integer
+              failures:
+                description: The first failing namespaces.
+                items:
+                  description: What is wrong in one namespace.
+                  properties:
+                    message:
+                      type: string
+                    namespace:
+                      type: string
+                    reason:
+                      type: string
+                  type: object
+                type: array
+              followed:
+                description: >-
+                  The policies that the controller follows, if there may be several. A * is all
+                  of them.
+                items:
                   type: string
-                allowedSecrets:
-                  description: The controller's --allow-secret.
-                  type: array
-                  items: {type: string}
-                revokeSecrets:
-                  description: The controller's --revoke-secret.
-                  type: array
-                  items: {type: string}
-                secrets:
-                  description: How many copies of each name sakeeper had made, when it could last see them.
-                  type: object
-                  additionalProperties: {type: integer}
-                namespaces:
-                  description: The controller's --namespaces.
-                  type: array
-                  items: {type: string}
-                accepted:
-                  description: The spec that is serving, with any tag resolved. A restart comes up on it.
-                  type: object
+                type: array
+              heldRemovals:
+                description: Objects on which maxRemovals holds a removal or an overwrite.
+                type: integer
+              inScope:
+                description: Namespaces that the policy serves.
+                type: integer
+              lease:
+                description: NAMESPACE/NAME of the Lease that the controller's replicas share.
+                type: string
+              leftoverNamespaces:
+                description: The first namespaces with leftovers.
+                items:
+                  description: What is wrong in one namespace.
                   properties:
-                    generation: {type: integer, format: int64}
-                    spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
-                    tag: {type: string}
-                    id: {type: string}
-                previous:
-                  description: The spec that served before it, for a rollback.
+                    message:
+                      type: string
+                    namespace:
+                      type: string
+                    reason:
+                      type: string
                   type: object
-                  properties:
-                    generation: {type: integer, format: int64}
-                    spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
-                    tag: {type: string}
-                    id: {type: string}
+                type: array
+              leftovers:
+                description: Objects that keep something of sakeeper's that is not wanted.
+                type: integer
+              namespaces:
+                description: The controller's --namespaces.
+                items:
+                  type: string
+                type: array
+              observedGeneration:
+                description: The generation that the conditions are about.
+                format: int64
+                type: integer
+              previous:
+                description: The spec that served before it, for a rollback.
+                properties:
+                  generation:
+                    description: >-
+                      The generation that had this spec. 0 if it came from an earlier resource of the
+                      same name.
+                    format: int64
+                    type: integer
+                  id:
+                    description: The version's ID, once all of it has been let in. Older statuses have none.
+                    type: string
+                  spec:
+                    description: The spec, with any tag resolved.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  tag:
+                    description: The module as it was written, if that was a tag.
+                    type: string
+                type: object
+              removals:
+                description: The hold that heldRemovals counts.
+                properties:
+                  holdId:
+                    description: The value for spec.releaseHold.
+                    type: string
+                  maxRemovals:
+                    description: The limit under which it was held.
+                    format: int64
+                    type: integer
+                type: object
+              revokeBindings:
+                description: The controller's --revoke-bindings.
+                type: boolean
+              revokeSecrets:
+                description: The controller's --revoke-secret.
+                items:
+                  type: string
+                type: array
+              secrets:
+                additionalProperties:
+                  type: integer
+                description: How many copies of each name sakeeper had made, when it could last see them.
+                type: object
+            type: object
+        required:
+        - spec
+        title: ServiceAccountPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,88 @@
+//! The handle through which every API call goes.
+
+use super::connection::Connection;
+use super::credentials::Credentials;
+use super::error::ApiError;
+use super::fence::Fence;
+use super::layers::{self, Next, Request};
+use super::trimmed_api::TrimmedApi;
+use crate::metrics::Metrics;
+use crate::rate_limit::TokenBucket;
+use anyhow::anyhow;
+use kube::core::{ApiResource, NamespaceResourceScope};
+use kube::{Api, Resource};
+use sakeeper_engine::model::{Trimmed, with_causes};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// API calls with a deadline each. Clones share connections and the rate limit.
+#[derive(Clone)]
+pub struct Client {
+    connection: Arc<Connection>,
+    unfenced: Next<ApiError>,
+    /// The same layers, with this client's fence on each request.
+    service: Next<ApiError>,
+}
+
+impl Client {
+    pub(super) fn new(
+        config: kube::Config,
+        credentials: Arc<Credentials>,
+        metrics: Arc<Metrics>,
+        timeout: Duration,
+        rate_limit: Option<TokenBucket>,
+    ) -> anyhow::Result<Self> {
+        let connection = Connection::new(config)
+            .map_err(|error| anyhow!("cannot use the kubeconfig: {}", with_causes(&error)))?;
+        let connection = Arc::new(connection);
+        let service = layers::stack(connection.clone(), credentials, metrics, timeout, rate_limit);
+        Ok(Self { connection, unfenced: service.clone(), service })
+    }
+
+    /// A client whose writes fail once the fence has lapsed.
+    pub fn fenced(&self, fence: Option<Fence>) -> Self {
+        let unfenced = self.unfenced.clone();
+        let service = Next::new(move |mut request: Request| {
+            if let Some(fence) = &fence {
+                request.extensions_mut().insert(fence.clone());
+            }
+            unfenced.run(request)
+        });
+        Self { service, ..self.clone() }
+    }
+
+    /// The kubeconfig, as loaded.
+    pub fn config(&self) -> &kube::Config {
+        &self.connection.config
+    }
+
+    /// Its errors hold an [`ApiError`], which `From` recovers, and are never `kube::Error::Api`.
+    /// So use [`ApiError::unless_gone`] in place of kube's `get_opt` and `entry`.
+    pub fn kube(&self) -> kube::Client {
+        self.service().into_kube(&self.config().default_namespace)
+    }
+
+    /// For a kind that has no namespace, or across all namespaces. Errors are as for [`Self::kube`].
+    pub fn api<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.kube())
+    }
+
+    pub fn api_in<K>(&self, namespace: &str) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Api::namespaced(self.kube(), namespace)
+    }
+
+    pub fn trimmed<T: Trimmed>(
+        &self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+    ) -> TrimmedApi<T> {
+        TrimmedApi::new(self.service(), resource, namespace)
+    }
+
+    pub(super) fn service(&self) -> Next<ApiError> {
+        self.service.clone()
+    }
+}

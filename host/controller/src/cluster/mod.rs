@@ -1,0 +1,28 @@
+//! The API server: calls, watches, and the caches that they fill.
+
+mod client;
+mod connect;
+mod connection;
+mod credentials;
+mod error;
+mod exec_plugin;
+mod fence;
+mod kubeconfig;
+mod layers;
+mod listeners;
+mod proxy;
+mod request_info;
+mod store;
+mod trimmed_api;
+mod watch;
+mod whole;
+
+pub use client::Client;
+pub use connect::{Cluster, ClusterOptions};
+pub use error::{ApiError, Denial, DenialCause, Failure};
+pub use fence::Fence;
+pub use listeners::{Listeners, OnNamespace, Subscription};
+pub use store::Store;
+pub use trimmed_api::TrimmedApi;
+pub use watch::{WatchTarget, Watches};
+pub use whole::{Whole, WholeWire};

@@ -1,0 +1,355 @@
+//! The cache of one kind, filed by namespace, or by name for a kind that has no namespace.
+//!
+//! It learns from both watches and replies, in any order, and never goes back: the reply to a
+//! create is ignored if the watch has already brought that object's deletion. kube's store takes
+//! only watch events, and cannot list one namespace without a scan.
+
+use super::listeners::{Listeners, Subscription};
+use parking_lot::Mutex;
+use sakeeper_engine::model::{Meta, Trimmed};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use tokio::sync::watch;
+
+/// The key of a watch that covers every bucket.
+const ALL_BUCKETS: &str = "";
+
+/// Each bucket is sorted by name and never empty.
+type Buckets<T> = HashMap<Box<str>, Vec<Arc<T>>>;
+/// Takes the bucket that changed and, for a deletion, the object that was there.
+type Listener<T> = dyn Fn(&str, Option<&T>) + Send + Sync;
+
+pub struct Store<T> {
+    state: Mutex<State<T>>,
+    listeners: Listeners<Listener<T>>,
+    changed: watch::Sender<()>,
+}
+
+struct State<T> {
+    buckets: Buckets<T>,
+    /// How far each watch has come, once it has listed: by its bucket, or `ALL_BUCKETS`.
+    positions: HashMap<String, u64>,
+    /// The watches that are down, by the same keys.
+    down: HashSet<String>,
+    /// The buckets that someone found stale.
+    waiting: HashSet<String>,
+}
+
+/// The result of a list, collected page by page.
+pub(crate) struct Listing<T>(Buckets<T>);
+
+impl<T> Default for Listing<T> {
+    fn default() -> Self {
+        Self(Buckets::new())
+    }
+}
+
+impl<T: Trimmed> Listing<T> {
+    pub fn highest_version(&self) -> u64 {
+        self.0.values().flatten().map(|object| object.meta().version).max().unwrap_or(0)
+    }
+
+    /// Shares the entries that `store` already has, so that a re-list does not double memory.
+    pub fn add(&mut self, wire: T::Wire, store: &Store<T>) {
+        let bucket = bucket_of::<T>(&wire);
+        let Some(object) = T::trim(wire) else { return };
+        let cached = store.get(&bucket, &object.meta().name);
+        let cached = cached.filter(|cached| cached.meta() == object.meta());
+        insert(&mut self.0, &bucket, cached.unwrap_or_else(|| Arc::new(object)));
+    }
+}
+
+/// One whose content is unknown, because nothing has been listed.
+impl<T> Default for Store<T> {
+    fn default() -> Self {
+        let state = State {
+            buckets: Buckets::new(),
+            positions: HashMap::new(),
+            down: HashSet::new(),
+            waiting: HashSet::new(),
+        };
+        Self {
+            state: Mutex::new(state),
+            listeners: Listeners::default(),
+            changed: watch::Sender::new(()),
+        }
+    }
+}
+
+impl<T: Trimmed> Store<T> {
+    /// One that is known to be empty.
+    pub fn listed() -> Arc<Self> {
+        let store = Self::default();
+        store.replace(None, Listing::default(), Some(1));
+        Arc::new(store)
+    }
+
+    /// Whether the bucket's watch is known to be down. Its listeners then hear when it is back.
+    pub fn is_stale(&self, bucket: &str) -> bool {
+        let mut state = self.state.lock();
+        let is_stale = state.down.contains(ALL_BUCKETS) || state.down.contains(bucket);
+        if is_stale {
+            state.waiting.insert(bucket.to_owned());
+        }
+        is_stale
+    }
+
+    /// `watched` is the watch's bucket, if it has just one.
+    pub(crate) fn set_down(&self, watched: Option<&str>, is_down: bool) {
+        let key = watched.unwrap_or(ALL_BUCKETS);
+        let mut state = self.state.lock();
+        if is_down {
+            state.down.insert(key.to_owned());
+        } else if state.down.remove(key) {
+            let waiting = std::mem::take(&mut state.waiting);
+            drop(state);
+            for bucket in waiting {
+                self.notify(&bucket, None);
+            }
+        }
+    }
+
+    pub fn get(&self, bucket: &str, name: &str) -> Option<Arc<T>> {
+        find(&self.state.lock().buckets, bucket, name).cloned()
+    }
+
+    /// The object of a store that watches a single name.
+    pub fn only(&self) -> Option<Arc<T>> {
+        self.state.lock().buckets.values().flatten().next().cloned()
+    }
+
+    /// Sorted by name. `None` while the bucket has not been listed, so its content is unknown.
+    pub fn list(&self, bucket: &str) -> Option<Vec<Arc<T>>> {
+        let state = self.state.lock();
+        state.position_of(bucket)?;
+        Some(state.buckets.get(bucket).cloned().unwrap_or_default())
+    }
+
+    pub fn has_any(&self, bucket: &str) -> bool {
+        self.state.lock().buckets.contains_key(bucket)
+    }
+
+    pub fn count(&self, condition: impl Fn(&T) -> bool) -> usize {
+        self.state.lock().buckets.values().flatten().filter(|object| condition(object)).count()
+    }
+
+    /// The buckets that hold anything, sorted.
+    pub fn buckets(&self) -> Vec<String> {
+        let mut names =
+            Vec::from_iter(self.state.lock().buckets.keys().map(|bucket| bucket.to_string()));
+        names.sort_unstable();
+        names
+    }
+
+    /// Hears of every change that a watch brings.
+    pub fn subscribe(
+        &self,
+        listener: impl Fn(&str, Option<&T>) + Send + Sync + 'static,
+    ) -> Subscription {
+        self.listeners.add(Arc::new(listener))
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// Files what a call returned, so that the next plan sees it before its event arrives.
+    pub fn learn(&self, wire: T::Wire) {
+        let bucket = bucket_of::<T>(&wire);
+        let Some(object) = T::trim(wire) else { return };
+        let mut state = self.state.lock();
+        // If the watch is past this version, the object may since have been deleted.
+        if state.position_of(&bucket).is_some_and(|position| position < object.meta().version) {
+            state.put(&bucket, object);
+        }
+    }
+
+    /// Drops an object that a call found to be gone.
+    pub fn forget(&self, bucket: &str, gone: &Meta) {
+        self.state.lock().remove_if(bucket, &gone.name, |cached| cached.meta().uid == gone.uid);
+    }
+
+    /// Applies a watch event. `watched` is the watch's bucket, if it has just one.
+    pub fn apply(&self, watched: Option<&str>, wire: T::Wire, deleted: bool) {
+        let bucket = bucket_of::<T>(&wire);
+        let version = T::metadata(&wire).resource_version;
+        let mut state = self.state.lock();
+        state.set_position(watched, Some(version));
+        // Most events are the echo of a write, whose reply is here already.
+        let cached = find(&state.buckets, &bucket, &T::metadata(&wire).name);
+        if !deleted && cached.is_some_and(|cached| cached.meta().version >= version) {
+            return;
+        }
+        let Some(object) = T::trim(wire) else { return };
+        if deleted {
+            let is_older = |cached: &T| cached.meta().version <= version;
+            state.remove_if(&bucket, &object.meta().name, is_older);
+            drop(state);
+            self.notify(&bucket, Some(&object));
+        } else if state.put(&bucket, object) {
+            drop(state);
+            self.notify(&bucket, None);
+        }
+    }
+
+    /// Replaces a watch's objects with a fresh list, and announces every difference, which
+    /// includes the deletions that happened while the watch was down.
+    pub(crate) fn replace(
+        &self,
+        watched: Option<&str>,
+        listing: Listing<T>,
+        position: Option<u64>,
+    ) {
+        let Listing(new) = listing;
+        let mut state = self.state.lock();
+        let old: Buckets<T> = match watched {
+            Some(bucket) => state.buckets.remove_entry(bucket).into_iter().collect(),
+            None => std::mem::take(&mut state.buckets),
+        };
+        let has_listeners = !self.listeners.all().is_empty();
+        let changes = if has_listeners { differences(watched, &old, &new) } else { Vec::new() };
+        state.buckets.extend(new);
+        state.set_position(watched, position);
+        drop(state);
+        for change in changes {
+            self.notify(&change.bucket, change.deleted.as_deref());
+        }
+        self.changed.send_replace(());
+    }
+
+    fn notify(&self, bucket: &str, deleted: Option<&T>) {
+        for listener in self.listeners.all() {
+            listener(bucket, deleted);
+        }
+        self.changed.send_replace(());
+    }
+}
+
+impl<T: Trimmed> State<T> {
+    fn position_of(&self, bucket: &str) -> Option<u64> {
+        self.positions.get(ALL_BUCKETS).or_else(|| self.positions.get(bucket)).copied()
+    }
+
+    fn set_position(&mut self, watched: Option<&str>, position: Option<u64>) {
+        let key = watched.unwrap_or(ALL_BUCKETS);
+        match position {
+            Some(position) => self.positions.insert(key.into(), position),
+            None => self.positions.remove(key),
+        };
+    }
+
+    /// False if the cache already has this version or a later one.
+    fn put(&mut self, bucket: &str, object: T) -> bool {
+        let cached = find(&self.buckets, bucket, &object.meta().name);
+        let is_news = cached.is_none_or(|cached| cached.meta().version < object.meta().version);
+        if is_news {
+            insert(&mut self.buckets, bucket, Arc::new(object));
+        }
+        is_news
+    }
+
+    fn remove_if(&mut self, bucket: &str, name: &str, condition: impl FnOnce(&T) -> bool) {
+        let Some(objects) = self.buckets.get_mut(bucket) else { return };
+        if let Ok(index) = index_of(objects, name)
+            && condition(&objects[index])
+        {
+            objects.remove(index);
+        }
+        if objects.is_empty() {
+            self.buckets.remove(bucket);
+        }
+    }
+}
+
+struct Difference<T> {
+    bucket: Box<str>,
+    deleted: Option<Arc<T>>,
+}
+
+fn differences<T: Trimmed>(
+    watched: Option<&str>,
+    old: &Buckets<T>,
+    new: &Buckets<T>,
+) -> Vec<Difference<T>> {
+    let mut all = Vec::new();
+    // Even if it is empty, that it has been listed is news.
+    if let Some(bucket) = watched {
+        all.push(Difference { bucket: bucket.into(), deleted: None });
+    }
+    for (bucket, objects) in new {
+        if old.get(bucket).is_none_or(|before| !are_same_versions(before, objects)) {
+            all.push(Difference { bucket: bucket.clone(), deleted: None });
+        }
+    }
+    for (bucket, objects) in old {
+        for object in objects {
+            let now = find(new, bucket, &object.meta().name);
+            if now.is_none_or(|now| now.meta().uid != object.meta().uid) {
+                all.push(Difference { bucket: bucket.clone(), deleted: Some(object.clone()) });
+            }
+        }
+    }
+    all
+}
+
+fn are_same_versions<T: Trimmed>(old: &[Arc<T>], new: &[Arc<T>]) -> bool {
+    old.iter().map(|object| object.meta()).eq(new.iter().map(|object| object.meta()))
+}
+
+fn bucket_of<T: Trimmed>(wire: &T::Wire) -> String {
+    let metadata = T::metadata(wire);
+    if metadata.namespace.is_empty() { &metadata.name } else { &metadata.namespace }.clone()
+}
+
+fn index_of<T: Trimmed>(objects: &[Arc<T>], name: &str) -> Result<usize, usize> {
+    objects.binary_search_by(|object| object.meta().name.as_str().cmp(name))
+}
+
+fn find<'a, T: Trimmed>(buckets: &'a Buckets<T>, bucket: &str, name: &str) -> Option<&'a Arc<T>> {
+    let objects = buckets.get(bucket)?;
+    objects.get(index_of(objects, name).ok()?)
+}
+
+fn insert<T: Trimmed>(buckets: &mut Buckets<T>, bucket: &str, object: Arc<T>) {
+    let objects = buckets.entry(bucket.into()).or_insert_with(|| Vec::with_capacity(1));
+    match index_of(objects, &object.meta().name) {
+        Ok(index) => objects[index] = object,
+        Err(index) => objects.insert(index, object),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use sakeeper_engine::kinds::{AccountWire, ServiceAccount};
+
+    fn account(uid: &str, version: u64) -> AccountWire {
+        let metadata = serde_json::json!({
+            "namespace": "a", "name": "ci", "uid": uid, "resourceVersion": version.to_string()
+        });
+        serde_json::from_value(serde_json::json!({"metadata": metadata})).unwrap()
+    }
+
+    fn listed() -> Arc<Store<ServiceAccount>> {
+        Store::listed()
+    }
+
+    #[test]
+    fn a_late_reply_does_not_revive_a_deleted_object() {
+        let store = listed();
+        store.apply(None, account("u", 2), false);
+        store.apply(None, account("u", 3), true);
+        store.learn(account("u", 2));
+        assert_eq!(store.list("a"), Some(vec![]));
+    }
+
+    #[test]
+    fn late_events_do_not_undo_a_reply() {
+        let store = listed();
+        store.learn(account("new", 4));
+        store.apply(None, account("old", 2), false);
+        store.apply(None, account("old", 3), true);
+        assert_eq!(store.get("a", "ci").unwrap().meta.uid, "new");
+    }
+}

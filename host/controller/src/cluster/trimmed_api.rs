@@ -1,0 +1,80 @@
+//! Calls whose replies are read straight into a trimmed type, for the writes of a reconcile.
+//!
+//! kube builds each request, and percent-encodes the name. Its `Api` is not used, because that
+//! serializes the body itself and copies the reply.
+
+use super::error::{ApiError, Failure};
+use super::layers::{Next, collect};
+use super::request_info::ResourcePath;
+use kube::Resource;
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::{ApiResource, DynamicObject, Request, request};
+use sakeeper_engine::model::{Meta, Trimmed};
+use std::marker::PhantomData;
+
+pub struct TrimmedApi<T> {
+    service: Next<ApiError>,
+    requests: Request,
+    kind: PhantomData<fn() -> T>,
+}
+
+impl<T: Trimmed> TrimmedApi<T> {
+    pub(super) fn new(
+        service: Next<ApiError>,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+    ) -> Self {
+        let requests = Request::new(DynamicObject::url_path(resource, namespace));
+        Self { service, requests, kind: PhantomData }
+    }
+
+    /// `None` if there is no such object.
+    pub async fn get(&self, name: &str) -> Result<Option<T::Wire>, ApiError> {
+        let request = self.requests.get(name, &GetParams::default());
+        ApiError::unless_gone(self.send(name, request).await)
+    }
+
+    /// The name is only for messages.
+    pub async fn create(&self, name: &str, body: String) -> Result<T::Wire, ApiError> {
+        self.send(name, self.requests.create(&PostParams::default(), body.into_bytes())).await
+    }
+
+    /// A server-side apply, without force.
+    pub async fn apply(&self, name: &str, body: String) -> Result<T::Wire, ApiError> {
+        self.patch(name, Patch::Apply(()), body).await
+    }
+
+    pub async fn merge_patch(&self, name: &str, body: String) -> Result<T::Wire, ApiError> {
+        self.patch(name, Patch::Merge(()), body).await
+    }
+
+    /// Only if it is the same object and still as it was read, because it may have changed hands.
+    /// The reply may be a Status, which reads as a blank object.
+    pub async fn delete(&self, object: &Meta) -> Result<T::Wire, ApiError> {
+        let params = DeleteParams::default().preconditions(Preconditions {
+            uid: Some(object.uid.clone()),
+            resource_version: Some(object.version.to_string()),
+        });
+        self.send(&object.name, self.requests.delete(&object.name, &params)).await
+    }
+
+    async fn patch(&self, name: &str, kind: Patch<()>, body: String) -> Result<T::Wire, ApiError> {
+        let empty = self.requests.patch(name, &PatchParams::default(), &kind);
+        self.send(name, empty.map(|request| request.map(|_| body.into_bytes()))).await
+    }
+
+    async fn send(
+        &self,
+        name: &str,
+        request: Result<http::Request<Vec<u8>>, request::Error>,
+    ) -> Result<T::Wire, ApiError> {
+        let failed = |verb, failure| {
+            ApiError::at(verb, ResourcePath::parse(&self.requests.url_path), failure).about(name)
+        };
+        let request = request.map_err(|why| failed("ask for", Failure::invalid_request(why)))?;
+        let response = self.service.run(request.map(Into::into)).await;
+        let body = response.map_err(|error| error.about(name))?.into_body();
+        let reply = collect(body).await.map_err(|error| error.about(name))?;
+        serde_json::from_slice(&reply).map_err(|why| failed("read", Failure::unreadable(why)))
+    }
+}

@@ -1,0 +1,73 @@
+use super::reflector::{Reflector, StaleWatches};
+use super::target::WatchTarget;
+use crate::cluster::client::Client;
+use crate::cluster::error::ApiError;
+use crate::cluster::store::Store;
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use sakeeper_engine::model::Trimmed;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::JoinSet;
+
+const LISTS_AT_ONCE: usize = 16;
+
+/// The running watches, which end when this is dropped.
+pub struct Watches {
+    client: Client,
+    /// How long the server keeps a watch open. `None`: list once and do not watch.
+    period: Option<Duration>,
+    tasks: Mutex<JoinSet<()>>,
+    stale: Arc<StaleWatches>,
+}
+
+impl Watches {
+    pub fn new(client: Client, period: Option<Duration>) -> Self {
+        Self { client, period, tasks: Mutex::default(), stale: Arc::default() }
+    }
+
+    /// Returns once the store is filled. Until then an error ends it; after, all are retried.
+    pub async fn start<T: Trimmed>(
+        &self,
+        targets: Vec<WatchTarget>,
+    ) -> Result<Arc<Store<T>>, ApiError> {
+        let store = Arc::new(Store::default());
+        let starts: Vec<_> =
+            targets.into_iter().map(|target| self.start_one(target, store.clone())).collect();
+        stream::iter(starts).buffer_unordered(LISTS_AT_ONCE).try_collect::<()>().await?;
+        Ok(store)
+    }
+
+    /// Watches on the same client that list once and do not watch.
+    pub fn only_listing(&self) -> Self {
+        Self::new(self.client.clone(), None)
+    }
+
+    pub fn only_lists(&self) -> bool {
+        self.period.is_none()
+    }
+
+    /// Why each watch that is down is down.
+    pub fn stale(&self) -> Vec<String> {
+        self.stale.lock().values().cloned().collect()
+    }
+
+    /// Whether a watch has died, which only a bug can cause.
+    pub fn any_ended(&self) -> bool {
+        self.tasks.lock().try_join_next().is_some()
+    }
+
+    async fn start_one<T: Trimmed>(
+        &self,
+        target: WatchTarget,
+        store: Arc<Store<T>>,
+    ) -> Result<(), ApiError> {
+        let mut reflector =
+            Reflector::new(self.client.clone(), target, self.period, store, self.stale.clone());
+        let state = reflector.start().await?;
+        if !self.only_lists() {
+            self.tasks.lock().spawn(reflector.run(state));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! The namespace controller: evaluate, authorize, compose, plan, write. Start at `reconcile.rs`.
+
+mod api_writer;
+mod controller;
+mod drift;
+mod progress;
+mod reconcile;
+mod writes;
+
+pub use api_writer::{ApiWriter, Write};
+pub use controller::NamespaceController;

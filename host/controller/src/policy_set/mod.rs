@@ -1,0 +1,12 @@
+//! The policies at one moment, and how they are run on a namespace. The reconcile, the trial, the
+//! webhook and every command go through [`PolicySet::run`].
+
+mod answer;
+mod evaluator;
+mod policy;
+mod set;
+
+pub use answer::{Answer, INLINE_FUEL, Input};
+pub use evaluator::Purpose;
+pub use policy::{Policy, configure};
+pub use set::{Outcome, PolicySet};

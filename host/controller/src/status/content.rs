@@ -1,0 +1,117 @@
+//! What the status should say. Each function brings one part of it up to date.
+
+use super::conditions;
+use crate::metrics::WebhookState;
+use crate::policies::{Overview, PolicyOverview, ServingVersion};
+use crate::resource::{HELD, NamespaceNote, Removals, Status};
+use sakeeper_engine::holds::HoldKind;
+use sakeeper_engine::model::{Grants, Note};
+use serde_json::json;
+
+/// etcd takes 1.5 MiB, and the object holds the spec itself as well.
+const OBJECT_BYTES: usize = 1400 << 10;
+
+/// `unwatched` is how many leftovers the reports do not know of.
+pub fn set_counts(
+    status: &mut Status,
+    overview: &Overview,
+    policy: &PolicyOverview,
+    unwatched: usize,
+) {
+    // Until the first sweep ends the counts are partial, so the last leader's stand.
+    if !overview.is_swept() {
+        return;
+    }
+    status.in_scope = policy.counts.in_scope;
+    status.failing = policy.counts.failing;
+    status.failures = listed(&policy.failures);
+    status.leftovers = policy.counts.leftovers + unwatched;
+    status.leftover_namespaces = listed(&policy.leftovers);
+    if overview.missing_sources.is_empty() {
+        conditions::clear(status, "SourceMissing");
+    } else {
+        let text = overview.missing_sources.join("; ");
+        conditions::raise(status, "SourceMissing", "SourceMissing", &text);
+    }
+}
+
+fn listed(notes: &[(String, Note)]) -> Vec<NamespaceNote> {
+    let as_listed = |(namespace, note): &(String, Note)| NamespaceNote {
+        namespace: namespace.clone(),
+        reason: format!("{:?}", note.reason),
+        message: note.message.clone(),
+    };
+    notes.iter().map(as_listed).collect()
+}
+
+pub fn set_hold(status: &mut Status, name: &str, policy: &PolicyOverview) {
+    // Held deletions are found one namespace at a time, so until that is done the last count stands.
+    let is_known = policy.hold.as_ref().is_some_and(|hold| hold.kind != HoldKind::Deletions)
+        || policy.unswept == Some(0)
+        || (conditions::is_version_held(status) && policy.unswept.is_some());
+    if !is_known {
+        return;
+    }
+    let Some(hold) = &policy.hold else {
+        status.held_removals = 0;
+        status.removals = Removals::default();
+        return conditions::clear(status, HELD);
+    };
+    status.held_removals = hold.objects;
+    status.removals =
+        Removals { hold_id: Some(hold.id.clone()), max_removals: Some(hold.max_removals) };
+    conditions::raise(status, HELD, "RemovalHeld", &hold.message(Ok(name)));
+}
+
+pub fn set_webhook(status: &mut Status, webhook: &WebhookState) {
+    const UNREACHABLE: &str = "WebhookUnreachable";
+    match webhook {
+        WebhookState::Unknown => {}
+        WebhookState::Fine => conditions::clear(status, UNREACHABLE),
+        WebhookState::Unreachable(advice) => {
+            conditions::raise(status, UNREACHABLE, UNREACHABLE, advice)
+        }
+    }
+}
+
+/// The commands take these as their defaults.
+pub fn set_grants(status: &mut Status, grants: &Grants, is_serving: bool) {
+    // Until something serves, the old roles may be the only sign that there are bindings.
+    if is_serving || !grants.roles.is_empty() {
+        status.allowed_roles = grants.roles.iter().map(ToString::to_string).collect();
+    }
+    status.allowed_subjects = grants.subjects.iter().map(ToString::to_string).collect();
+    status.allowed_secrets = grants.secrets.iter().map(ToString::to_string).collect();
+    status.revoke_secrets.clone_from(&grants.revoke_secrets);
+    status.namespaces.clone_from(&grants.namespaces);
+    status.revoke_bindings = grants.revoke_bindings;
+}
+
+/// What is serving and what served before, within the room that the resource has.
+pub fn set_versions(
+    status: &mut Status,
+    serving: &ServingVersion,
+    is_admitted: bool,
+    spec_bytes: usize,
+) {
+    let mut revision = serving.revision.clone();
+    if !is_admitted {
+        revision.id = None;
+    }
+    let spec = revision.spec.without_release();
+    if let Some(before) = status.accepted.replace(revision)
+        && before.spec.without_release() != spec
+    {
+        status.previous = Some(before);
+    }
+
+    // With huge settings, a verdict without the history beats no status at all.
+    let room = OBJECT_BYTES.saturating_sub(spec_bytes);
+    let is_too_large = |status: &Status| json!(status).to_string().len() > room;
+    if is_too_large(status) {
+        status.previous = None;
+    }
+    if is_too_large(status) {
+        status.accepted = None;
+    }
+}

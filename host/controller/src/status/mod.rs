@@ -1,0 +1,9 @@
+//! Keeps each ServiceAccountPolicy's status and finalizer current.
+
+mod conditions;
+mod content;
+mod finalizer;
+mod leftovers;
+mod writer;
+
+pub use writer::StatusWriter;

@@ -1,0 +1,100 @@
+//! Routes each review to its answer. No answer writes anything, so a dry run needs no special care,
+//! and whatever cannot be judged is allowed and left to the controller.
+
+use super::accounts::AccountAdmission;
+use super::paths::{CHECK_POLICY, MUTATE, PROBE, PROTECT};
+use super::probe;
+use super::review::{self, Answer};
+use crate::http::{Handler, Reply, text};
+use crate::loader::Loader;
+use crate::policy_set::configure;
+use crate::policy_source::DesiredPolicy;
+use crate::resource::ServiceAccountPolicy;
+use http::{Method, StatusCode};
+use sakeeper_engine::model::printable;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How long a module's source may take to say that it is the module we have.
+const MODULE_LOOKUP: Duration = Duration::from_millis(700);
+
+pub struct Admission {
+    pub accounts: AccountAdmission,
+    pub loader: Arc<Loader>,
+    /// Who the API server says we are.
+    pub user: String,
+    /// Where the policies are resources: their names, or none for all.
+    pub policy_names: Option<Vec<String>>,
+}
+
+impl Handler for Admission {
+    async fn handle(&self, request: http::Request<hyper::body::Incoming>) -> Reply {
+        let last_segment = request.uri().path().rsplit('/').next();
+        let mut hooks = [MUTATE, PROTECT, CHECK_POLICY, PROBE].into_iter();
+        let hook = match hooks.find(|hook| Some(*hook) == last_segment) {
+            Some(hook) if request.method() == Method::POST => hook,
+            _ => {
+                let usage = "POST an AdmissionReview to /mutate, /protect or /check-policy";
+                return text(StatusCode::NOT_FOUND, usage);
+            }
+        };
+        let request = match review::read(request.into_body()).await {
+            Ok(request) => request,
+            Err(refusal) => {
+                self.count(hook, "malformed");
+                return *refusal;
+            }
+        };
+        let new = json!(request.object);
+        let old = json!(request.old_object);
+        let namespace = request.namespace.as_deref().unwrap_or_default();
+        let answer = match hook {
+            PROBE => {
+                let mark = json!({"metadata": {"labels": {probe::LABEL: probe::ANSWERED}}});
+                Some(Answer::merging(&new, &mark))
+            }
+            _ if request.user_info.username.as_ref() == Some(&self.user) => None,
+            CHECK_POLICY => self.check_policy(&old, &new).await,
+            MUTATE if old.is_null() => {
+                self.accounts.complete(namespace, &new, request.dry_run).await
+            }
+            MUTATE => self.accounts.refill(namespace, &old, &new).await,
+            _ => self.accounts.protect(namespace, &old, &new).await,
+        };
+        let answer = answer.unwrap_or(Answer::Allow);
+        self.count(hook, answer.label());
+        answer.into_reply(&request)
+    }
+}
+
+impl Admission {
+    fn count(&self, hook: &'static str, result: &'static str) {
+        let admissions = &self.loader.cluster.metrics.admissions;
+        admissions.get_or_create(&[("webhook", hook), ("result", result)]).inc();
+    }
+
+    /// Refuses a spec that is sure to be refused.
+    async fn check_policy(&self, old: &Value, new: &Value) -> Option<Answer> {
+        let names = self.policy_names.as_ref()?;
+        let resource = ServiceAccountPolicy::deserialize(new).ok()?;
+        let is_ours = names.is_empty() || names.iter().any(|name| name == resource.name());
+        if !is_ours || new["spec"] == old["spec"] {
+            return None;
+        }
+        let spec = match DesiredPolicy::of_resource(&resource).spec {
+            Ok(spec) => spec,
+            Err(problem) => return Some(Answer::Deny(printable(&problem))),
+        };
+        let lookup = self.loader.get_if_compiled(&spec.module);
+        let Ok(Some(module)) = tokio::time::timeout(MODULE_LOOKUP, lookup).await else {
+            let text = "is not loaded yet; the status will give the verdict";
+            return Some(Answer::Warn(printable(&format!("{} {text}", spec.module))));
+        };
+        match configure(module, &spec).await {
+            Err(error) if error.is_guest_fault() => Some(Answer::Deny(error.to_string())),
+            _ => None,
+        }
+    }
+}

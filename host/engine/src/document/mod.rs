@@ -1,0 +1,12 @@
+//! The files that users write: policy documents, manifests and test cases.
+
+pub mod cases;
+pub mod manifests;
+mod module_ref;
+mod policy;
+mod shown;
+pub mod yaml;
+
+pub use module_ref::{ModuleRef, OciRef};
+pub use policy::{API_VERSION, FINALIZER, KIND, NamedSpec, OnDelete, PolicyDocument, Spec};
+pub use shown::{ShownAccount, ShownBinding, ShownSecret};

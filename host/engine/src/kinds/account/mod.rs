@@ -1,0 +1,12 @@
+//! ServiceAccounts, which sakeeper shares field by field with their other writers.
+
+pub(super) mod checks;
+pub mod fields;
+mod object;
+mod owners;
+mod plan;
+
+pub(crate) use checks::authorize;
+pub use fields::Fields;
+pub use object::{AccountWire, ServiceAccount, has_an_owner};
+pub(crate) use plan::plan;

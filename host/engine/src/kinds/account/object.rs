@@ -1,0 +1,172 @@
+//! An account as it is cached and written.
+
+use super::{Fields, fields};
+use crate::model::managers::Appliers;
+use crate::model::ownership::{Ownership, Provenance};
+use crate::model::{LAST_APPLIED, Meta, Metadata, StringMap, Trimmed};
+use crate::objects::{Diff, Field, Kind, Managed, Reference};
+use serde_json::Value;
+
+/// The marks of Helm, Argo CD and Flux on what they will delete themselves.
+const OWNER_ANNOTATIONS: [&str; 2] =
+    ["meta.helm.sh/release-name", "argocd.argoproj.io/tracking-id"];
+const OWNER_LABEL: &str = "kustomize.toolkit.fluxcd.io/name";
+/// Argo CD may track by a label that charts set too, so there its name as a writer tells.
+const OWNER_MANAGER: &str = "argocd-controller";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServiceAccount {
+    pub meta: Meta,
+    pub fields: Fields,
+    pub provenance: Provenance,
+    pub appliers: Appliers,
+    /// The size of `kubectl apply`'s annotation, which is not kept.
+    pub(super) last_applied: usize,
+}
+
+#[derive(Clone, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountWire {
+    pub metadata: Metadata,
+    image_pull_secrets: Option<Vec<Reference>>,
+    automount_service_account_token: Option<bool>,
+}
+
+impl Trimmed for ServiceAccount {
+    type Wire = AccountWire;
+
+    fn metadata(wire: &AccountWire) -> &Metadata {
+        &wire.metadata
+    }
+
+    fn trim(wire: AccountWire) -> Option<Self> {
+        let mut metadata = wire.metadata;
+        let (mut ownership, provenance) = metadata.take_ownership();
+        let last_applied = metadata.annotations.set(LAST_APPLIED, None);
+        let last_applied = last_applied.map_or(0, |text| LAST_APPLIED.len() + text.len());
+        if let Some(record) = &mut ownership
+            && has_an_owner(&metadata, record)
+        {
+            (record.created, record.restored) = (false, false);
+            record.held = None;
+        }
+        let appliers = Appliers::new(metadata.managed_fields.take());
+        let secrets = wire.image_pull_secrets.unwrap_or_default();
+        let meta = metadata.take_meta();
+        let fields = Fields {
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            pull_secrets: secrets.iter().map(|secret| secret.name.clone()).collect(),
+            automount: wire.automount_service_account_token,
+            ownership: ownership.map(Box::new),
+        };
+        Some(Self { meta, fields, provenance, appliers, last_applied })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Managed for ServiceAccount {
+    const KIND: Kind = Kind {
+        name: "ServiceAccount",
+        group: "",
+        version: "v1",
+        plural: "serviceaccounts",
+        is_confidential: false,
+    };
+
+    fn patch(before: Option<&Self>, after: &Self, _: &str) -> Value {
+        let blank = Fields::default();
+        let restates = before.is_some_and(|before| before.provenance != after.provenance);
+        fields::patch(before.map_or(&blank, |before| &before.fields), &after.fields, restates)
+    }
+
+    fn describe(before: Option<&Self>, after: &Self, _: &str) -> Diff {
+        let blank = Fields::default();
+        let old = before.map_or(&blank, |before| &before.fields);
+        let new = &after.fields;
+        let mut diff = Diff::default();
+        diff.map(Field::Label, &old.labels, &new.labels);
+        diff.map(Field::Annotation, &old.annotations, &new.annotations);
+        diff.list(Field::PullSecrets, &old.pull_secrets, &new.pull_secrets);
+        diff.value(Field::Automount, old.automount, new.automount);
+        if before.is_some() && diff.edits.is_empty() {
+            describe_record(old.ownership.as_deref(), new.ownership.as_deref(), &mut diff);
+        }
+        diff
+    }
+
+    fn hand_back(before: &Self, after: &Self) -> Option<Value> {
+        let is_rewritten = before.provenance != after.provenance
+            || before.fields.ownership != after.fields.ownership;
+        let record = is_rewritten.then_some(after.fields.ownership.is_some());
+        (!before.appliers.is_empty()).then(|| before.appliers.put_back(record))
+    }
+
+    fn is_marked(&self) -> bool {
+        self.fields.ownership.is_some()
+    }
+
+    /// A policy could also overwrite what someone else has set.
+    fn has_anything_to_lose(&self) -> bool {
+        let Fields { labels, annotations, automount, .. } = &self.fields;
+        self.is_marked() || !labels.is_empty() || !annotations.is_empty() || automount.is_some()
+    }
+
+    fn intent(&self) -> u64 {
+        self.fields.intent()
+    }
+}
+
+/// For an update that changes nothing else.
+fn describe_record(old: Option<&Ownership>, new: Option<&Ownership>, diff: &mut Diff) {
+    let owners = |record: Option<&Ownership>| record.map(Ownership::all_owners).unwrap_or_default();
+    diff.owners(&owners(old), &owners(new));
+    if diff.edits.is_empty() {
+        // A record that is only written again shows as added.
+        let replaced = if old == new { None } else { old };
+        diff.value(
+            Field::Record,
+            replaced.map(Ownership::to_annotation),
+            new.map(Ownership::to_annotation),
+        );
+    }
+}
+
+impl ServiceAccount {
+    /// One that is not in a cluster.
+    pub fn named(name: &str, fields: Fields) -> Self {
+        Self {
+            meta: Meta::named(name),
+            fields,
+            provenance: Provenance::Ours,
+            appliers: Appliers::default(),
+            last_applied: 0,
+        }
+    }
+
+    /// Whether someone keeps a manifest of it, which they apply whole.
+    pub fn is_applied(&self) -> bool {
+        let Fields { labels, annotations, .. } = &self.fields;
+        !self.appliers.is_empty()
+            || self.last_applied > 0
+            || has_an_owners_mark(labels, annotations, &Ownership::default())
+    }
+}
+
+/// Whether a deployment tool has taken the account.
+pub fn has_an_owner(metadata: &Metadata, record: &Ownership) -> bool {
+    let mut managers = metadata.managed_fields.iter().flatten();
+    managers.any(|entry| entry.manager == OWNER_MANAGER)
+        || has_an_owners_mark(&metadata.labels, &metadata.annotations, record)
+}
+
+/// A mark that the policy itself has set does not count.
+fn has_an_owners_mark(labels: &StringMap, annotations: &StringMap, record: &Ownership) -> bool {
+    let is_annotated =
+        |key: &&str| annotations.get(key).is_some() && !record.annotations.contains_key(*key);
+    OWNER_ANNOTATIONS.iter().any(is_annotated)
+        || (labels.get(OWNER_LABEL).is_some() && !record.labels.contains_key(OWNER_LABEL))
+}

@@ -1,0 +1,266 @@
+use crate::kinds::account::{Fields, fields};
+use crate::kinds::owned::{Content, Owned, UnderFinalizer};
+use crate::model::ownership::Ownership;
+use crate::model::{
+    Grants, Metadata, Protected, Reason, Role, Subject, WantedAccount, WantedBinding, hash,
+};
+use crate::objects::{Diff, Field, Kind, Reference};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// The bindings of an account's own roles are named like this, and no others of ours.
+pub(super) const NAME_PREFIX: &str = "sakeeper:";
+
+pub type RoleBinding = Owned<Binding>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    /// Like the subjects, it is left blank for most of other people's bindings.
+    pub role: Role,
+    /// Sorted, and each once.
+    pub subjects: Vec<Subject>,
+    /// The labels, annotations and record of one that a policy named. They are set and withdrawn
+    /// as an account's are, so that what others add stays.
+    pub fields: Option<Box<Fields>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingWire {
+    metadata: Metadata,
+    #[serde(default)]
+    role_ref: Reference,
+    subjects: Option<Vec<Subject>>,
+}
+
+/// The name of the binding of one of an account's own roles. An account's name has no colon.
+pub fn name_for(account: &str, role: &Role) -> String {
+    let kind = role.kind().to_ascii_lowercase();
+    format!("{NAME_PREFIX}{account}:{kind}:{}", role.name())
+}
+
+/// The reverse. `None` for a binding that a policy named.
+fn account_of(binding: &str) -> Option<&str> {
+    binding.strip_prefix(NAME_PREFIX)?.split(':').next()
+}
+
+/// A binding's labels and annotations, in the form that the code for accounts takes.
+pub(super) fn metadata_of(binding: &WantedBinding) -> WantedAccount {
+    WantedAccount {
+        name: binding.name.clone(),
+        labels: binding.labels.clone(),
+        annotations: binding.annotations.clone(),
+        ..WantedAccount::default()
+    }
+}
+
+impl Binding {
+    /// As it would be created.
+    pub fn named(wanted: &WantedBinding, namespace: &str) -> Self {
+        let record = Ownership::new(namespace, &wanted.name, true);
+        let blank = Fields { ownership: Some(record.into()), ..Fields::default() };
+        let fields = fields::grant(namespace, &blank, &metadata_of(wanted));
+        Self::recorded(&wanted.role, wanted.subjects.iter(), Some(fields))
+    }
+
+    /// With these subjects, recorded as ours.
+    fn recorded<'a>(
+        role: &Role,
+        subjects: impl Iterator<Item = &'a Subject>,
+        mut fields: Option<Fields>,
+    ) -> Self {
+        let subjects = sorted(subjects.cloned().collect());
+        if let Some(Fields { ownership: Some(record), .. }) = &mut fields {
+            record.subjects = subjects.iter().map(Subject::to_string).collect();
+            record.subjects.sort();
+        }
+        Self { role: role.clone(), subjects, fields: fields.map(Box::new) }
+    }
+
+    fn stored_record(&self) -> Option<&Ownership> {
+        self.fields.as_ref()?.ownership.as_deref()
+    }
+
+    /// Without the binding's own namespace, so that equal changes in many can be grouped.
+    fn shown_subjects(&self, namespace: &str) -> Vec<String> {
+        let shown = |subject: &Subject| match subject.is_account_of(namespace) {
+            true => format!("{}/{}", subject.kind, subject.name),
+            false => subject.to_string(),
+        };
+        self.subjects.iter().map(shown).collect()
+    }
+}
+
+impl Content for Binding {
+    const KIND: Kind = Kind {
+        name: "RoleBinding",
+        group: "rbac.authorization.k8s.io",
+        version: "v1",
+        plural: "rolebindings",
+        is_confidential: false,
+    };
+    const CONFLICT: Reason = Reason::BindingConflict;
+    const UNDER_FINALIZER: UnderFinalizer = UnderFinalizer::Empty;
+    const GOES_FIRST: bool = false;
+
+    type Wire = BindingWire;
+    type Part = Subject;
+
+    fn metadata(wire: &BindingWire) -> &Metadata {
+        &wire.metadata
+    }
+
+    fn metadata_mut(wire: &mut BindingWire) -> &mut Metadata {
+        &mut wire.metadata
+    }
+
+    fn read(wire: BindingWire, record: Option<Ownership>) -> Self {
+        let Metadata { name, namespace, labels, annotations, .. } = wire.metadata;
+        let is_named = account_of(&name).is_none();
+        if is_named && record.is_none() {
+            let role = Role::ClusterRole(String::new());
+            return Self { role, subjects: Vec::new(), fields: None };
+        }
+        let role = match wire.role_ref.kind.as_str() {
+            "Role" => Role::Role(wire.role_ref.name),
+            _ => Role::ClusterRole(wire.role_ref.name),
+        };
+        let as_authorized = |subject: Subject| {
+            Subject::new(&subject.kind, subject.name, Some(subject.namespace), &namespace)
+        };
+        let subjects = sorted(wire.subjects.into_iter().flatten().map(as_authorized).collect());
+        let mut binding = Self { role, subjects, fields: None };
+        if is_named {
+            let ownership = record.map(Box::new);
+            let fields = Fields { labels, annotations, ownership, ..Fields::default() };
+            binding.fields = Some(Box::new(fields));
+        }
+        binding
+    }
+
+    fn record(&self, namespace: &str, name: &str) -> Ownership {
+        self.stored_record().cloned().unwrap_or_else(|| Ownership::new(namespace, name, true))
+    }
+
+    fn patch(before: Option<&Self>, after: &Self) -> Value {
+        let blank = Fields::default();
+        let old = before.and_then(|before| before.fields.as_deref()).unwrap_or(&blank);
+        let mut body = fields::patch_without_record(old, after.fields.as_deref().unwrap_or(&blank));
+        if before.is_none_or(|before| before.subjects != after.subjects) {
+            body["subjects"] = json!(after.subjects);
+        }
+        if before.is_none() {
+            let role = &after.role;
+            body["roleRef"] =
+                json!({"apiGroup": Self::KIND.group, "kind": role.kind(), "name": role.name()});
+        }
+        body
+    }
+
+    fn describe(before: Option<&Self>, after: &Self, namespace: &str) -> Diff {
+        let mut diff = Diff::default();
+        let old_role = before.map(|before| before.role.to_string());
+        diff.value(Field::RoleRef, old_role, Some(after.role.to_string()));
+        let old_subjects =
+            before.map(|before| before.shown_subjects(namespace)).unwrap_or_default();
+        diff.list(Field::Subjects, &old_subjects, &after.shown_subjects(namespace));
+        if let Some(new) = &after.fields {
+            let blank = Fields::default();
+            let old = before.and_then(|before| before.fields.as_deref()).unwrap_or(&blank);
+            diff.map(Field::Label, &old.labels, &new.labels);
+            diff.map(Field::Annotation, &old.annotations, &new.annotations);
+        }
+        diff
+    }
+
+    fn intent(&self) -> u64 {
+        self.fields.as_ref().map_or(0, |fields| hash((&self.role, &self.subjects, fields.intent())))
+    }
+
+    fn is_allowed(&self, _: &str, grants: &Grants) -> bool {
+        grants.allows(&self.role)
+    }
+
+    fn parts(&self) -> &[Subject] {
+        &self.subjects
+    }
+
+    fn is_granted(&self, subject: &Subject, namespace: &str, name: &str, grants: &Grants) -> bool {
+        let is_recorded = match self.stored_record() {
+            Some(record) => record.subjects.binary_search(&subject.to_string()).is_ok(),
+            None => subject.is_account_of(namespace) && account_of(name) == Some(&subject.name),
+        };
+        is_recorded && grants.allows_subject(subject, namespace)
+    }
+
+    fn is_kept_by(&self, protected: &Protected, name: &str, subject: &Subject) -> bool {
+        let Some(account) = account_of(name) else {
+            return protected.keeps_subject(name, &self.role, subject);
+        };
+        let kept = protected.fields_on(account);
+        kept.iter().flat_map(|fields| &fields.roles).any(|role| role.matches(&self.role))
+    }
+
+    fn is_still_wanted(&self, subject: &Subject, wanted: &Self) -> bool {
+        self.role == wanted.role && wanted.subjects.binary_search(subject).is_ok()
+    }
+
+    fn was_made_as(&self, wanted: &Self) -> bool {
+        let intent = |binding: &Self| binding.fields.as_ref().map(|fields| fields.intent());
+        self.role == wanted.role
+            && intent(self) == intent(wanted)
+            && self.stored_record().map(|record| &record.subjects)
+                == wanted.stored_record().map(|record| &record.subjects)
+    }
+
+    fn needs_replacing(&self, wanted: &Self) -> bool {
+        self.role != wanted.role
+    }
+
+    fn updated(&self, wanted: &Self, kept: &[&Subject], is_held: bool) -> Self {
+        let mut new_fields = None;
+        if let (Some(now), Some(wanted)) = (&self.fields, &wanted.fields) {
+            let metadata = WantedAccount {
+                labels: wanted.labels.clone(),
+                annotations: wanted.annotations.clone(),
+                ..WantedAccount::default()
+            };
+            // It has a record already, so `grant` needs no namespace to make one.
+            let granted = fields::grant("", now, &metadata);
+            new_fields =
+                Some(if is_held { granted } else { fields::withdraw(&granted, &metadata) });
+        }
+        Self::recorded(&self.role, kept.iter().copied().chain(&wanted.subjects), new_fields)
+    }
+
+    fn loses_metadata(&self, after: &Self) -> bool {
+        match (&self.fields, &after.fields) {
+            (Some(before), Some(after)) => fields::is_any_withdrawn(before, after),
+            _ => false,
+        }
+    }
+
+    fn with_only(&self, subjects: &[&Subject]) -> Self {
+        Self::recorded(&self.role, subjects.iter().copied(), self.fields.as_deref().cloned())
+    }
+
+    fn conflict(&self, name: &str, wanted: &Self) -> Option<String> {
+        let does_the_job = self.role == wanted.role
+            && wanted.subjects.iter().all(|subject| self.subjects.contains(subject));
+        let fault = match account_of(name) {
+            Some(_) if does_the_job => return None,
+            Some(account) => format!(" and does not grant {} to {account}", wanted.role),
+            None => String::new(),
+        };
+        Some(format!(
+            "RoleBinding {name} was not created by sakeeper{fault}; delete it to let sakeeper create its own"
+        ))
+    }
+}
+
+fn sorted(mut subjects: Vec<Subject>) -> Vec<Subject> {
+    subjects.sort();
+    subjects.dedup();
+    subjects.shrink_to_fit();
+    subjects
+}

@@ -1,0 +1,189 @@
+use crate::kinds::owned::{Content, Owned, UnderFinalizer};
+use crate::model::ownership::Ownership;
+use crate::model::shared::{Recent, shared};
+use crate::model::{Grants, Metadata, Protected, Reason, hash};
+use crate::objects::{Diff, Digest, Edit, Field, Kind, Outline, SecretWire, SourceSecret};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// A Secret that has the name of a copy.
+pub type SecretCopy = Owned<CopiedSecret>;
+
+#[derive(Clone)]
+pub struct CopiedSecret {
+    /// `NAMESPACE/NAME` of its source. Like the outline, it is blank for someone else's Secret.
+    from: String,
+    outline: Arc<Outline>,
+    is_immutable: bool,
+    /// For one that is wanted, if there is anything to copy.
+    source: Option<Arc<SourceSecret>>,
+}
+
+thread_local!(static OUTLINES: Recent<Outline> = Recent::default());
+
+impl PartialEq for CopiedSecret {
+    fn eq(&self, other: &Self) -> bool {
+        self.from == other.from && self.outline == other.outline
+    }
+}
+
+impl CopiedSecret {
+    pub(super) fn of(from: &str, source: Option<Arc<SourceSecret>>) -> Self {
+        let outline = source.as_ref().map(|source| source.outline.clone()).unwrap_or_default();
+        Self { from: from.to_owned(), outline, is_immutable: false, source }
+    }
+
+    fn digest(&self, key: &str) -> Option<Digest> {
+        let keys = &self.outline.keys;
+        let index = keys.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?;
+        Some(keys[index].1)
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        self.outline.keys.iter().map(|(key, _)| key.as_str())
+    }
+}
+
+/// The keys that are added, changed or removed.
+fn changed_keys<'a>(
+    before: Option<&'a CopiedSecret>,
+    after: &'a CopiedSecret,
+) -> BTreeSet<&'a str> {
+    let mut keys: BTreeSet<&str> = after.keys().collect();
+    if let Some(before) = before {
+        keys.extend(before.keys());
+        keys.retain(|key| before.digest(key) != after.digest(key));
+    }
+    keys
+}
+
+pub(super) fn conflict(name: &str, from: &str) -> String {
+    format!(
+        "Secret {name} was not created by sakeeper; delete it to let sakeeper copy {from} there"
+    )
+}
+
+impl Content for CopiedSecret {
+    const KIND: Kind =
+        Kind { name: "Secret", group: "", version: "v1", plural: "secrets", is_confidential: true };
+    const CONFLICT: Reason = Reason::SecretConflict;
+    const UNDER_FINALIZER: UnderFinalizer = UnderFinalizer::Report;
+    /// An account may name it as a pull secret.
+    const GOES_FIRST: bool = true;
+
+    type Wire = SecretWire<Digest>;
+    /// A copy is revoked whole, so its one part is its source.
+    type Part = String;
+
+    fn metadata(wire: &Self::Wire) -> &Metadata {
+        &wire.metadata
+    }
+
+    fn metadata_mut(wire: &mut Self::Wire) -> &mut Metadata {
+        &mut wire.metadata
+    }
+
+    fn read(wire: Self::Wire, record: Option<Ownership>) -> Self {
+        let mut outline = Outline::default();
+        if record.is_some() {
+            outline.r#type = wire.r#type;
+            outline.keys = wire.data.into_iter().flatten().collect();
+        }
+        Self {
+            from: record.map(|record| record.source).unwrap_or_default(),
+            outline: shared(&OUTLINES, Arc::new(outline)),
+            is_immutable: wire.immutable == Some(true),
+            source: None,
+        }
+    }
+
+    fn record(&self, namespace: &str, name: &str) -> Ownership {
+        let mut record = Ownership::new(namespace, name, true);
+        record.source.clone_from(&self.from);
+        record
+    }
+
+    /// Its `data` has only the keys. [`SourceSecret::fill_in`] adds the values as it is sent.
+    fn patch(before: Option<&Self>, after: &Self) -> Value {
+        let keys = changed_keys(before, after).into_iter().map(|key| (key, Value::Null));
+        let mut body = json!({"data": Value::from_iter(keys)});
+        if before.is_none() {
+            body["apiVersion"] = Self::KIND.version.into();
+            body["kind"] = Self::KIND.name.into();
+            body["type"] = after.outline.r#type.as_str().into();
+        }
+        body
+    }
+
+    fn describe(before: Option<&Self>, after: &Self, _: &str) -> Diff {
+        let mut diff = Diff::default();
+        diff.value(Field::From, before.map(|before| &*before.from), Some(&after.from));
+        let old_type = before.map(|before| &*before.outline.r#type);
+        diff.value(Field::Type, old_type, Some(&after.outline.r#type));
+        for key in changed_keys(before, after) {
+            let hidden = |copy: &Self| copy.digest(key).map(|_| "(hidden)".into());
+            let field = Field::Data(key.to_owned());
+            diff.edits.push(Edit { field, from: before.and_then(hidden), to: hidden(after) });
+        }
+        diff
+    }
+
+    fn intent(&self) -> u64 {
+        hash(self.source.as_ref().map(|source| (&source.meta.uid, source.meta.version)))
+    }
+
+    fn source(&self) -> Option<Arc<SourceSecret>> {
+        self.source.clone()
+    }
+
+    fn is_off_limits(namespace: &str, name: &str, grants: &Grants) -> bool {
+        grants.is_source(namespace, name)
+    }
+
+    fn is_allowed(&self, name: &str, grants: &Grants) -> bool {
+        grants.allows_secret(&self.from, name)
+    }
+
+    fn parts(&self) -> &[String] {
+        std::slice::from_ref(&self.from)
+    }
+
+    fn is_kept_by(&self, protected: &Protected, name: &str, from: &String) -> bool {
+        protected.keeps_secret(name, from)
+    }
+
+    /// A copy that gets another source is still there, so that is no removal.
+    fn is_still_wanted(&self, _: &String, _: &Self) -> bool {
+        true
+    }
+
+    fn is_known(&self) -> bool {
+        self.source.is_some()
+    }
+
+    fn was_made_as(&self, wanted: &Self) -> bool {
+        self.from == wanted.from
+    }
+
+    fn needs_replacing(&self, wanted: &Self) -> bool {
+        self.outline.r#type != wanted.outline.r#type
+            || (self.is_immutable && self.outline != wanted.outline)
+    }
+
+    fn keeps_its_owners(&self, wanted: &Self) -> bool {
+        self.from == wanted.from
+    }
+
+    fn updated(&self, wanted: &Self, _: &[&String], _: bool) -> Self {
+        wanted.clone()
+    }
+
+    fn with_only(&self, _: &[&String]) -> Self {
+        self.clone()
+    }
+
+    fn conflict(&self, name: &str, wanted: &Self) -> Option<String> {
+        Some(conflict(name, &wanted.from))
+    }
+}

@@ -1,0 +1,78 @@
+use super::text::printable;
+use super::{ObjectId, PolicyName};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub enum Reason {
+    PolicyFailed,
+    PolicyProblem,
+    /// A policy of the same priority wins, or one of another controller.
+    Conflict,
+    BindingConflict,
+    SecretConflict,
+    WriteFailed,
+    Fight,
+    /// A policy of a higher priority wins, which is what priorities are for. Only `explain` tells it.
+    Overridden,
+    RemovalHeld,
+    AccountKept,
+    /// Something of ours stays, though it is not wanted.
+    Leftover,
+    /// A Secret cannot be copied. That is no namespace's fault, so it is told once for all.
+    SourceMissing,
+}
+
+impl Reason {
+    /// Whether someone else's object has a name that we need.
+    pub fn is_name_taken(self) -> bool {
+        matches!(self, Self::BindingConflict | Self::SecretConflict)
+    }
+
+    /// Whether the namespace lacks something that it should have.
+    pub fn is_failure(self) -> bool {
+        !matches!(
+            self,
+            Self::Overridden
+                | Self::RemovalHeld
+                | Self::AccountKept
+                | Self::Leftover
+                | Self::SourceMissing
+        )
+    }
+}
+
+/// Something to tell people about a namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Note {
+    pub reason: Reason,
+    pub message: String,
+    /// Whom it concerns, where there are several policies. None: all of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<PolicyName>,
+    /// The object that could not be written.
+    #[serde(skip)]
+    pub object: Option<Box<ObjectId>>,
+}
+
+impl Note {
+    pub fn new(reason: Reason, message: impl ToString) -> Self {
+        Self {
+            reason,
+            message: printable(&message.to_string()),
+            policies: Vec::new(),
+            object: None,
+        }
+    }
+
+    pub fn of(self, policies: &[PolicyName]) -> Self {
+        let message = match policies {
+            [] => self.message,
+            _ => printable(&format!("policy {}: {}", policies.join(", "), self.message)),
+        };
+        Self { message, policies: policies.to_vec(), ..self }
+    }
+
+    pub fn concerns(&self, policy: &str) -> bool {
+        self.policies.is_empty() || self.policies.iter().any(|name| **name == *policy)
+    }
+}

@@ -1,0 +1,19 @@
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::thread::LocalKey;
+
+/// The values that were seen last. Most objects of ours differ only in their names, so a few do.
+pub type Recent<T> = RefCell<Vec<Arc<T>>>;
+
+const REMEMBERED: usize = 32;
+
+/// One allocation for all equal values, because a cache holds them by the ten thousand.
+pub fn shared<T: PartialEq>(recent: &'static LocalKey<Recent<T>>, value: Arc<T>) -> Arc<T> {
+    recent.with_borrow_mut(|recent| {
+        let found = recent.iter().position(|it| *it == value).map(|at| recent.remove(at));
+        let value = found.unwrap_or(value);
+        recent.truncate(REMEMBERED - 1);
+        recent.insert(0, value.clone());
+        value
+    })
+}

@@ -1,0 +1,135 @@
+//! Text that came from a guest, a tenant or a server, made safe to show.
+
+use std::error::Error;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+const LONGEST_LINE: usize = 2000;
+
+/// One line that cannot move a terminal's cursor, reorder text or pass for a second log line.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len().min(LONGEST_LINE));
+    for c in text.chars() {
+        if line.len() >= LONGEST_LINE {
+            line.push('…');
+            break;
+        }
+        let bidi_or_break = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || bidi_or_break {
+            line.extend(c.escape_default());
+        } else if let Some(name) = invisible(c) {
+            line += &name;
+        } else {
+            line.push(c);
+        }
+    }
+    // Rust guests quote text with such escapes, which few readers know by heart.
+    let escapes = line.split("\\u{").skip(1).filter_map(|rest| rest.split_once('}'));
+    let escaped = escapes.filter_map(|(hex, _)| char::from_u32(u32::from_str_radix(hex, 16).ok()?));
+    for (c, name) in Vec::from_iter(escaped.filter_map(|c| Some((c, invisible(c)?)))) {
+        line = line.replace(&c.escape_unicode().to_string(), &name);
+    }
+    line
+}
+
+/// What to show for a character that looks like a space, or like nothing.
+fn invisible(c: char) -> Option<String> {
+    let name = match c {
+        '\u{a0}' => "no-break space",
+        '\u{ad}' => "soft hyphen",
+        '\u{200b}' => "zero-width space",
+        '\u{200c}' => "zero-width non-joiner",
+        '\u{200d}' => "zero-width joiner",
+        '\u{200e}' | '\u{200f}' => "direction mark",
+        '\u{202f}' => "narrow no-break space",
+        '\u{2060}' => "word joiner",
+        '\u{feff}' => "byte order mark",
+        '\u{1680}' | '\u{2000}'..='\u{200a}' | '\u{205f}' | '\u{3000}' => "typographic space",
+        '\u{34f}' | '\u{180e}' | '\u{2061}'..='\u{2064}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' => {
+            "invisible character"
+        }
+        _ => return None,
+    };
+    Some(format!("<{name} U+{:04X}>", u32::from(c)))
+}
+
+/// A refusal of `source`, with the first invisible character there unless it shows one already.
+pub fn naming_invisible(refusal: &str, source: &str) -> String {
+    let refusal = printable(refusal);
+    let found = source
+        .char_indices()
+        .find(|(at, c)| invisible(*c).is_some() && (*at, *c) != (0, '\u{feff}'));
+    let Some((at, c)) = found.filter(|_| !refusal.contains(" U+")) else { return refusal };
+    let line = source[..at].rsplit('\n').next().unwrap_or_default();
+    let before = String::from_iter(line.chars().skip(line.chars().count().saturating_sub(30)));
+    let place = match source.contains('\n') {
+        true => format!("line {}", source[..at].split('\n').count()),
+        false => "the text".to_owned(),
+    };
+    format!(
+        "{refusal}; {place} has an invisible character, so retype it: {}",
+        printable(&format!("{before}{c}"))
+    )
+}
+
+/// An error and its causes on one line, without the causes that a wrapper already quotes.
+pub fn with_causes(error: &dyn Error) -> String {
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| Error::source(*cause)) {
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    printable(&line)
+}
+
+/// "1 namespace", "2 namespaces".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `sha256:` and the hash in hex, as OCI spells it.
+pub fn digest(bytes: &[u8]) -> String {
+    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes);
+    let hex: String = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("sha256:{hex}")
+}
+
+/// The first `length` hex digits of the [`digest`], for use in a name.
+pub fn short_hash(bytes: &[u8], length: usize) -> String {
+    digest(bytes).chars().skip("sha256:".len()).take(length).collect()
+}
+
+/// For telling values apart within one process.
+pub fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+/// A flag's value as it can be pasted into a shell, though a tenant may have chosen it.
+pub fn quoted(value: impl ToString) -> String {
+    let value = value.to_string();
+    match value.chars().all(|c| c.is_ascii_alphanumeric() || "/:@=._-".contains(c)) {
+        true => value,
+        false => format!("'{}'", value.replace('\'', r"'\''")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_invisible_character_is_named_once_however_it_was_quoted() {
+        let named = "a<no-break space U+00A0>b";
+        for text in ["a\u{a0}b", "a\\u{a0}b", named] {
+            assert_eq!(printable(text), named);
+            assert_eq!(naming_invisible(text, "a\u{a0}b"), named);
+        }
+        assert_eq!(printable("\\u{41} \\u{zz} \\u{"), "\\u{41} \\u{zz} \\u{");
+        assert_eq!(naming_invisible("no", "\u{feff}a: b"), "no");
+        assert_eq!(
+            naming_invisible("no", "a:\n  é:\u{200b}1"),
+            "no; line 2 has an invisible character, so retype it:   é:<zero-width space U+200B>"
+        );
+    }
+}

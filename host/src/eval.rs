@@ -1,0 +1,180 @@
+//! `sakeeper eval`: what policies decide for namespaces in files.
+
+use crate::exit::Exit;
+use crate::flags::{OfflineFlags, PolicyFlags};
+use crate::manifests;
+use crate::output::{Output, decision_lines};
+use crate::selection::{Selection, Version};
+use crate::warnings::{self, Strict};
+use console::style;
+use sakeeper_controller::policy_set::Outcome;
+use sakeeper_engine::document::{ShownAccount, ShownBinding, ShownSecret};
+use sakeeper_engine::model::{Reason, Wanted, printable};
+use sakeeper_modules::files;
+use sakeeper_sandbox::{Limits, Size, Usage};
+use serde::Serialize;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Namespaces, and ServiceAccounts that exist in them, in a file or a folder (repeatable) [default: standard input]
+    #[arg(short, long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Show the fuel and memory used, against the limits, and the policy's log
+    #[arg(long)]
+    stats: bool,
+    /// Put the reasons in JSON output too
+    #[arg(long)]
+    reasons: bool,
+    #[command(flatten)]
+    strict: Strict,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    policy: PolicyFlags,
+    #[command(flatten)]
+    offline: OfflineFlags,
+}
+
+/// One namespace in JSON output.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    namespace: String,
+    in_scope: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    accounts: Vec<ShownAccount>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    bindings: Vec<ShownBinding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    secrets: Vec<ShownSecret>,
+    problems: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stats: Option<serde_json::Value>,
+}
+
+impl Entry {
+    pub fn new(namespace: &str, decision: &Wanted, reasons: bool) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            in_scope: decision.in_scope(),
+            reason: if reasons { decision.out_of_scope.clone() } else { None },
+            accounts: decision
+                .accounts
+                .iter()
+                .map(|account| ShownAccount::new(account, reasons))
+                .collect(),
+            bindings: decision
+                .bindings
+                .iter()
+                .map(|binding| ShownBinding::new(binding, reasons))
+                .collect(),
+            secrets: decision.secrets.iter().map(|copy| ShownSecret::new(copy, reasons)).collect(),
+            problems: decision.problems.clone(),
+            ..Self::default()
+        }
+    }
+}
+
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
+    let Options { policy, offline, .. } = &options;
+    let files = if options.files.is_empty() { vec!["-".into()] } else { options.files.clone() };
+    let reads_stdin = |files: &[PathBuf]| files.iter().any(|file| files::is_stdin(file));
+    anyhow::ensure!(
+        !(reads_stdin(&files) && reads_stdin(&policy.source().files)),
+        "the policy is on standard input, so the namespaces cannot be; pass them with -f FILE"
+    );
+    let loader = offline.modules.open()?;
+    let selection = Selection::load(policy, &loader, offline.grants(), Version::Latest).await?;
+    anyhow::ensure!(
+        !options.files.is_empty() || !std::io::stdin().is_terminal(),
+        "no namespaces given; pass -f FILE, or pipe in `kubectl get ns -o yaml`"
+    );
+    let snapshots = manifests::read(&files)?;
+    for line in selection.lines() {
+        tracing::info!("{line}");
+    }
+    let mut outcomes = Vec::new();
+    for snapshot in &snapshots {
+        outcomes.push(selection.set.preview(snapshot).await);
+    }
+
+    let limits = offline.modules.options().limits;
+    let stats = if options.stats { Some(&limits) } else { None };
+    let evaluations: Vec<Evaluation> = (snapshots.iter().zip(&outcomes))
+        .map(|(snapshot, outcome)| Evaluation::of(snapshot.name(), outcome))
+        .collect();
+    let entries: Vec<Entry> =
+        evaluations.iter().map(|evaluation| evaluation.entry(options.reasons, stats)).collect();
+    options.output.show(&entries, || {
+        evaluations.iter().flat_map(|evaluation| evaluation.lines(stats)).collect()
+    })?;
+    options.strict.judge(&warnings::find(&selection, &snapshots, &outcomes))?;
+    Ok(Exit::findings_if(outcomes.iter().any(|outcome| outcome.failures().next().is_some())))
+}
+
+/// What is shown of one namespace.
+struct Evaluation<'a> {
+    namespace: &'a str,
+    /// The error is that of the first policy that failed.
+    decision: Result<&'a Wanted, &'a str>,
+    /// Of that policy, or else of the costliest.
+    usage: Usage,
+}
+
+impl<'a> Evaluation<'a> {
+    fn of(namespace: &'a str, outcome: &'a Outcome) -> Self {
+        let failure = outcome.plan.notes.iter().find(|note| note.reason == Reason::PolicyFailed);
+        let decision = match failure {
+            Some(note) => Err(note.message.as_str()),
+            None => Ok(&*outcome.decision.wanted),
+        };
+        let usage = outcome.worst().map(|answer| answer.usage.clone()).unwrap_or_default();
+        Self { namespace, decision, usage }
+    }
+
+    /// `stats` has the limits to show the usage against, if `--stats` is given.
+    fn entry(&self, reasons: bool, stats: Option<&Limits>) -> Entry {
+        let mut entry = match self.decision {
+            Ok(decision) => Entry::new(self.namespace, decision, reasons),
+            Err(error) => Entry {
+                namespace: self.namespace.to_owned(),
+                error: Some(error.to_owned()),
+                ..Entry::default()
+            },
+        };
+        if let Some(limits) = stats {
+            let log: Vec<String> = self.usage.log.iter().map(ToString::to_string).collect();
+            entry.stats = Some(serde_json::json!({
+                "fuel": self.usage.fuel,
+                "maxFuel": limits.max_fuel,
+                "memory": self.usage.memory,
+                "maxMemory": limits.max_memory.0,
+                "log": log,
+            }));
+        }
+        entry
+    }
+
+    fn lines(&self, stats: Option<&Limits>) -> Vec<String> {
+        let mut lines = match self.decision {
+            Ok(decision) => decision_lines(self.namespace, decision, |_, _| String::new()),
+            Err(error) => {
+                vec![format!("{}: {} {error}", printable(self.namespace), style("failed:").red())]
+            }
+        };
+        if stats.is_some() || self.decision.is_err() {
+            lines.extend(self.usage.log.iter().map(|line| format!("  log {line}")));
+        }
+        if let Some(Limits { max_fuel, max_memory, .. }) = stats {
+            let fuel = self.usage.fuel;
+            let memory = Size(self.usage.memory);
+            lines.push(format!("  fuel {fuel} of {max_fuel}, memory {memory} of {max_memory}"));
+        }
+        lines
+    }
+}

@@ -1,0 +1,152 @@
+//! Reads one namespace, runs the policies on it, and fills in the explanation.
+
+use super::explanation::{ExistingObject, Explanation, Rule};
+use super::failed_writes;
+use crate::eval::Entry;
+use crate::exit::Exit;
+use crate::flags::values::namespace_name;
+use crate::plan::Inputs;
+use crate::preview::{PlannedChange, Preview};
+use crate::selection::{Selection, Version, overlooked};
+use anyhow::Context;
+use sakeeper_controller::caches::Caches;
+use sakeeper_controller::cluster::{Client, Watches};
+use sakeeper_controller::loader::Loader;
+use sakeeper_controller::policy_set::Outcome;
+use sakeeper_engine::kinds::{RoleBinding, SecretCopy, ServiceAccount};
+use sakeeper_engine::model::{Grants, Note, Reason, RuleResult, Wanted};
+use sakeeper_engine::objects::{Managed, Snapshot};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    #[arg(value_parser = namespace_name)]
+    namespace: String,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+pub async fn run(Options { namespace, inputs }: Options) -> anyhow::Result<Exit> {
+    let loader = inputs.modules.open()?;
+    let grants = inputs.grants.into_grants();
+    let selection = Selection::load(&inputs.policy, &loader, grants, Version::Serving).await?;
+    let mut explanation = Explanation {
+        policies: selection.used.clone(),
+        warnings: selection.refusals.iter().map(|refused| refused.message.clone()).collect(),
+        ..Explanation::default()
+    };
+    let decision = if selection.set.grants.covers(&namespace) {
+        look_at(&namespace, &selection, &loader, &mut explanation).await?
+    } else {
+        Wanted::out_of_scope("it is not in --namespaces".to_owned())
+    };
+    explanation.entry = Entry::new(&namespace, &decision, true);
+    explanation.warnings.extend(overlooked(&inputs.policy, &loader.cluster).await);
+    inputs.output.show(&explanation, || {
+        [selection.lines(), explanation.lines(&namespace, &decision)].concat()
+    })?;
+    for warning in &explanation.warnings {
+        tracing::warn!("{warning}");
+    }
+    Ok(Exit::Clean)
+}
+
+/// Adds what the cluster shows to the explanation, and returns what the policies want.
+async fn look_at(
+    namespace: &str,
+    selection: &Selection,
+    loader: &Loader,
+    explanation: &mut Explanation,
+) -> anyhow::Result<Wanted> {
+    let set = selection.set_with_peers(loader).await?;
+    let client = loader.cluster.client().await?;
+    let snapshot = read_namespace(namespace, &set.grants, client).await?;
+    let outcome = set.preview(&snapshot).await;
+    if set.policies().len() == 1
+        && let Some(error) = outcome.failures().next()
+    {
+        return Err(error.clone().into());
+    }
+    explanation.rules = rules_of(&outcome);
+    explanation.existing.extend(existing::<ServiceAccount>(&snapshot));
+    explanation.existing.extend(existing::<RoleBinding>(&snapshot));
+    explanation.existing.extend(existing::<SecretCopy>(&snapshot));
+
+    let Outcome { decision, plan, .. } = outcome;
+    explanation.notes = plan.notes;
+    // The decision lists its problems itself.
+    explanation.notes.retain(|note| note.reason != Reason::PolicyProblem);
+    let may_be_held =
+        plan.changes.iter().any(|change| change.removes || !change.counts_for.is_empty());
+    explanation.changes = PlannedChange::all(&snapshot, plan.changes, Vec::new());
+    if may_be_held && let Err(error) = find_holds(namespace, selection, loader, explanation).await {
+        explanation.warnings.push(format!("the removals may be held, but {error:#}"));
+    }
+
+    let due: Vec<&PlannedChange> =
+        explanation.changes.iter().filter(|change| !change.held).collect();
+    if !due.is_empty() {
+        let events = match failed_writes::list_events(namespace, client).await {
+            Ok(events) => events,
+            Err(error) => {
+                explanation.warnings.push(format!("a write may have failed, but {error}"));
+                Vec::new()
+            }
+        };
+        explanation.failed_writes =
+            failed_writes::latest(namespace, &due, &selection.statuses, &events);
+    }
+    Ok(Wanted::clone(&decision.wanted))
+}
+
+async fn read_namespace(name: &str, grants: &Grants, client: &Client) -> anyhow::Result<Snapshot> {
+    let only_here = Grants { namespaces: vec![name.to_owned()], ..grants.clone() };
+    let caches = Caches::fill(&Watches::new(client.clone(), None), &only_here, true).await?;
+    caches.snapshot(name).context(format!("namespace {name} does not exist or is being deleted"))
+}
+
+fn rules_of(outcome: &Outcome) -> Vec<Rule> {
+    let mut rules = Vec::new();
+    for answer in outcome.answers.iter().flatten() {
+        let policy = &answer.input.policy;
+        // If another policy serves the namespace, nothing else would say why this one does not.
+        if outcome.decision.wanted.in_scope()
+            && let Ok(wanted) = &answer.decision
+            && let Some(reason) = wanted.out_of_scope.clone()
+        {
+            let result = RuleResult { name: "scope".into(), reason, ..RuleResult::default() };
+            rules.push(Rule { policy: policy.clone(), result });
+        }
+        for result in answer.rules().unwrap_or_default() {
+            rules.push(Rule { policy: policy.clone(), result });
+        }
+    }
+    rules
+}
+
+fn existing<K: Managed>(snapshot: &Snapshot) -> impl Iterator<Item = ExistingObject> {
+    snapshot.all::<K>().iter().map(|object| ExistingObject {
+        kind: K::KIND.name,
+        name: object.meta().name.clone(),
+        managed: object.is_marked(),
+        terminating: object.meta().terminating,
+    })
+}
+
+/// Whether a removal is held depends on all the others, so this plans for the whole cluster.
+async fn find_holds(
+    namespace: &str,
+    selection: &Selection,
+    loader: &Loader,
+    explanation: &mut Explanation,
+) -> anyhow::Result<()> {
+    let preview = Preview::of(selection, loader).await?;
+    let advice = preview.release_advice(&selection.statuses, &loader.cluster.flags()).join(" ");
+    explanation.changes = preview.changes;
+    explanation.changes.retain(|change| change.namespace == namespace);
+    if explanation.changes.iter().any(|change| change.held) {
+        let message = format!("maxRemovals holds these with those in other namespaces. {advice}");
+        explanation.notes.push(Note::new(Reason::RemovalHeld, message));
+    }
+    Ok(())
+}

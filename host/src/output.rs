@@ -1,0 +1,141 @@
+//! What commands print on standard output.
+
+use console::style;
+use sakeeper_engine::kinds::binding::{self, Binding};
+use sakeeper_engine::kinds::{RoleBinding, SecretCopy, ServiceAccount};
+use sakeeper_engine::model::{Wanted, printable};
+use sakeeper_engine::objects::Managed;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Output {
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Markdown,
+}
+
+impl Output {
+    pub fn show(
+        self,
+        json: &impl serde::Serialize,
+        text: impl FnOnce() -> Vec<String>,
+    ) -> anyhow::Result<()> {
+        match self.output {
+            Format::Json => print(&[serde_json::to_string_pretty(json)?]),
+            Format::Text => print(&text()),
+            Format::Markdown => print(&fenced("text", &text())),
+        }
+    }
+
+    pub fn format(self) -> Format {
+        self.output
+    }
+}
+
+/// Prints lines. A reader that has gone away, such as `head`, is no error.
+pub fn print(lines: &[String]) -> anyhow::Result<()> {
+    match write_lines(lines) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn write_lines(lines: &[String]) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    for line in lines {
+        writeln!(out, "{line}")?;
+    }
+    out.flush()
+}
+
+/// `None` without a terminal.
+pub fn ask(question: &str) -> anyhow::Result<Option<bool>> {
+    if !io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    console::Term::stderr().write_str(&format!("{question} [y/N] "))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(Some(matches!(answer.trim(), "y" | "Y" | "yes")))
+}
+
+/// A Markdown code block, which nothing in the lines can end.
+pub fn fenced(language: &str, lines: &[String]) -> Vec<String> {
+    let backticks = lines.iter().flat_map(|line| line.split(|character| character != '`'));
+    let longest_run = backticks.map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    let mut block = vec![format!("{fence}{language}")];
+    block.extend(lines.iter().map(|line| console::strip_ansi_codes(line).into_owned()));
+    block.push(fence);
+    block
+}
+
+/// Colours a line of a diff by its first sign.
+pub fn coloured(line: &str) -> String {
+    match line.trim_start().chars().next() {
+        Some('+') => style(line).green(),
+        Some('-') => style(line).red(),
+        Some('~') => style(line).yellow(),
+        _ => style(line),
+    }
+    .to_string()
+}
+
+/// A decision with its reasons, for people. `state` tells how an object of a kind and name stands.
+pub fn decision_lines(
+    namespace: &str,
+    decision: &Wanted,
+    state: impl Fn(&str, &str) -> String,
+) -> Vec<String> {
+    let title = style(printable(namespace)).bold();
+    let mut lines = vec![match &decision.out_of_scope {
+        Some(reason) => format!("{title}: out of scope: {reason}"),
+        None => format!("{title}: in scope"),
+    }];
+    for account in &decision.accounts {
+        let remark = if account.create { "" } else { ", if it exists" };
+        let title = heading(&account.name, remark, &account.reason);
+        lines.push(format!("  {title}{}", state(ServiceAccount::KIND.name, &account.name)));
+        lines.extend(field_lines(&ServiceAccount::wanted(namespace, account), namespace));
+        for role in &account.roles {
+            let state = state(RoleBinding::KIND.name, &binding::name_for(&account.name, role));
+            lines.push(printable(&format!("    bound to {role}")) + &state);
+        }
+    }
+    for binding in &decision.bindings {
+        let kind = RoleBinding::KIND.name;
+        let title = heading(&binding.name, "", &binding.reason);
+        lines.push(format!("  {kind} {title}{}", state(kind, &binding.name)));
+        let object =
+            RoleBinding::new(&binding.name, Binding::named(binding, namespace), Vec::new());
+        lines.extend(field_lines(&object, namespace));
+    }
+    for copy in &decision.secrets {
+        let kind = SecretCopy::KIND.name;
+        let remark = printable(&format!(", a copy of {}", copy.source));
+        let title = heading(&copy.name, &remark, &copy.reason);
+        lines.push(format!("  {kind} {title}{}", state(kind, &copy.name)));
+    }
+    for problem in &decision.problems {
+        lines.push(format!("  {} {problem}", style("problem:").yellow()));
+    }
+    lines
+}
+
+fn heading(name: &str, remark: &str, reason: &str) -> String {
+    let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
+    format!("{}{remark}{}", style(printable(name)).cyan(), style(reason).dim())
+}
+
+/// The diff of its creation, without the plus signs.
+fn field_lines<K: Managed>(object: &K, namespace: &str) -> Vec<String> {
+    let edits = K::describe(None, object, namespace).edits;
+    edits.iter().map(|edit| format!("    {}", edit.to_string().trim_start_matches("+ "))).collect()
+}

@@ -1,0 +1,133 @@
+//! Reads the cluster, plans for every namespace, and adds the plans up.
+
+use super::holds::PredictedHolds;
+use super::planned::{PlannedChange, PlannedNote, Verb};
+use crate::logging::Progress;
+use crate::selection::{Selection, Used};
+use crate::warnings;
+use sakeeper_controller::caches::Caches;
+use sakeeper_controller::cluster::Watches;
+use sakeeper_controller::loader::Loader;
+use sakeeper_controller::policy_set::Outcome;
+use sakeeper_engine::holds::Hold;
+use sakeeper_engine::model::{Note, PolicyName, Reason};
+use sakeeper_engine::objects::{Change, Snapshot};
+use serde::Serialize;
+use std::collections::{BTreeMap, HashSet};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    policies: Vec<Used>,
+    pub changes: Vec<PlannedChange>,
+    pub(super) notes: Vec<PlannedNote>,
+    pub(super) summary: Summary,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The ID of the first hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release_hold: Option<String>,
+    /// The ID of each hold, if there are several policies.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) release_holds: BTreeMap<PolicyName, String>,
+    #[serde(skip)]
+    pub(super) holds: BTreeMap<PolicyName, Hold>,
+    /// Each is told once, for the first namespace that wants it.
+    #[serde(skip)]
+    missing_sources: HashSet<Note>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub namespaces: usize,
+    pub in_scope: usize,
+    pub failing: usize,
+    pub create: usize,
+    pub update: usize,
+    pub delete: usize,
+    pub held: usize,
+    pub leftovers: usize,
+}
+
+impl Preview {
+    pub async fn of(selection: &Selection, loader: &Loader) -> anyhow::Result<Self> {
+        let progress = Progress::start("reading the cluster");
+        let set = selection.set_with_peers(loader).await?;
+        let watches = Watches::new(loader.cluster.client().await?.clone(), None);
+        let caches = Caches::fill(&watches, &set.grants, true).await?;
+        let snapshots: Vec<Snapshot> =
+            caches.namespaces.buckets().iter().filter_map(|name| caches.snapshot(name)).collect();
+        let mut outcomes = Vec::new();
+        for snapshot in &snapshots {
+            progress.namespaces(outcomes.len(), snapshots.len());
+            outcomes.push(set.preview(snapshot).await);
+        }
+        let mut holds =
+            PredictedHolds::count(&set, &selection.statuses, &snapshots, &outcomes, loader).await;
+
+        let mut preview = Self {
+            policies: selection.used.clone(),
+            warnings: warnings::find(selection, &snapshots, &outcomes),
+            ..Self::default()
+        };
+        for (snapshot, mut outcome) in snapshots.iter().zip(outcomes) {
+            let held = holds.withhold(snapshot, &mut outcome).await;
+            preview.add(snapshot, outcome, held);
+        }
+        preview.holds = holds.all();
+        for (name, hold) in &preview.holds {
+            preview.summary.held += hold.objects;
+            preview.release_hold.get_or_insert(hold.id.clone());
+            if set.policies().len() > 1 {
+                preview.release_holds.insert(name.clone(), hold.id.clone());
+            }
+        }
+        Ok(preview)
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    pub fn policy_failed(&self) -> bool {
+        self.notes.iter().any(|planned| planned.note.reason == Reason::PolicyFailed)
+    }
+
+    fn add(&mut self, snapshot: &Snapshot, outcome: Outcome, held: Vec<Change>) {
+        self.summary.namespaces += 1;
+        if outcome.in_scope() {
+            self.summary.in_scope += 1;
+        }
+        if outcome.plan.notes.iter().any(|note| note.reason.is_failure()) {
+            self.summary.failing += 1;
+        }
+        for note in outcome.plan.notes {
+            self.add_note(snapshot.name(), note);
+        }
+        for change in PlannedChange::all(snapshot, outcome.plan.changes, held) {
+            if !change.held {
+                match change.action {
+                    Verb::Create => self.summary.create += 1,
+                    Verb::Update => self.summary.update += 1,
+                    Verb::Delete => self.summary.delete += 1,
+                }
+            }
+            self.changes.push(change);
+        }
+    }
+
+    fn add_note(&mut self, namespace: &str, note: Note) {
+        if note.reason == Reason::Leftover {
+            self.summary.leftovers += 1;
+        }
+        let is_shown = match note.reason {
+            Reason::Overridden => false,
+            Reason::SourceMissing => self.missing_sources.insert(note.clone()),
+            _ => true,
+        };
+        if is_shown {
+            self.notes.push(PlannedNote { namespace: namespace.to_owned(), note });
+        }
+    }
+}

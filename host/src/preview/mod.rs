@@ -1,0 +1,12 @@
+//! What policies would do to the cluster as it is now.
+
+mod caution;
+mod collect;
+mod groups;
+mod holds;
+mod planned;
+mod report;
+
+pub use collect::Preview;
+pub use groups::{group_by, of_changes, places};
+pub use planned::PlannedChange;

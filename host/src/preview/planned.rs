@@ -1,0 +1,71 @@
+//! A change and a note, as `plan -o json` lists them.
+
+use super::caution::Caution;
+use sakeeper_engine::model::{Note, PolicyName};
+use sakeeper_engine::objects::{Action, Change, Edit, Snapshot};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct PlannedChange {
+    pub namespace: String,
+    pub(super) action: Verb,
+    pub kind: &'static str,
+    pub name: String,
+    pub held: bool,
+    pub(super) edits: Vec<Edit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) caution: Option<Caution>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) policies: Vec<PolicyName>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Create,
+    Update,
+    Delete,
+}
+
+#[derive(Serialize)]
+pub struct PlannedNote {
+    pub namespace: String,
+    #[serde(flatten)]
+    pub note: Note,
+}
+
+impl PlannedChange {
+    /// A replacement is listed as a deletion and a create.
+    pub fn all(snapshot: &Snapshot, due: Vec<Change>, held: Vec<Change>) -> Vec<Self> {
+        let mut all = Vec::new();
+        for (changes, is_held) in [(due, false), (held, true)] {
+            for mut change in changes {
+                let create = change.then.take();
+                all.push(Self::new(snapshot, change, is_held));
+                if let Some(create) = create {
+                    all.push(Self::new(snapshot, *create, is_held));
+                }
+            }
+        }
+        all
+    }
+
+    fn new(snapshot: &Snapshot, change: Change, held: bool) -> Self {
+        let action = match change.action {
+            Action::Create(_) => Verb::Create,
+            Action::Update(..) => Verb::Update,
+            Action::Delete(_) => Verb::Delete,
+        };
+        let caution = Caution::of(&change, snapshot);
+        Self {
+            namespace: snapshot.name().to_owned(),
+            action,
+            kind: change.object.kind,
+            name: change.object.name,
+            held,
+            edits: change.edits,
+            caution,
+            policies: change.policies,
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Every policy at a glance, from what the controller has written.
+
+use crate::exit::Exit;
+use crate::flags::ClusterFlags;
+use crate::output::Output;
+use console::{Alignment, measure_text_width, pad_str, style};
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::ListParams;
+use sakeeper_controller::cluster::{ApiError, Client, Cluster};
+use sakeeper_controller::resource::{
+    self, Condition, HELD, NamespaceNote, ServiceAccountPolicy, Status,
+};
+use sakeeper_engine::document::KIND;
+use sakeeper_engine::model::printable;
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+const NAMESPACES_SHOWN: usize = 3;
+/// `sha256:` and twelve digits.
+const DIGEST_SHOWN: usize = 19;
+const TITLES: [&str; 8] =
+    ["NAME", "STATE", "SERVING", "IN SCOPE", "FAILING", "HELD", "LEFT OVER", "MODULE"];
+
+type Row = [String; TITLES.len()];
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PolicySummary {
+    name: String,
+    state: &'static str,
+    generation: u64,
+    serving_generation: Option<u64>,
+    module: Option<String>,
+    digest: Option<String>,
+    in_scope: usize,
+    failing: usize,
+    held: usize,
+    leftovers: usize,
+    /// What needs attention.
+    messages: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Leader {
+    lease: String,
+    /// `None` while nobody leads, or that cannot be read.
+    holder: Option<String>,
+    detail: String,
+}
+
+pub async fn run(Options { output, cluster }: Options) -> anyhow::Result<Exit> {
+    let cluster = Cluster::new(cluster.into_options());
+    let client = cluster.client().await?;
+    let mut policies = Vec::new();
+    let mut leases = BTreeSet::new();
+    for resource in resource::list(client).await? {
+        policies.push(PolicySummary::of(&resource, &cluster.flags()));
+        leases.extend(resource.status().lease);
+    }
+    let leaders = leaders(client, &leases).await;
+    let json = serde_json::json!({"policies": policies, "leaders": leaders});
+    output.show(&json, || lines(&policies, &leaders))?;
+    Ok(Exit::Clean)
+}
+
+impl PolicySummary {
+    fn of(resource: &ServiceAccountPolicy, cluster_flags: &str) -> Self {
+        let name = resource.name();
+        let generation = resource.generation();
+        let status = resource.status();
+        let refusal = status.refusal_of(generation);
+        let mut messages = Vec::new();
+        let state = if resource.is_deleted() {
+            "Deleting"
+        } else if status.observed_generation != generation {
+            messages.push(format!("No controller has judged generation {generation} yet."));
+            "Pending"
+        } else if refusal.is_some_and(|refusal| refusal.reason == HELD) {
+            "Held"
+        } else if let Some(Condition { reason, message, .. }) = refusal {
+            messages.push(format!("Generation {generation} is refused ({reason}): {message}"));
+            messages.push(match &status.accepted {
+                Some(accepted) => format!(
+                    "Generation {} is serving; `sakeeper policy rollback {name}{cluster_flags}` returns to it.",
+                    accepted.generation
+                ),
+                None => "No version of it is serving.".to_owned(),
+            });
+            "Refused"
+        } else if status.condition("Reconciling").is_some() {
+            "Reconciling"
+        } else {
+            if status.in_scope == 0 {
+                messages.push("No namespace is in scope.".to_owned());
+            }
+            "Ready"
+        };
+        messages.extend(warnings(&status, name, cluster_flags));
+        Self {
+            name: name.to_owned(),
+            state,
+            generation,
+            serving_generation: status.accepted.as_ref().map(|accepted| accepted.generation),
+            module: status.accepted.as_ref().map(|accepted| accepted.spec.module.to_string()),
+            digest: status.active_digest,
+            in_scope: status.in_scope,
+            failing: status.failing,
+            held: status.held_removals,
+            leftovers: status.leftovers,
+            messages: messages.iter().map(|message| printable(message)).collect(),
+        }
+    }
+
+    /// Its cells, in the order of [`TITLES`].
+    fn row(&self) -> Row {
+        let serving = match self.serving_generation {
+            Some(serving) => format!("{serving} of {}", self.generation),
+            None => "none".to_owned(),
+        };
+        let module = self.module.as_deref().unwrap_or("-");
+        let module = module.split_once('@').map_or(module, |(repository, _)| repository);
+        let digest = self.digest.as_deref().unwrap_or_default();
+        let digest: String = digest.chars().take(DIGEST_SHOWN).collect();
+        [
+            self.name.clone(),
+            self.state.to_owned(),
+            serving,
+            self.in_scope.to_string(),
+            self.failing.to_string(),
+            self.held.to_string(),
+            self.leftovers.to_string(),
+            printable(&format!("{module} {digest}")),
+        ]
+    }
+}
+
+/// The conditions that need attention, and the first namespaces that fail.
+fn warnings(status: &Status, name: &str, cluster_flags: &str) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for type_ in [HELD, "Leftovers", "SourceMissing", "WebhookUnreachable"] {
+        if let Some(condition) = status.condition(type_)
+            && condition.status == "True"
+        {
+            warnings.push(format!("{type_}: {}", condition.message));
+        }
+    }
+    for NamespaceNote { namespace, reason, message } in
+        status.failures.iter().take(NAMESPACES_SHOWN)
+    {
+        warnings.push(format!("{reason} in {namespace}: {message}"));
+    }
+    if let Some(NamespaceNote { namespace, .. }) = status.failures.first() {
+        warnings.push(format!(
+            "For more, run `sakeeper explain {namespace} --policy-name {name}{cluster_flags}`."
+        ));
+    }
+    warnings
+}
+
+fn lines(policies: &[PolicySummary], leaders: &[Leader]) -> Vec<String> {
+    let mut lines = table(policies);
+    for PolicySummary { name, messages, .. } in policies {
+        if !messages.is_empty() {
+            lines.push(String::new());
+            lines.push(style(format!("{name}:")).bold().to_string());
+            lines.extend(messages.iter().map(|message| format!("  {message}")));
+        }
+    }
+    lines.push(String::new());
+    for Leader { lease, holder, detail } in leaders {
+        let holder = holder.as_deref().unwrap_or("none known");
+        lines.push(printable(&format!("Leader: {holder} (Lease {lease}, {detail})")));
+    }
+    if leaders.is_empty() {
+        let line = "Leader: no Lease was found, so nothing shows whether a controller is running.";
+        lines.push(line.to_owned());
+    }
+    lines
+}
+
+fn table(policies: &[PolicySummary]) -> Vec<String> {
+    if policies.is_empty() {
+        return vec![format!(
+            "The cluster has no {KIND}. A controller that follows files reports in its log and metrics."
+        )];
+    }
+    let mut rows = vec![TITLES.map(String::from)];
+    rows.extend(policies.iter().map(PolicySummary::row));
+    let mut widths = [0; TITLES.len()];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = measure_text_width(cell).max(*width);
+        }
+    }
+    let mut lines = Vec::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line.push_str(&pad_str(cell, width + 2, Alignment::Left, None));
+        }
+        lines.push(line.trim_end().to_owned());
+    }
+    lines
+}
+
+/// Of the Leases that statuses name, or else of any with the default name.
+async fn leaders(client: &Client, named: &BTreeSet<String>) -> Vec<Leader> {
+    if named.is_empty() {
+        let usual = ListParams::default().fields("metadata.name=sakeeper");
+        return match client.api::<Lease>().list(&usual).await {
+            Ok(leases) => leases.into_iter().map(Leader::of).collect(),
+            Err(_) => Vec::new(),
+        };
+    }
+    let mut leaders = Vec::new();
+    for lease in named {
+        let (namespace, name) = lease.split_once('/').unwrap_or_default();
+        leaders.push(match client.api_in(namespace).get(name).await.map_err(ApiError::from) {
+            Ok(found) => Leader::of(found),
+            Err(error) => Leader { lease: lease.clone(), holder: None, detail: error.to_string() },
+        });
+    }
+    leaders
+}
+
+impl Leader {
+    fn of(Lease { metadata, spec }: Lease) -> Self {
+        let namespace = metadata.namespace.unwrap_or_default();
+        let lease = format!("{namespace}/{}", metadata.name.unwrap_or_default());
+        let spec = spec.unwrap_or_default();
+        let holder = spec.holder_identity.unwrap_or_default();
+        if holder.is_empty() {
+            let detail = "released, so no replica is running".to_owned();
+            return Self { lease, holder: None, detail };
+        }
+        let age = match spec.renew_time {
+            Some(MicroTime(renewed)) => (Timestamp::now().as_second() - renewed.as_second()).max(0),
+            None => i64::MAX,
+        };
+        if age > spec.lease_duration_seconds.unwrap_or(0).into() {
+            let detail =
+                format!("expired by this machine's clock: {holder} last renewed it {age} s ago");
+            return Self { lease, holder: None, detail };
+        }
+        Self { lease, holder: Some(holder), detail: format!("renewed {age} s ago") }
+    }
+}
