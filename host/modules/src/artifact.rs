@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 /// What follows a module's file name, or its key in a ConfigMap, to name its bundle.
 pub const BUNDLE_SUFFIX: &str = ".sigstore.json";
 
+/// Other predicates are attestations, such as a scan's findings, and approve nothing.
+pub const SIGN_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
+
 /// A module's bytes, with all that it takes to verify them without their source.
 #[derive(Clone, Default, PartialEq)]
 pub struct Artifact {
@@ -26,6 +29,8 @@ pub enum Signature {
     },
     /// Why a bundle that is there could not be read.
     Unreadable(String),
+    /// Stands for the signatures that a registry may have but did not give, and says why.
+    NotFetched(String),
 }
 
 impl Signature {

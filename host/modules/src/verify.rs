@@ -3,7 +3,7 @@
 //! sigstore-verify, on top of the two crates used here, wants Sigstore's trusted root for the
 //! timestamp in an ordinary bundle, takes any attestation for a signature, and knows no `.sig` tags.
 
-use crate::artifact::{Artifact, Signature};
+use crate::artifact::{Artifact, SIGN_PREDICATE, Signature};
 use crate::digest::{digest, format_digest};
 use crate::files;
 use crate::text::decode;
@@ -14,9 +14,6 @@ use serde_json::Value;
 use sigstore_crypto::VerificationKey;
 use sigstore_types::{Bundle, DerPublicKey, SignatureBytes, SignatureContent};
 use std::path::{Path, PathBuf};
-
-/// Other predicates are attestations, such as a scan's findings, and approve nothing.
-const SIGN_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 
 const KEY_ADVICE: &str = "give the cosign.pub that `cosign generate-key-pair` writes";
 
@@ -50,6 +47,9 @@ pub enum Unverified {
     Damaged(String),
     #[error("its signature is valid, but of a different digest, {0}")]
     OtherDigest(String),
+    /// The right signature may be there, so nothing that is wrong with the others is the cause.
+    #[error("{0}")]
+    NotFetched(String),
 }
 
 impl Keys {
@@ -84,6 +84,7 @@ impl Keys {
     fn check(&self, signature: &Signature, artifact: &Artifact) -> Result<&Key, Unverified> {
         match signature {
             Signature::Unreadable(why) => Err(damaged(why)),
+            Signature::NotFetched(why) => Err(Unverified::NotFetched(why.clone())),
             Signature::SimpleSigning { payload, signature } => {
                 let signature = SignatureBytes::from_base64(signature).map_err(damaged)?;
                 let key =

@@ -10,11 +10,15 @@ use sakeeper_tests::{Outcome, Plane, Workspace};
 use serde_json::json;
 
 /// With the keys `a` and `b`, and no service of Sigstore's.
-pub struct Cosign<'a>(&'a Workspace);
+pub struct Cosign<'a> {
+    files: &'a Workspace,
+    /// Empty, to keep signatures beside what they sign.
+    repository: &'a str,
+}
 
 impl<'a> Cosign<'a> {
     pub fn new(files: &'a Workspace) -> Self {
-        let cosign = Self(files);
+        let cosign = Self { files, repository: "" };
         for key in ["a", "b"] {
             cosign.run(&format!("generate-key-pair --output-key-prefix {key}"));
         }
@@ -23,10 +27,15 @@ impl<'a> Cosign<'a> {
         cosign
     }
 
+    pub fn with_repository(self, repository: &'a str) -> Self {
+        Self { repository, ..self }
+    }
+
     fn run(&self, arguments: &str) {
         let mut command = tool("cosign");
-        command.args(arguments.split(' ')).current_dir(self.0.dir());
-        Outcome::of(command.env("HOME", self.0.dir()).env("COSIGN_PASSWORD", ""), b"").exits(0);
+        command.args(arguments.split(' ')).current_dir(self.files.dir());
+        command.env("COSIGN_REPOSITORY", self.repository);
+        Outcome::of(command.env("HOME", self.files.dir()).env("COSIGN_PASSWORD", ""), b"").exits(0);
     }
 
     fn with_key(&self, verb: &str, key: &str, rest: &str) {
@@ -43,7 +52,7 @@ impl<'a> Cosign<'a> {
     }
 
     /// As cosign 2 does, under a `.sig` tag.
-    fn sign_as_before(&self, key: &str, reference: &str) {
+    pub fn sign_as_before(&self, key: &str, reference: &str) {
         let flags = "--tlog-upload=false --use-signing-config=false --new-bundle-format=false";
         self.run(&format!(
             "sign --yes --key {key}.key {flags} {}",

@@ -6,7 +6,7 @@ use super::manifest::{
 };
 use super::options::RegistryOptions;
 use super::session::Session;
-use super::signatures;
+use super::signatures::{self, Found};
 use crate::artifact::{Artifact, Signature};
 use crate::digest::digest;
 use bytes::Bytes;
@@ -14,12 +14,17 @@ use http::header::{CONTENT_TYPE, LOCATION};
 use oci_spec::distribution::Reference;
 use serde_json::{Value, json};
 
+/// cosign keeps signatures in this repository if it is set, and not beside what they sign.
+const COSIGN_REPOSITORY: &str = "COSIGN_REPOSITORY";
+
+#[derive(Clone)]
 pub struct Registry {
     options: RegistryOptions,
 }
 
 /// A module whose digest and size are known, before it is downloaded.
 pub struct Resolved {
+    registry: Registry,
     session: Session,
     manifest: Bytes,
     layer: Descriptor,
@@ -36,14 +41,31 @@ impl Resolved {
     }
 
     /// Downloads no more than the descriptor's size, and checks its digest.
+    ///
+    /// A failure in the search for signatures is an error only if none was found. Otherwise it
+    /// goes with them as [`Signature::NotFetched`], and is reported if none of them verifies.
     pub async fn pull(self, with_signatures: bool) -> Result<Artifact> {
-        let Self { mut session, manifest, layer } = self;
+        let Self { registry, mut session, manifest, layer } = self;
         let wasm = session.get(&format!("blobs/{}", layer.digest), layer.size).await?;
         check_digest(&wasm, &layer.digest)?;
-        let mut signatures =
-            Vec::from_iter(layer.annotation(BUNDLE_ANNOTATION).map(Signature::Bundle));
+        let mut found = Found::default();
+        found.signatures.extend(layer.annotation(BUNDLE_ANNOTATION).map(Signature::Bundle));
         if with_signatures {
-            signatures.extend(signatures::find(&mut session, &digest(&manifest)).await?);
+            let signed = digest(&manifest);
+            signatures::find(&mut session, &signed, &mut found).await;
+            match registry.open_cosign_repository().await {
+                Ok(Some(mut session)) => signatures::find(&mut session, &signed, &mut found).await,
+                Ok(None) => {}
+                Err(error) => found.fail(error),
+            }
+        }
+        let Found { mut signatures, failure } = found;
+        if let Some(failure) = failure {
+            let error = RegistryError::SignatureSearch(Box::new(failure));
+            if signatures.is_empty() {
+                return Err(error);
+            }
+            signatures.push(Signature::NotFetched(error.to_string()));
         }
         Ok(Artifact { wasm, manifest: Some(manifest), signatures })
     }
@@ -70,6 +92,17 @@ impl Registry {
         Session::open(&self.options, reference, actions).await
     }
 
+    async fn open_cosign_repository(&self) -> Result<Option<Session>> {
+        let repository = std::env::var(COSIGN_REPOSITORY).unwrap_or_default();
+        if repository.is_empty() {
+            return Ok(None);
+        }
+        let reference: Reference = repository
+            .parse()
+            .map_err(|why| RegistryError::Setup(format!("{COSIGN_REPOSITORY}: {why}")))?;
+        Ok(Some(self.open(&reference, "pull").await?))
+    }
+
     pub async fn resolve(&self, reference: &Reference) -> Result<Resolved> {
         let mut session = self.open(reference, "pull").await?;
         let manifest = session.get(&manifest_path(reference), LARGEST_MANIFEST).await?;
@@ -77,7 +110,7 @@ impl Registry {
             check_digest(&manifest, expected)?;
         }
         let layer = Manifest::parse(&manifest)?.module()?;
-        Ok(Resolved { session, manifest, layer })
+        Ok(Resolved { registry: self.clone(), session, manifest, layer })
     }
 
     /// Uploads a module with these WIT interfaces, and returns the digest of its manifest.

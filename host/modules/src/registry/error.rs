@@ -30,6 +30,13 @@ pub enum RegistryError {
         "it is not a wasm artifact ({0}); push the module with `sakeeper policy push`, or with `oras push REF FILE:application/wasm`"
     )]
     NotWasm(String),
+    #[error("the registry sent a manifest or an index that cannot be read")]
+    DamagedManifest,
+    #[error("there are more than {0} {1}")]
+    TooMany(usize, &'static str),
+    /// Always transient, because a signature may yet be put in another place.
+    #[error("the search for its signatures is incomplete: {0}")]
+    SignatureSearch(Box<RegistryError>),
 }
 
 impl RegistryError {

@@ -7,6 +7,9 @@
 mod client;
 mod credentials;
 mod error;
+mod keyring;
+mod link;
+mod listing;
 mod manifest;
 mod options;
 mod session;

@@ -1,7 +1,9 @@
 //! Requests to one repository: TLS, credentials and the token service.
 
-use super::credentials::{self, Credential};
+use super::credentials::{self, Credentials};
 use super::error::{RegistryError, Result};
+use super::keyring::is_docker_hub;
+use super::link::next_page;
 use super::manifest::ANY_MANIFEST;
 use super::options::RegistryOptions;
 use crate::files;
@@ -21,8 +23,20 @@ pub struct Session {
     http: Client,
     base: Url,
     scope: String,
-    credential: Credential,
+    credentials: Credentials,
+    /// Which of the credentials answers a challenge.
+    current: usize,
     authorization: Option<HeaderValue>,
+    /// Until the registry asks for credentials, others would change nothing.
+    was_challenged: bool,
+    /// A request with credentials has succeeded.
+    was_accepted: bool,
+}
+
+pub struct Page {
+    pub body: Bytes,
+    /// It may be on another host, which then gets no credentials.
+    pub next: Option<Url>,
 }
 
 impl Session {
@@ -36,16 +50,18 @@ impl Session {
         let repository = reference.repository();
         let plain = options.plain_http_registry.iter().any(|host| host == registry);
         let scheme = if plain { "http" } else { "https" };
-        let host =
-            if credentials::is_docker_hub(registry) { "registry-1.docker.io" } else { registry };
+        let host = if is_docker_hub(registry) { "registry-1.docker.io" } else { registry };
         let base = Url::parse(&format!("{scheme}://{host}/v2/{repository}/"))
             .map_err(RegistryError::setup)?;
         Ok(Self {
             http: client(options, plain)?,
             base,
             scope: format!("repository:{repository}:{actions}"),
-            credential: credentials::find(options, registry).await?,
+            credentials: credentials::find(options, reference).await?,
+            current: 0,
             authorization: None,
+            was_challenged: false,
+            was_accepted: false,
         })
     }
 
@@ -55,25 +71,72 @@ impl Session {
 
     /// Reads no more than `limit`.
     pub async fn get(&mut self, path: &str, limit: usize) -> Result<Bytes> {
-        let url = self.url(path)?;
-        let accept = if path.starts_with("blobs/") { "*/*" } else { ANY_MANIFEST };
-        let response = self.send(|http| http.get(url.clone()).header(ACCEPT, accept)).await?;
-        read(response, limit).await
+        Ok(self.get_page(self.url(path)?, limit).await?.body)
     }
 
-    /// Sends a request, and once more with credentials if the registry asks for them.
+    /// Reads no more than `limit`.
+    pub async fn get_page(&mut self, url: Url, limit: usize) -> Result<Page> {
+        let is_blob = url.as_str().starts_with(self.url("blobs/")?.as_str());
+        let accept = if is_blob { "*/*" } else { ANY_MANIFEST };
+        let response = self.send(|http| http.get(url.clone()).header(ACCEPT, accept)).await?;
+        let next = next_page(response.headers(), response.url());
+        Ok(Page { body: read(response, limit).await?, next })
+    }
+
+    /// Sends a request, and again with credentials if the registry asks for them.
     pub async fn send(&mut self, request: impl Fn(&Client) -> RequestBuilder) -> Result<Response> {
-        let result = self.authorized(request).await;
-        let Credential::HelperFailed(why) = &self.credential else { return result };
-        match &result {
-            Err(RegistryError::Denied) => return Err(RegistryError::Helper(why.clone())),
-            // A registry may deny that a private repository exists.
-            _ => {
-                tracing::warn!("going on without credentials, because their helper failed: {why:?}")
+        let result = self.with_each_credential(request).await;
+        if result.is_ok() && self.authorization.is_some() {
+            self.was_accepted = true;
+        }
+        let Some(why) = self.credentials.helper_failure.take() else { return result };
+        if let Err(RegistryError::Denied) = result {
+            return Err(RegistryError::Helper(why));
+        }
+        // A registry may deny that a private repository exists.
+        tracing::warn!("going on without the credential helper, which failed: {why:?}");
+        result
+    }
+
+    /// Like the kubelet, tries the credentials in turn, so that an expired one hides no good one.
+    async fn with_each_credential(
+        &mut self,
+        request: impl Fn(&Client) -> RequestBuilder,
+    ) -> Result<Response> {
+        let mut error = match self.authorized(&request).await {
+            Err(error) if self.may_be_wrong_credential(&error) => error,
+            result => return result,
+        };
+        let first = self.current;
+        let first_authorization = self.authorization.take();
+        for other in (0..self.credentials.found.len()).filter(|other| *other != first) {
+            self.current = other;
+            self.authorization = None;
+            match self.authorized(&request).await {
+                Ok(response) => return Ok(response),
+                Err(RegistryError::Denied) => {}
+                // It says more than a denial does.
+                Err(other_error) => error = other_error,
             }
         }
-        self.credential = Credential::None;
-        result
+        self.current = first;
+        self.authorization = first_authorization;
+        Err(error)
+    }
+
+    fn may_be_wrong_credential(&self, error: &RegistryError) -> bool {
+        match error {
+            RegistryError::Denied => self.was_challenged,
+            // A registry may hide a repository, and a token service may answer 400 or 500.
+            RegistryError::NotFound | RegistryError::Status(_) => {
+                self.was_challenged && !self.was_accepted
+            }
+            _ => false,
+        }
+    }
+
+    fn credential(&self) -> Option<&DockerCredential> {
+        self.credentials.found.get(self.current)
     }
 
     async fn authorized(
@@ -85,6 +148,7 @@ impl Session {
         if response.status() == StatusCode::UNAUTHORIZED
             && response.url().origin() == self.base.origin()
         {
+            self.was_challenged = true;
             let mut authorization = HeaderValue::try_from(self.answer(&response).await?)
                 .map_err(RegistryError::setup)?;
             authorization.set_sensitive(true);
@@ -154,7 +218,7 @@ impl Session {
 
     fn token_request(&self, mut realm: Url, service: &str) -> RequestBuilder {
         let parameters = [("service", service), ("scope", &self.scope)];
-        if let Credential::Found(DockerCredential::IdentityToken(token)) = &self.credential {
+        if let Some(DockerCredential::IdentityToken(token)) = self.credential() {
             let form = url::form_urlencoded::Serializer::new(String::new())
                 .extend_pairs(parameters)
                 .append_pair("grant_type", "refresh_token")
@@ -172,9 +236,7 @@ impl Session {
     }
 
     fn basic(&self) -> Option<String> {
-        let Credential::Found(DockerCredential::UsernamePassword(user, password)) =
-            &self.credential
-        else {
+        let Some(DockerCredential::UsernamePassword(user, password)) = self.credential() else {
             return None;
         };
         Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
