@@ -1,7 +1,16 @@
-//! Joins the policies' answers. Lists are joined; for one key, or one name, the first policy wins.
+//! Joins the policies' answers into one.
+//!
+//! Lists are joined. Where two policies want different values for one key, or different objects
+//! under one name, the one that comes first in [`Results`] wins, and the other gets a note.
+//!
+//! Say `platform` wants the account `ci` with the label `tier=gold` and the pull secret `a`, and
+//! `shop` wants it with `tier=free` and `b`. The account gets `tier=gold` and both pull secrets.
+//! `shop` is told `Overridden` if `platform` has a higher priority, and otherwise `Conflict`.
 
-use crate::model::{Note, Reason, StringMap, Wanted, WantedAccount, WantedBinding, WantedSecret};
-use crate::planning::Results;
+use crate::model::{
+    NameSet, Note, Reason, Role, StringMap, Wanted, WantedAccount, WantedBinding, WantedSecret,
+};
+use crate::planning::{PolicyResult, Results};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -13,105 +22,187 @@ pub struct Decision {
 }
 
 pub fn compose(results: &Results) -> Decision {
-    let (mut accounts, mut bindings, mut secrets) =
-        (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-    let (mut notes, mut problems, mut reasons) = (Vec::new(), Vec::new(), Some(Vec::new()));
-    for (policy, answer) in results.all.iter().filter_map(|policy| Some((policy, policy.answer?))) {
-        let name = policy.name();
-        let signed = |reason: &str| {
-            format!("policy {name}{}{reason}", if reason.is_empty() { "" } else { ": " })
-        };
-        let mut loses = |what: String, wants: &dyn Fn(&Wanted) -> bool| {
-            let winner =
-                results.all.iter().find(|other| other.answer.is_some_and(wants)).unwrap_or(policy);
-            let loss = format!("it loses {what} to policy {}", winner.name());
-            let note = if winner.priority > policy.priority {
-                Note::new(Reason::Overridden, format!("{loss}, which has a higher priority"))
-            } else {
-                Note::new(
-                    Reason::Conflict,
-                    format!("{loss}; make them agree, or change a priority"),
-                )
-            };
-            notes.push(note.of(std::slice::from_ref(name)));
-        };
-        match (&answer.out_of_scope, &mut reasons) {
-            (Some(reason), Some(all)) => all.push(signed(reason)),
-            (None, _) => reasons = None,
-            _ => {}
-        }
-        problems.extend(answer.problems.iter().map(|problem| signed(problem)));
-        for more in &answer.accounts {
-            let all = accounts
-                .entry(&more.name)
-                .or_insert_with(|| WantedAccount { name: more.name.clone(), ..Default::default() });
-            let mut lose = |what: &str, has: &dyn Fn(&WantedAccount) -> bool| {
-                loses(format!("{what} on account {}", more.name), &|it| {
-                    it.account(&more.name).is_some_and(has)
-                });
-            };
-            for key in join(&mut all.labels, &more.labels) {
-                lose(&format!("label {key}"), &|it| it.labels.get(key).is_some());
-            }
-            for key in join(&mut all.annotations, &more.annotations) {
-                lose(&format!("annotation {key}"), &|it| it.annotations.get(key).is_some());
-            }
-            all.automount = all.automount.or(more.automount);
-            if more.automount.is_some() && more.automount != all.automount {
-                lose("automountServiceAccountToken", &|it| it.automount.is_some());
-            }
-            all.create |= more.create;
-            extend(&mut all.pull_secrets, &more.pull_secrets);
-            extend(&mut all.roles, &more.roles);
-            all.reason += if all.reason.is_empty() { "" } else { "; " };
-            all.reason += &signed(&more.reason);
-        }
-        for more in &answer.bindings {
-            let first = bindings.entry(&more.name).or_insert_with(|| (more, signed(&more.reason)));
-            if !first.0.means_the_same(more) {
-                loses(format!("RoleBinding {}", more.name), &|it| {
-                    it.bindings.iter().any(|it| it.name == more.name)
-                });
-            }
-        }
-        for more in &answer.secrets {
-            let first = secrets.entry(&more.name).or_insert_with(|| (more, signed(&more.reason)));
-            if first.0.source != more.source {
-                loses(format!("Secret {}", more.name), &|it| {
-                    it.secrets.iter().any(|it| it.name == more.name)
-                });
-            }
+    let mut composer = Composer::new(results);
+    for policy in &results.all {
+        if let Some(answer) = policy.answer {
+            composer.add_answer(policy, answer);
         }
     }
-    let mut wanted = Wanted {
-        out_of_scope: reasons
-            .map(|all| if all.is_empty() { "no policy answers".into() } else { all.join("; ") }),
-        accounts: accounts.into_values().collect(),
-        problems,
+    let wanted = Wanted {
+        out_of_scope: out_of_scope_for_all(results),
+        accounts: composer.accounts.into_values().collect(),
+        bindings: composer.bindings.into_values().collect(),
+        secrets: composer.secrets.into_values().collect(),
+        problems: composer.problems,
         ..Wanted::default()
     };
-    for (binding, reason) in bindings.into_values() {
-        wanted.bindings.push(WantedBinding { reason, ..binding.clone() });
+    Decision { wanted: Arc::new(wanted), notes: composer.notes }
+}
+
+/// Every policy's reason why the namespace is out of its scope. `None` if it is in any scope.
+fn out_of_scope_for_all(results: &Results) -> Option<String> {
+    let mut reasons = Vec::new();
+    for policy in &results.all {
+        let Some(answer) = policy.answer else { continue };
+        let Some(reason) = &answer.out_of_scope else { return None };
+        reasons.push(with_policy_name(policy, reason));
     }
-    for (copy, reason) in secrets.into_values() {
-        wanted.secrets.push(WantedSecret { reason, ..copy.clone() });
+    if reasons.is_empty() {
+        return Some("no policy answers".into());
     }
-    Decision { wanted: Arc::new(wanted), notes }
+    Some(reasons.join("; "))
+}
+
+/// The answers that are joined so far. Objects are filed by name.
+struct Composer<'a> {
+    accounts: BTreeMap<&'a str, WantedAccount>,
+    bindings: BTreeMap<&'a str, WantedBinding>,
+    secrets: BTreeMap<&'a str, WantedSecret>,
+    problems: Vec<String>,
+    notes: Vec<Note>,
+    results: &'a Results<'a>,
+}
+
+impl<'a> Composer<'a> {
+    fn new(results: &'a Results<'a>) -> Self {
+        Self {
+            accounts: BTreeMap::new(),
+            bindings: BTreeMap::new(),
+            secrets: BTreeMap::new(),
+            problems: Vec::new(),
+            notes: Vec::new(),
+            results,
+        }
+    }
+
+    fn add_answer(&mut self, policy: &PolicyResult, answer: &'a Wanted) {
+        for problem in &answer.problems {
+            self.problems.push(with_policy_name(policy, problem));
+        }
+        for account in &answer.accounts {
+            self.add_account(policy, account);
+        }
+        for binding in &answer.bindings {
+            self.add_binding(policy, binding);
+        }
+        for secret in &answer.secrets {
+            self.add_secret(policy, secret);
+        }
+    }
+
+    /// An account is joined field by field.
+    fn add_account(&mut self, policy: &PolicyResult, account: &'a WantedAccount) {
+        let name = &account.name;
+        let blank = || WantedAccount { name: name.clone(), ..WantedAccount::default() };
+        let joined = self.accounts.entry(name).or_insert_with(blank);
+        joined.create |= account.create;
+        add_new_pull_secrets(&mut joined.pull_secrets, &account.pull_secrets);
+        add_new_roles(&mut joined.roles, &account.roles);
+        if !joined.reason.is_empty() {
+            joined.reason += "; ";
+        }
+        joined.reason += &with_policy_name(policy, &account.reason);
+
+        let lost_labels = add_new_keys(&mut joined.labels, &account.labels);
+        let lost_annotations = add_new_keys(&mut joined.annotations, &account.annotations);
+        joined.automount = joined.automount.or(account.automount);
+        let loses_automount = account.automount.is_some() && account.automount != joined.automount;
+
+        for key in lost_labels {
+            let sets_label = |other: &WantedAccount| other.labels.get(key).is_some();
+            self.note_lost_field(policy, name, &format!("label {key}"), sets_label);
+        }
+        for key in lost_annotations {
+            let sets_annotation = |other: &WantedAccount| other.annotations.get(key).is_some();
+            self.note_lost_field(policy, name, &format!("annotation {key}"), sets_annotation);
+        }
+        if loses_automount {
+            let sets_automount = |other: &WantedAccount| other.automount.is_some();
+            self.note_lost_field(policy, name, "automountServiceAccountToken", sets_automount);
+        }
+    }
+
+    /// The first policy that names a binding has it whole.
+    fn add_binding(&mut self, policy: &PolicyResult, binding: &'a WantedBinding) {
+        let name = &binding.name;
+        let first = self.bindings.entry(name).or_insert_with(|| WantedBinding {
+            reason: with_policy_name(policy, &binding.reason),
+            ..binding.clone()
+        });
+        if !first.means_the_same(binding) {
+            let wants = |answer: &Wanted| answer.bindings.iter().any(|other| other.name == *name);
+            self.note_loss(policy, &format!("RoleBinding {name}"), wants);
+        }
+    }
+
+    /// The first policy that names a copy chooses its source.
+    fn add_secret(&mut self, policy: &PolicyResult, secret: &'a WantedSecret) {
+        let name = &secret.name;
+        let first = self.secrets.entry(name).or_insert_with(|| WantedSecret {
+            reason: with_policy_name(policy, &secret.reason),
+            ..secret.clone()
+        });
+        if first.source != secret.source {
+            let wants = |answer: &Wanted| answer.secrets.iter().any(|other| other.name == *name);
+            self.note_loss(policy, &format!("Secret {name}"), wants);
+        }
+    }
+
+    fn note_lost_field(
+        &mut self,
+        loser: &PolicyResult,
+        account: &str,
+        field: &str,
+        sets_field: impl Fn(&WantedAccount) -> bool,
+    ) {
+        let wants = |answer: &Wanted| answer.account(account).is_some_and(&sets_field);
+        self.note_loss(loser, &format!("{field} on account {account}"), wants);
+    }
+
+    /// Tells `loser` that it loses `what` to the first policy that `wants` it.
+    fn note_loss(&mut self, loser: &PolicyResult, what: &str, wants: impl Fn(&Wanted) -> bool) {
+        let first = self.results.all.iter().find(|policy| policy.answer.is_some_and(&wants));
+        let winner = first.unwrap_or(loser);
+        let loss = format!("it loses {what} to policy {}", winner.name());
+        let note = if winner.priority > loser.priority {
+            Note::new(Reason::Overridden, format!("{loss}, which has a higher priority"))
+        } else {
+            Note::new(Reason::Conflict, format!("{loss}; make them agree, or change a priority"))
+        };
+        self.notes.push(note.of(std::slice::from_ref(loser.name())));
+    }
+}
+
+fn with_policy_name(policy: &PolicyResult, text: &str) -> String {
+    if text.is_empty() {
+        format!("policy {}", policy.name())
+    } else {
+        format!("policy {}: {text}", policy.name())
+    }
 }
 
 /// Adds the keys that are new, and returns those that have another value already.
-fn join<'a>(all: &mut StringMap, more: &'a StringMap) -> Vec<&'a String> {
+fn add_new_keys<'a>(joined: &mut StringMap, more: &'a StringMap) -> Vec<&'a String> {
     let mut lost = Vec::new();
     for (key, value) in more.pairs() {
-        match all.get(key) {
-            None => _ = all.set(key, Some(value.clone())),
-            Some(first) => lost.extend((first != value).then_some(key)),
+        match joined.get(key) {
+            None => {
+                joined.set(key, Some(value.clone()));
+            }
+            Some(first) if first != value => lost.push(key),
+            Some(_) => {}
         }
     }
     lost
 }
 
-fn extend<T: Clone + PartialEq>(all: &mut Vec<T>, more: &[T]) {
-    let new = Vec::from_iter(more.iter().filter(|item| !all.contains(item)).cloned());
-    all.extend(new);
+fn add_new_pull_secrets(joined: &mut Vec<String>, more: &[String]) {
+    let present = NameSet::new(joined);
+    let new: Vec<String> = more.iter().filter(|name| !present.contains(name)).cloned().collect();
+    joined.extend(new);
+}
+
+fn add_new_roles(joined: &mut Vec<Role>, more: &[Role]) {
+    let new: Vec<Role> = more.iter().filter(|role| !joined.contains(role)).cloned().collect();
+    joined.extend(new);
 }

@@ -31,6 +31,10 @@ fn has_finalizers(object: &Value) -> bool {
     object["metadata"]["finalizers"].is_array()
 }
 
+fn record_of(object: &Value) -> &Value {
+    &object["metadata"]["annotations"][ANNOTATION]
+}
+
 #[derive(Clone, Default)]
 pub struct Objects {
     pub all: BTreeMap<Key, Value>,
@@ -48,10 +52,10 @@ impl Objects {
         let metadata =
             json!({"name": name, "namespace": namespace, "uid": self.version.to_string()});
         let object = self.all.entry(key.clone()).or_insert(json!({"metadata": metadata}));
-        let record = |object: &Value| object["metadata"]["annotations"][ANNOTATION].clone();
-        let before = record(object);
+        let old_record = record_of(object).clone();
         json_patch::merge(object, patch);
-        if record(object) != before {
+        // Of `managedFields`, only who wrote the record is tracked.
+        if *record_of(object) != old_record {
             let fields = json!({"f:metadata": {"f:annotations": {format!("f:{ANNOTATION}"): {}}}});
             object["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
         }
@@ -71,7 +75,8 @@ impl Objects {
         let mut object = self.all.remove(key)?;
         self.version += 1;
         object["metadata"]["resourceVersion"] = (self.version + 1).to_string().into();
-        self.events.entry(key.0).or_default().push((object.clone(), true));
+        let (kind, _, _) = key;
+        self.events.entry(kind).or_default().push((object.clone(), true));
         Some(object)
     }
 
@@ -103,18 +108,27 @@ impl Objects {
 
     /// False if the object is not as the change expects.
     pub fn apply(&mut self, namespace: &str, change: &Change) -> bool {
+        if !self.is_as_expected(namespace, change) {
+            return false;
+        }
         let key = key(change.object.kind, namespace, &change.object.name);
         match &change.action {
-            _ if !self.is_as_expected(namespace, change) => return false,
             Action::Create(body) | Action::Update(_, body) => self.put(&key, body, FIELD_MANAGER),
-            Action::Delete(_) => drop(self.delete(&key)),
+            Action::Delete(_) => {
+                self.delete(&key);
+            }
         }
         true
     }
 
     pub fn of_kind<T: Trimmed>(&self, kind: &str, namespace: &str) -> Vec<Arc<T>> {
-        let found = self.all.iter().filter(|(key, _)| key.0 == kind && key.1 == namespace);
-        found.filter_map(|(_, object)| T::trim(wire::<T>(object))).map(Arc::new).collect()
+        let mut found = Vec::new();
+        for ((object_kind, object_namespace, _), object) in &self.all {
+            if *object_kind == kind && object_namespace == namespace {
+                found.extend(T::trim(wire::<T>(object)).map(Arc::new));
+            }
+        }
+        found
     }
 
     pub fn snapshot(&self, namespace: &str) -> Snapshot {
@@ -125,6 +139,8 @@ impl Objects {
 
     /// In how many namespaces there is such an object.
     pub fn count(&self, kind: &str, name: &str) -> usize {
-        self.all.keys().filter(|key| key.0 == kind && key.2 == name).count()
+        let keys = self.all.keys();
+        keys.filter(|(object_kind, _, object_name)| *object_kind == kind && object_name == name)
+            .count()
     }
 }

@@ -36,7 +36,6 @@ impl JsonSchema for ServiceAccountPolicy {
 fn spec_schema(generator: &mut SchemaGenerator) -> Schema {
     let mut schema = Spec::json_schema(generator);
     RecursiveTransform(describe_choices).transform(&mut schema);
-    RecursiveTransform(describe_default).transform(&mut schema);
     RecursiveTransform(adapt_to_kubernetes).transform(&mut schema);
     if let Some(Value::Object(fields)) = schema.get_mut("properties") {
         for field in fields.values_mut() {
@@ -67,15 +66,6 @@ fn describe_choices(schema: &mut Schema) {
             add_to_description(schema, &format!("{name}: {meaning}"));
         }
     }
-}
-
-fn describe_default(schema: &mut Schema) {
-    let default = match schema.get("default") {
-        Some(Value::String(text)) => text.clone(),
-        Some(value @ (Value::Bool(_) | Value::Number(_))) => value.to_string(),
-        _ => return,
-    };
-    add_to_description(schema, &format!("The default is {default}."));
 }
 
 fn add_to_description(schema: &mut Schema, sentence: &str) {

@@ -71,22 +71,28 @@ impl CaseNamespace {
 pub fn parse(bytes: &[u8]) -> Result<Vec<Case>, String> {
     let mut cases = Vec::new();
     for document in yaml::documents(bytes)? {
-        for (index, case) in document["cases"].as_array().into_iter().flatten().enumerate() {
-            yaml::refuse_empty_keys(&case["expect"], &format!("cases[{index}].expect"))?;
-            if let Some(name) = case["namespace"]["name"].as_str() {
-                check_namespace_name(name)
-                    .map_err(|why| format!("cases[{index}].namespace.name: {why}"))?;
-            }
-            if case.get("settings").is_some_and(Value::is_null) {
-                return Err(format!(
-                    "cases[{index}].settings has no value; write {{}} or remove it"
-                ));
+        if let Some(unchecked) = document["cases"].as_array() {
+            for (index, case) in unchecked.iter().enumerate() {
+                check_case(case, &format!("cases[{index}]"))?;
             }
         }
-        cases.extend(yaml::typed::<TestFile>(&document, "")?.cases);
+        let file: TestFile = yaml::typed(&document, "")?;
+        cases.extend(file.cases);
     }
     if cases.is_empty() {
         return Err("it has no cases; add one under `cases:`".to_owned());
     }
     Ok(cases)
+}
+
+/// Refuses what the types would let through. `at` is where the case is in its document.
+fn check_case(case: &Value, at: &str) -> Result<(), String> {
+    yaml::refuse_empty_keys(&case["expect"], &format!("{at}.expect"))?;
+    if let Some(name) = case["namespace"]["name"].as_str() {
+        check_namespace_name(name).map_err(|why| format!("{at}.namespace.name: {why}"))?;
+    }
+    if case.get("settings").is_some_and(Value::is_null) {
+        return Err(format!("{at}.settings has no value; write {{}} or remove it"));
+    }
+    Ok(())
 }

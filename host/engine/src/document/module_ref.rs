@@ -1,3 +1,5 @@
+//! The value of a policy's `spec.module`.
+
 use http::uri::Authority;
 use oci_spec::distribution::Reference;
 use serde::{Deserialize, Serialize};
@@ -40,9 +42,8 @@ impl ModuleRef {
 
     /// Whether this is a tag in the repository that `pinned` names.
     pub fn may_resolve_to(&self, pinned: &Self) -> bool {
-        let (Self::Oci(OciRef(tagged)), Self::Oci(OciRef(pinned))) = (self, pinned) else {
-            return false;
-        };
+        let Self::Oci(OciRef(tagged)) = self else { return false };
+        let Self::Oci(OciRef(pinned)) = pinned else { return false };
         self.is_tag()
             && tagged.registry() == pinned.registry()
             && tagged.repository() == pinned.repository()
@@ -60,19 +61,25 @@ impl TryFrom<String> for ModuleRef {
                 Ok(Self::File(text.into()))
             }
             Some(("oci", _)) => text.parse().map(Self::Oci),
-            Some(("configmap", path)) => match path.split('/').collect::<Vec<_>>()[..] {
-                [namespace, name, key] if ![namespace, name, key].contains(&"") => {
-                    let [namespace, name, key] = [namespace, name, key].map(String::from);
-                    Ok(Self::ConfigMap { namespace, name, key })
-                }
-                _ => Err(format!("{text:?} is incomplete; write configmap://NAMESPACE/NAME/KEY")),
-            },
+            Some(("configmap", path)) => parse_config_map(path).ok_or_else(|| {
+                format!("{text:?} is incomplete; write configmap://NAMESPACE/NAME/KEY")
+            }),
             _ => Err(format!(
                 "{text:?} is not a module; write builtin, kyverno, ./FILE.wasm, \
                  configmap://NAMESPACE/NAME/KEY or oci://REGISTRY/REPO:TAG"
             )),
         }
     }
+}
+
+/// Reads `NAMESPACE/NAME/KEY`.
+fn parse_config_map(path: &str) -> Option<ModuleRef> {
+    let parts: Vec<&str> = path.split('/').collect();
+    let [namespace, name, key] = parts[..] else { return None };
+    if parts.contains(&"") {
+        return None;
+    }
+    Some(ModuleRef::ConfigMap { namespace: namespace.into(), name: name.into(), key: key.into() })
 }
 
 impl FromStr for OciRef {
@@ -133,7 +140,8 @@ mod tests {
             for version in [":v1".to_owned(), format!("@{digest}")] {
                 let text = format!("oci://{host}/policy{version}");
                 let parsed: OciRef = text.parse().unwrap();
-                assert_eq!((parsed.0.registry(), parsed.to_string()), (host, text));
+                assert_eq!(parsed.0.registry(), host);
+                assert_eq!(parsed.to_string(), text);
             }
         }
         let both: OciRef = format!("oci://r/a/b:v1@{digest}").parse().unwrap();

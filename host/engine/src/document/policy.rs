@@ -1,3 +1,7 @@
+//! The ServiceAccountPolicy document, and finding those in a file.
+//!
+//! The doc comments on its types are published, as the descriptions in the schemas and the CRD.
+
 use super::{ModuleRef, yaml};
 use crate::model::naming_invisible;
 use schemars::JsonSchema;
@@ -36,24 +40,26 @@ pub struct Metadata {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Spec {
     /// builtin, kyverno, ./FILE.wasm (in a file only), configmap://NAMESPACE/NAME/KEY, or
-    /// oci://REGISTRY/REPO with :TAG or @sha256:DIGEST.
+    /// oci://REGISTRY/REPO with :TAG or @sha256:DIGEST. The default is builtin.
     #[schemars(with = "String")]
     pub module: ModuleRef,
     /// Any text. A tag in `module` is resolved again when this changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refresh: Option<String>,
-    /// Whether to delete accounts that sakeeper created and the policy no longer wants.
+    /// Whether to delete accounts that sakeeper created and the policy no longer wants. The default is
+    /// false.
     pub prune: bool,
     /// A version that would remove things from more objects, or overwrite others' values on more, is
-    /// held. It is also the most accounts that may be deleted in ten minutes.
+    /// held. It is also the most accounts that may be deleted in ten minutes. The default is 50.
     pub max_removals: u64,
     /// Releases the hold with this ID, which `sakeeper plan` and the status print.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release_hold: Option<String>,
-    /// Of several policies that want different things under one key or name, the highest wins.
+    /// Of several policies that want different things under one key or name, the highest wins. The
+    /// default is 0.
     #[serde(skip_serializing_if = "is_default")]
     pub priority: i64,
-    /// What becomes of what the policy made when it is deleted.
+    /// What becomes of what the policy made when it is deleted. The default is Withdraw.
     #[serde(skip_serializing_if = "is_default")]
     pub on_delete: OnDelete,
     /// Passed to the module.
@@ -111,61 +117,95 @@ impl Spec {
 impl PolicyDocument {
     pub fn parse_all(bytes: &[u8]) -> Result<Vec<NamedSpec>, String> {
         let text = yaml::decode(bytes)?;
-        let mut all = Vec::new();
-        for (place, value) in Self::values(bytes)? {
-            let name = value["metadata"]["name"].as_str().map(str::to_owned);
-            let spec = match Self::of(&value) {
+        let mut specs = Vec::new();
+        for candidate in candidates(bytes)? {
+            let name = candidate.value["metadata"]["name"].as_str().map(str::to_owned);
+            let spec = match candidate.parse() {
                 Ok(document) => Ok(document.spec),
-                Err(why) => Err(naming_invisible(&format!("{place}{why}"), &text)),
+                Err(why) => Err(naming_invisible(&why, &text)),
             };
-            all.push(NamedSpec { name, spec });
+            specs.push(NamedSpec { name, spec });
         }
-        Ok(all)
+        Ok(specs)
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        match &Self::values(bytes)?[..] {
-            [(place, value)] => Self::of(value).map_err(|why| format!("{place}{why}")),
+        match candidates(bytes)?.as_slice() {
+            [only] => only.parse(),
             many => {
                 Err(format!("it holds {} documents; this command takes one {KIND}", many.len()))
             }
         }
     }
 
-    /// Each with its place. Beside a policy, as in a chart's output, other groups' objects are
-    /// passed over. Whatever may be a misspelt policy is not, since its rules would go missing.
-    fn values(bytes: &[u8]) -> Result<Vec<(String, Value)>, String> {
-        let all = yaml::objects(bytes)?;
-        let is_foreign = |value: &Value| {
-            let group = value["apiVersion"].as_str();
-            value["kind"].as_str().is_some_and(|kind| kind != KIND)
-                && group.is_some_and(|group| !group.contains("sakeeper"))
-        };
-        let (are_several, has_own) = (all.len() > 1, !all.iter().all(is_foreign));
-        let is_kyverno =
-            |it: &Value| it["apiVersion"].as_str().is_some_and(|it| it.starts_with("kyverno.io/"));
-        if !has_own && all.iter().any(is_kyverno) {
-            return Err(format!("it is Kyverno's; `sakeeper policy import` wraps it in a {KIND}"));
-        }
-        if !has_own && all.len() != 1 {
-            let found =
-                if are_several { "none of its documents is a policy" } else { "it is empty" };
-            return Err(format!("{found}; expected a {KIND}"));
-        }
-        let place = |index| if are_several { format!("document {index}: ") } else { String::new() };
-        Ok((1..).map(place).zip(all).filter(|(_, it)| !has_own || !is_foreign(it)).collect())
-    }
-
-    fn of(value: &Value) -> Result<Self, String> {
+    fn from_value(value: &Value) -> Result<Self, String> {
         // First, so that the wrong sort of file is not reported as having an unknown field.
-        for (key, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
-            if value[key] != expected {
-                let found = value.get(key).map_or("missing".to_owned(), Value::to_string);
-                return Err(format!("{key} is {found}; write `{key}: {expected}`"));
-            }
-        }
+        require_field(value, "kind", KIND)?;
+        require_field(value, "apiVersion", API_VERSION)?;
         yaml::refuse_empty_keys(value, "")?;
         yaml::refuse_empty_keys(&value["spec"], "spec")?;
         yaml::typed(value, "")
     }
+}
+
+fn require_field(document: &Value, key: &str, expected: &str) -> Result<(), String> {
+    let found = match document.get(key) {
+        Some(value) if value == expected => return Ok(()),
+        Some(value) => value.to_string(),
+        None => "missing".to_owned(),
+    };
+    Err(format!("{key} is {found}; write `{key}: {expected}`"))
+}
+
+/// A document that has to be a valid policy.
+struct Candidate {
+    value: Value,
+    /// Its place in a file that has several, from 1.
+    number: Option<usize>,
+}
+
+impl Candidate {
+    fn parse(&self) -> Result<PolicyDocument, String> {
+        PolicyDocument::from_value(&self.value).map_err(|why| match self.number {
+            Some(number) => format!("document {number}: {why}"),
+            None => why,
+        })
+    }
+}
+
+/// Beside a policy, as in a chart's output, other groups' objects are passed over. Whatever may be
+/// a misspelt policy is not, since its rules would go missing.
+fn candidates(bytes: &[u8]) -> Result<Vec<Candidate>, String> {
+    let mut objects = yaml::objects(bytes)?;
+    if objects.is_empty() {
+        return Err(format!("it is empty; expected a {KIND}"));
+    }
+    let has_no_policy = objects.iter().all(is_of_another_group);
+    if has_no_policy && objects.iter().any(is_of_kyverno) {
+        return Err(format!("it is Kyverno's; `sakeeper policy import` wraps it in a {KIND}"));
+    }
+    // One that is alone is never passed over, so that its error can name the kind that it has.
+    if objects.len() == 1 {
+        return Ok(vec![Candidate { value: objects.remove(0), number: None }]);
+    }
+    if has_no_policy {
+        return Err(format!("none of its documents is a policy; expected a {KIND}"));
+    }
+    let mut candidates = Vec::new();
+    for (index, value) in objects.into_iter().enumerate() {
+        if !is_of_another_group(&value) {
+            candidates.push(Candidate { value, number: Some(index + 1) });
+        }
+    }
+    Ok(candidates)
+}
+
+fn is_of_another_group(object: &Value) -> bool {
+    let Some(kind) = object["kind"].as_str() else { return false };
+    let Some(api_version) = object["apiVersion"].as_str() else { return false };
+    kind != KIND && !api_version.contains("sakeeper")
+}
+
+fn is_of_kyverno(object: &Value) -> bool {
+    object["apiVersion"].as_str().is_some_and(|api_version| api_version.starts_with("kyverno.io/"))
 }

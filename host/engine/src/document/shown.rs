@@ -49,13 +49,13 @@ impl ShownAccount {
     pub fn new(account: &WantedAccount, reasons: bool) -> Self {
         Self {
             name: account.name.clone(),
-            create: reasons.then_some(account.create),
+            create: if reasons { Some(account.create) } else { None },
             labels: account.labels.clone(),
             annotations: account.annotations.clone(),
             image_pull_secrets: account.pull_secrets.iter().cloned().map(SecretName).collect(),
             automount_service_account_token: account.automount,
             role_bindings: account.roles.clone(),
-            reason: reasons.then(|| account.reason.clone()),
+            reason: shown_reason(&account.reason, reasons),
         }
     }
 }
@@ -106,35 +106,48 @@ pub struct ShownSecret {
 
 impl ShownBinding {
     pub fn new(binding: &WantedBinding, reasons: bool) -> Self {
-        let name_if = |kind| (binding.role.kind() == kind).then(|| binding.role.name().to_owned());
+        let (cluster_role, role) = match &binding.role {
+            Role::ClusterRole(name) => (Some(name.clone()), None),
+            Role::Role(name) => (None, Some(name.clone())),
+        };
         Self {
             name: binding.name.clone(),
-            cluster_role: name_if("ClusterRole"),
-            role: name_if("Role"),
+            cluster_role,
+            role,
             labels: binding.labels.clone(),
             annotations: binding.annotations.clone(),
             subjects: binding.subjects.iter().cloned().map(ShownSubject::from).collect(),
-            reason: reasons.then(|| binding.reason.clone()),
+            reason: shown_reason(&binding.reason, reasons),
         }
     }
 
     /// Makes bindings that mean the same compare equal.
     pub fn normalize(&mut self, namespace: &str) {
-        for it in &mut self.subjects {
-            *it = Subject::new(&it.kind, it.name.clone(), it.namespace.take(), namespace).into();
+        for subject in &mut self.subjects {
+            let home = subject.namespace.take();
+            *subject = Subject::new(&subject.kind, subject.name.clone(), home, namespace).into();
         }
         self.subjects.sort();
     }
 }
 
 impl From<Subject> for ShownSubject {
-    fn from(Subject { kind, name, namespace }: Subject) -> Self {
-        Self { kind, name, namespace: Some(namespace).filter(|it| !it.is_empty()) }
+    fn from(subject: Subject) -> Self {
+        let namespace = if subject.namespace.is_empty() { None } else { Some(subject.namespace) };
+        Self { kind: subject.kind, name: subject.name, namespace }
     }
 }
 
 impl ShownSecret {
-    pub fn new(WantedSecret { name, source, reason }: &WantedSecret, reasons: bool) -> Self {
-        Self { name: name.clone(), from: source.clone(), reason: reasons.then(|| reason.clone()) }
+    pub fn new(secret: &WantedSecret, reasons: bool) -> Self {
+        Self {
+            name: secret.name.clone(),
+            from: secret.source.clone(),
+            reason: shown_reason(&secret.reason, reasons),
+        }
     }
+}
+
+fn shown_reason(reason: &str, is_shown: bool) -> Option<String> {
+    if is_shown { Some(reason.to_owned()) } else { None }
 }

@@ -6,7 +6,7 @@
 
 use super::{Hold, HoldKind};
 use crate::document::Spec;
-use crate::model::PolicyName;
+use crate::model::{ObjectId, PolicyName};
 use crate::objects::{Action, Change};
 use crate::planning::Plan;
 use std::collections::{BTreeMap, HashSet};
@@ -23,30 +23,34 @@ pub struct Impact {
 impl Impact {
     /// Adds what a version causes: what counts in its plan, and is not due under the `earlier` one.
     pub fn add_new(&mut self, namespace: &str, plan: &Plan, earlier: &Plan) {
-        let due =
-            BTreeMap::from_iter(earlier.changes.iter().map(|change| (&change.object, change)));
-        let is_new =
-            |change: &&Change| !due.get(&change.object).is_some_and(|due| due.is_like(change));
-        self.add(
-            namespace,
-            plan.changes.iter().filter(|change| !change.counts_for.is_empty()).filter(is_new),
-        );
+        let due_earlier: BTreeMap<&ObjectId, &Change> =
+            earlier.changes.iter().map(|change| (&change.object, change)).collect();
+        for change in &plan.changes {
+            if change.counts_for.is_empty() {
+                continue;
+            }
+            let was_due = due_earlier.get(&change.object).is_some_and(|due| due.is_like(change));
+            if !was_due {
+                self.add(namespace, change);
+            }
+        }
     }
 
     /// Adds all that is due for a policy.
     pub fn add_due(&mut self, namespace: &str, plan: &Plan, policy: &PolicyName) {
-        self.add(
-            namespace,
-            plan.changes.iter().filter(|change| change.counts_for.contains(policy)),
-        );
+        for change in &plan.changes {
+            if change.counts_for.contains(policy) {
+                self.add(namespace, change);
+            }
+        }
     }
 
-    fn add<'a>(&mut self, namespace: &str, changes: impl Iterator<Item = &'a Change>) {
-        for change in changes {
-            *self.objects.entry(namespace.to_owned()).or_default() += 1;
-            if let (Some(_), Action::Delete(account)) = (&change.deletion, &change.action) {
-                self.deletions.insert(account.uid.clone());
-            }
+    fn add(&mut self, namespace: &str, change: &Change) {
+        *self.objects.entry(namespace.to_owned()).or_default() += 1;
+        if change.deletion.is_some()
+            && let Action::Delete(account) = &change.action
+        {
+            self.deletions.insert(account.uid.clone());
         }
     }
 
@@ -87,24 +91,33 @@ impl History {
             return Admission::Allowed;
         }
         let max_removals = spec.max_removals;
-        // An edit of a held first version is a first version too, so it inherits the hold.
-        let earlier_hold = self
-            .hold
-            .as_ref()
-            .filter(|hold| hold.id == id || (hold.kind == kind && kind == HoldKind::FirstVersion));
         if objects as u64 <= max_removals {
-            match earlier_hold {
-                None => return Admission::Allowed,
-                Some(hold) if max_removals > hold.max_removals => return Admission::Released,
-                Some(_) => {}
+            let Some(hold) = self.earlier_hold(id, kind) else { return Admission::Allowed };
+            // Being within the limit ends a hold only if the limit was raised.
+            if max_removals > hold.max_removals {
+                return Admission::Released;
             }
         }
-        if spec.release_hold.iter().chain(&self.releases).any(|released| released == id) {
+        if self.is_released(id, spec) {
             return Admission::Released;
         }
-        if kind == HoldKind::Version && self.previous.as_deref() == Some(id) {
+        let is_rollback = kind == HoldKind::Version && self.previous.as_deref() == Some(id);
+        if is_rollback {
             return Admission::Allowed;
         }
         Admission::Held(Hold { kind, id: id.to_owned(), objects, max_removals })
+    }
+
+    /// The hold that this version is under already.
+    fn earlier_hold(&self, id: &str, kind: HoldKind) -> Option<&Hold> {
+        let hold = self.hold.as_ref()?;
+        // An edit of a held first version is a first version too, so it inherits the hold.
+        let is_inherited = hold.kind == HoldKind::FirstVersion && kind == HoldKind::FirstVersion;
+        if hold.id == id || is_inherited { Some(hold) } else { None }
+    }
+
+    fn is_released(&self, id: &str, spec: &Spec) -> bool {
+        spec.release_hold.as_deref() == Some(id)
+            || self.releases.iter().any(|released| released == id)
     }
 }

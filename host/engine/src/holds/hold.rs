@@ -35,7 +35,8 @@ impl Hold {
     }
 
     fn describe(&self) -> String {
-        let (max, objects) = (self.max_removals, counted(self.objects, "object"));
+        let max = self.max_removals;
+        let objects = counted(self.objects, "object");
         match self.kind {
             HoldKind::Version => format!(
                 "maxRemovals ({max}) holds this change whole, because it would remove or overwrite things on {objects}"
@@ -51,7 +52,8 @@ impl Hold {
         }
     }
 
-    /// What is held and how to release it. `policy` is a resource's name, or else the flags for `plan`.
+    /// What is held and how to release it. `policy` is `Ok` with the name of a policy that is a
+    /// resource, or `Err` with the flags that `sakeeper plan` needs for one from a file.
     pub fn message(&self, policy: Result<&str, &str>) -> String {
         let how = match policy {
             Ok(name) => format!("review and release it with `sakeeper policy release {name}`, or"),

@@ -1,4 +1,6 @@
-use super::{Protected, Role, StringMap, Subject};
+//! A policy's answer for one namespace.
+
+use super::{Protected, WantedAccount, WantedBinding, WantedSecret};
 
 /// A policy's answer for one namespace. Once it is authorized, each list is sorted by name and
 /// has each name once.
@@ -11,7 +13,7 @@ pub struct Wanted {
     pub secrets: Vec<WantedSecret>,
     pub problems: Vec<String>,
     pub protected: Protected,
-    /// Only if the policy was asked to explain.
+    /// Filled in only if the policy was asked to explain.
     pub rules: Vec<RuleResult>,
 }
 
@@ -39,74 +41,23 @@ impl Wanted {
 
     /// For comparing what two decisions do.
     pub fn without_reasons(&self) -> Self {
-        let mut bare = Self {
-            out_of_scope: self.out_of_scope.as_ref().map(|_| String::new()),
-            ..self.clone()
-        };
-        bare.accounts.iter_mut().for_each(|it| it.reason.clear());
-        bare.bindings.iter_mut().for_each(|it| it.reason.clear());
-        bare.secrets.iter_mut().for_each(|it| it.reason.clear());
+        let mut bare = self.clone();
+        if let Some(reason) = &mut bare.out_of_scope {
+            reason.clear();
+        }
+        for account in &mut bare.accounts {
+            account.reason.clear();
+        }
+        for binding in &mut bare.bindings {
+            binding.reason.clear();
+        }
+        for secret in &mut bare.secrets {
+            secret.reason.clear();
+        }
         bare
     }
 
     pub fn account(&self, name: &str) -> Option<&WantedAccount> {
         WantedAccount::find(&self.accounts, name)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct WantedAccount {
-    pub name: String,
-    /// False: amend it only if it is there.
-    pub create: bool,
-    pub labels: StringMap,
-    pub annotations: StringMap,
-    pub pull_secrets: Vec<String>,
-    pub automount: Option<bool>,
-    pub roles: Vec<Role>,
-    pub reason: String,
-}
-
-impl WantedAccount {
-    pub fn find<'a>(sorted: &'a [Self], name: &str) -> Option<&'a Self> {
-        sorted.get(sorted.binary_search_by(|account| account.name.as_str().cmp(name)).ok()?)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Hash)]
-pub struct WantedBinding {
-    pub name: String,
-    pub role: Role,
-    pub subjects: Vec<Subject>,
-    pub labels: StringMap,
-    pub annotations: StringMap,
-    pub reason: String,
-}
-
-impl WantedBinding {
-    pub fn means_the_same(&self, other: &Self) -> bool {
-        let has_all = |a: &Self, b: &Self| {
-            a.subjects == b.subjects || a.subjects.iter().all(|it| b.subjects.contains(it))
-        };
-        (&self.name, &self.role, &self.labels, &self.annotations)
-            == (&other.name, &other.role, &other.labels, &other.annotations)
-            && has_all(self, other)
-            && has_all(other, self)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Hash)]
-pub struct WantedSecret {
-    pub name: String,
-    /// `NAMESPACE/NAME`.
-    pub source: String,
-    pub reason: String,
-}
-
-/// Keeps the first of equal items.
-pub(crate) fn distinct<T: Clone + Eq + std::hash::Hash>(items: &mut Vec<T>) {
-    if items.len() > 1 {
-        let mut seen = std::collections::HashSet::new();
-        items.retain(|item| seen.insert(item.clone()));
     }
 }

@@ -1,3 +1,5 @@
+//! What the operator allows policies to do, by flags such as `--allow-role`.
+
 use super::names::{is_namespace_name, is_object_name};
 use super::{Role, Subject, quoted};
 use std::collections::BTreeMap;
@@ -7,10 +9,10 @@ use std::str::FromStr;
 /// What the flags let a policy reach.
 #[derive(Clone, Debug, Default)]
 pub struct Grants {
-    /// The only namespaces to watch. Empty: all.
+    /// The only namespaces to watch. If it is empty, all are watched.
     pub namespaces: Vec<String>,
     pub roles: Vec<Role>,
-    /// Patterns.
+    /// Their names and namespaces are patterns.
     pub subjects: Vec<Subject>,
     /// Whether to watch RoleBindings even with no role to bind, so as to delete ours.
     pub revoke_bindings: bool,
@@ -24,20 +26,18 @@ pub struct Grants {
 }
 
 impl Grants {
-    /// The flags that give them.
+    /// The flags that give these grants, each with a space before it.
     pub fn flags(&self) -> String {
-        fn each(flag: &str, values: &[impl ToString]) -> String {
-            values.iter().map(|value| format!(" --{flag} {}", quoted(value.to_string()))).collect()
+        let mut flags = String::new();
+        flags += &repeated_flag("namespaces", &self.namespaces);
+        flags += &repeated_flag("allow-role", &self.roles);
+        flags += &repeated_flag("allow-subject", &self.subjects);
+        flags += &repeated_flag("allow-secret", &self.secrets);
+        flags += &repeated_flag("revoke-secret", &self.revoke_secrets);
+        if self.revoke_bindings {
+            flags += " --revoke-bindings";
         }
-        [
-            each("namespaces", &self.namespaces),
-            each("allow-role", &self.roles),
-            each("allow-subject", &self.subjects),
-            each("allow-secret", &self.secrets),
-            each("revoke-secret", &self.revoke_secrets),
-            if self.revoke_bindings { " --revoke-bindings" } else { "" }.to_owned(),
-        ]
-        .concat()
+        flags
     }
 
     /// Whether RoleBindings have to be watched.
@@ -47,9 +47,16 @@ impl Grants {
 
     /// The names of the Secrets to watch, each with whether it is only from an earlier grant.
     pub fn names_of_copies(&self) -> BTreeMap<&String, bool> {
-        let mut names = BTreeMap::from_iter(self.earlier_secrets.iter().map(|name| (name, true)));
-        names.extend(self.secrets.iter().map(|grant| (&grant.copy, false)));
-        names.extend(self.revoke_secrets.iter().map(|name| (name, false)));
+        let mut names = BTreeMap::new();
+        for name in &self.earlier_secrets {
+            names.insert(name, true);
+        }
+        for grant in &self.secrets {
+            names.insert(&grant.copy, false);
+        }
+        for name in &self.revoke_secrets {
+            names.insert(name, false);
+        }
         names
     }
 
@@ -82,6 +89,10 @@ impl Grants {
     }
 }
 
+fn repeated_flag(flag: &str, values: &[impl ToString]) -> String {
+    values.iter().map(|value| format!(" --{flag} {}", quoted(value.to_string()))).collect()
+}
+
 /// A Secret that may be copied under one name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SecretGrant {
@@ -108,16 +119,21 @@ impl FromStr for SecretGrant {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let own_name = text.rsplit('/').next().unwrap_or_default();
         let (source, copy) = text.split_once('=').unwrap_or((text, own_name));
-        let grant = Some(Self { source: source.into(), copy: copy.into() }).filter(Self::is_valid);
-        grant.ok_or("write NAMESPACE/NAME, or NAMESPACE/NAME=COPY, with no wildcards")
+        let grant = Self { source: source.into(), copy: copy.into() };
+        if !grant.is_valid() {
+            return Err("write NAMESPACE/NAME, or NAMESPACE/NAME=COPY, with no wildcards");
+        }
+        Ok(grant)
     }
 }
 
 impl fmt::Display for SecretGrant {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.place().1 == self.copy {
-            true => f.write_str(&self.source),
-            false => write!(f, "{}={}", self.source, self.copy),
+        let (_, source_name) = self.place();
+        if source_name == self.copy {
+            f.write_str(&self.source)
+        } else {
+            write!(f, "{}={}", self.source, self.copy)
         }
     }
 }

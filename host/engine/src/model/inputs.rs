@@ -34,24 +34,30 @@ pub enum AccountInput {
     Batched,
 }
 
-/// Sorted. `None`: all.
+/// The label or annotation keys that a policy reads, sorted. With no list it reads them all.
 #[derive(Clone, Debug, Default)]
 pub struct Keys(Option<Vec<String>>);
 
 impl Keys {
     pub fn new(mut keys: Option<Vec<String>>) -> Self {
-        keys.iter_mut().for_each(|keys| keys.sort());
+        if let Some(keys) = &mut keys {
+            keys.sort();
+        }
         Self(keys)
     }
 
+    /// Whether the policy reads this key.
     pub fn has(&self, key: &str) -> bool {
         self.0.is_none() || self.lists(key) || self.lists("*")
     }
 
+    /// Whether the policy names this very key.
     pub fn lists(&self, key: &str) -> bool {
-        self.0.as_ref().is_some_and(|keys| keys.binary_search_by(|it| it.as_str().cmp(key)).is_ok())
+        let Some(keys) = &self.0 else { return false };
+        keys.binary_search_by(|listed| listed.as_str().cmp(key)).is_ok()
     }
 
+    /// The entries that the policy reads.
     pub fn pick(&self, from: &StringMap) -> Vec<(String, String)> {
         from.pairs().iter().filter(|(key, _)| self.has(key)).cloned().collect()
     }

@@ -1,13 +1,19 @@
 //! `managedFields`, by which the server refuses to apply a field that another writer last set.
 //!
 //! Any write makes us the manager of what it changes, and the server does not let the same write
-//! say otherwise. So where someone uses server-side apply, a second write gives the fields back.
+//! say otherwise. So where someone uses server-side apply, a second write gives the fields back,
+//! and we stay the manager of our record (the annotation `sakeeper.dev/managed`) and nothing else.
+//!
+//! Say Flux applies an account with one pull secret, and we add another. `imagePullSecrets` is one
+//! field, so it is now ours, and Flux's next apply would fail with a conflict. The second write
+//! sets `managedFields` to what it was before the first, plus one entry for our record.
 
 use super::ownership::{ANNOTATION, FIELD_MANAGER};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+/// One entry of `managedFields`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Manager {
@@ -21,23 +27,44 @@ pub struct Manager {
 }
 
 impl Manager {
+    /// Whether this is another writer who uses server-side apply.
     pub fn applies(&self) -> bool {
-        self.operation == "Apply" && self.manager != FIELD_MANAGER
+        self.operation == "Apply" && !self.is_ours()
     }
 
+    /// Whether it manages the annotation that holds our record.
     pub fn has_record(&self) -> bool {
-        let is_named = self.fields_v1.as_ref().is_some_and(|text| text.get().contains(ANNOTATION));
-        // Only another writer could have that name in some other place.
-        let is_annotation =
-            || self.fields()["f:metadata"]["f:annotations"][record_key()].is_object();
-        is_named && (self.manager == FIELD_MANAGER || is_annotation())
+        let Some(text) = &self.fields_v1 else { return false };
+        if !text.get().contains(ANNOTATION) {
+            return false;
+        }
+        // Only another writer could have that name in some other place, so ours needs no parsing.
+        self.is_ours() || self.fields()["f:metadata"]["f:annotations"][record_key()].is_object()
+    }
+
+    fn is_ours(&self) -> bool {
+        self.manager == FIELD_MANAGER
     }
 
     fn fields(&self) -> Value {
-        self.fields_v1
-            .as_ref()
-            .and_then(|text| serde_json::from_str(text.get()).ok())
-            .unwrap_or_default()
+        let Some(text) = &self.fields_v1 else { return Value::Null };
+        serde_json::from_str(text.get()).unwrap_or_default()
+    }
+
+    fn fields_without_record(&self) -> Value {
+        let mut fields = self.fields();
+        if let Some(Value::Object(annotations)) = fields.pointer_mut("/f:metadata/f:annotations") {
+            annotations.remove(&record_key());
+        }
+        fields
+    }
+
+    /// The entry as it is sent, as the manager of these fields.
+    fn to_entry(&self, fields: Value) -> Value {
+        let mut entry = json!(self);
+        entry["fieldsType"] = "FieldsV1".into();
+        entry["fieldsV1"] = fields;
+        entry
     }
 }
 
@@ -54,7 +81,10 @@ impl PartialEq for Appliers {
 
 impl Appliers {
     pub fn new(managers: Option<Vec<Manager>>) -> Self {
-        Self(managers.filter(|all| all.iter().any(Manager::applies)).unwrap_or_default().into())
+        match managers {
+            Some(managers) if managers.iter().any(Manager::applies) => Self(managers.into()),
+            _ => Self::default(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -63,43 +93,54 @@ impl Appliers {
 
     /// Whether we manage more than our record, so that an apply could conflict with us.
     pub fn may_conflict(&self) -> bool {
-        self.0.iter().any(|entry| entry.manager == FIELD_MANAGER && entry.fields() != record_only())
+        self.ours().any(|manager| manager.fields() != record_only())
     }
 
     /// The patch that puts these managers back, with us as the manager of our record at most.
-    /// `record` is whether a write in between set it or removed it, if it touched it.
+    ///
+    /// `record` is what the write in between did to the record: `Some(true)` if it set it,
+    /// `Some(false)` if it removed it, and `None` if it left it alone.
     pub fn put_back(&self, record: Option<bool>) -> Value {
-        let (ours, theirs): (Vec<_>, Vec<_>) =
-            self.0.iter().partition(|it| it.manager == FIELD_MANAGER);
-        let entry = |manager: &Manager, fields: Value| {
-            let mut entry = json!(manager);
-            (entry["fieldsType"], entry["fieldsV1"]) = ("FieldsV1".into(), fields);
-            entry
-        };
-        let mut entries = Vec::from_iter(theirs.into_iter().map(|manager| {
-            let mut fields = manager.fields();
-            let annotations =
-                fields.pointer_mut("/f:metadata/f:annotations").filter(|_| record.is_some());
-            annotations.and_then(Value::as_object_mut).map(|keys| keys.remove(&record_key()));
-            entry(manager, fields)
-        }));
-        if record.unwrap_or_else(|| ours.iter().any(|entry| entry.has_record())) {
-            let (manager, operation, api_version) =
-                (FIELD_MANAGER.into(), "Update".into(), "v1".into());
-            let time = ours.first().and_then(|it| it.time.clone());
-            entries.push(entry(
-                &Manager { manager, operation, api_version, time, fields_v1: None },
-                record_only(),
-            ));
+        let touched_record = record.is_some();
+        let mut entries = Vec::new();
+        for manager in self.theirs() {
+            let fields =
+                if touched_record { manager.fields_without_record() } else { manager.fields() };
+            entries.push(manager.to_entry(fields));
+        }
+        let we_manage_record = record.unwrap_or_else(|| self.ours().any(Manager::has_record));
+        if we_manage_record {
+            entries.push(self.entry_for_record());
         }
         json!({"metadata": {"managedFields": entries}})
     }
+
+    fn entry_for_record(&self) -> Value {
+        let manager = Manager {
+            manager: FIELD_MANAGER.into(),
+            operation: "Update".into(),
+            api_version: "v1".into(),
+            time: self.ours().next().and_then(|earlier| earlier.time.clone()),
+            fields_v1: None,
+        };
+        manager.to_entry(record_only())
+    }
+
+    fn ours(&self) -> impl Iterator<Item = &Manager> {
+        self.0.iter().filter(|manager| manager.is_ours())
+    }
+
+    fn theirs(&self) -> impl Iterator<Item = &Manager> {
+        self.0.iter().filter(|manager| !manager.is_ours())
+    }
 }
 
+/// How `fieldsV1` spells our annotation.
 fn record_key() -> String {
     format!("f:{ANNOTATION}")
 }
 
+/// The `fieldsV1` of a manager of our annotation and nothing else.
 fn record_only() -> Value {
     json!({"f:metadata": {"f:annotations": {record_key(): {}}}})
 }

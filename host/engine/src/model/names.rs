@@ -5,13 +5,19 @@ pub fn is_namespace_name(name: &str) -> bool {
 }
 
 pub fn is_object_name(name: &str) -> bool {
-    let is_label = |part| is_word(part) && !part.contains(|c| matches!(c, '_' | 'A'..='Z'));
-    name.len() <= 253 && name.split('.').all(is_label)
+    name.len() <= 253 && name.split('.').all(is_lower_case_word)
 }
 
+/// The key of a label or an annotation.
 pub fn is_key(key: &str) -> bool {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(p, name)| (Some(p), name));
-    prefix.is_none_or(is_object_name) && !name.is_empty() && is_label_value(name)
+    match key.split_once('/') {
+        Some((prefix, name)) => is_object_name(prefix) && is_key_name(name),
+        None => is_key_name(key),
+    }
+}
+
+fn is_key_name(name: &str) -> bool {
+    !name.is_empty() && is_label_value(name)
 }
 
 pub fn is_label_value(value: &str) -> bool {
@@ -34,17 +40,23 @@ pub fn is_pattern(name: &str) -> bool {
     name.contains(['*', '?'])
 }
 
+/// Letters and digits, with `-`, `_` or `.` allowed between them.
 fn is_word(text: &str) -> bool {
-    let letter = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(letter)
-        && text.ends_with(letter)
-        && text.chars().all(|c| letter(c) || matches!(c, '-' | '_' | '.'))
+    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_alphanumeric)
+        && text.ends_with(is_alphanumeric)
+        && text.chars().all(|c| is_alphanumeric(c) || matches!(c, '-' | '_' | '.'))
+}
+
+fn is_lower_case_word(text: &str) -> bool {
+    is_word(text) && !text.contains(|c| matches!(c, '_' | 'A'..='Z'))
 }
 
 /// For a namespace from a file, which the API server has not checked.
 pub fn check_namespace_name(name: &str) -> Result<(), String> {
+    if is_namespace_name(name) {
+        return Ok(());
+    }
     let rule = "use at most 63 lower-case letters, digits and '-'";
-    is_namespace_name(name)
-        .then_some(())
-        .ok_or_else(|| format!("{name:?} is not a namespace's name; {rule}"))
+    Err(format!("{name:?} is not a namespace's name; {rule}"))
 }

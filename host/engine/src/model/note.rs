@@ -1,3 +1,5 @@
+//! What a plan has to tell people, beside its changes.
+
 use super::text::printable;
 use super::{ObjectId, PolicyName};
 use serde::Serialize;
@@ -46,7 +48,7 @@ impl Reason {
 pub struct Note {
     pub reason: Reason,
     pub message: String,
-    /// Whom it concerns, where there are several policies. None: all of them.
+    /// Whom it concerns, where there are several policies. If it is empty, it concerns them all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<PolicyName>,
     /// The object that could not be written.
@@ -64,6 +66,7 @@ impl Note {
         }
     }
 
+    /// The same note as one that concerns these policies, with their names before its message.
     pub fn of(self, policies: &[PolicyName]) -> Self {
         let message = match policies {
             [] => self.message,

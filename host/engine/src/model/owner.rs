@@ -1,8 +1,11 @@
 //! The policies that a record names.
 
-use super::PolicyName;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::sync::Arc;
+
+/// A policy's `metadata.name`. A document that is alone may have none, and is then called "".
+pub type PolicyName = Arc<str>;
 
 /// Spelt `NAME` for a resource, and otherwise as in `file:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -37,18 +40,21 @@ impl Owner {
 
 impl From<String> for Owner {
     fn from(text: String) -> Self {
-        let mut prefixed = PREFIXES
-            .iter()
-            .filter_map(|(origin, prefix)| Some((*origin, text.strip_prefix(prefix)?)));
-        let (origin, name) = prefixed.next().unwrap_or((Origin::Resource, &text));
-        Self { name: name.into(), origin }
+        for (origin, prefix) in PREFIXES {
+            if let Some(name) = text.strip_prefix(prefix) {
+                return Self { name: name.into(), origin };
+            }
+        }
+        Self { name: text.into(), origin: Origin::Resource }
     }
 }
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let prefix = PREFIXES.iter().find(|(origin, _)| *origin == self.origin);
-        write!(f, "{}{}", prefix.map_or("", |(_, prefix)| prefix), self.name)
+        if let Some((_, prefix)) = PREFIXES.iter().find(|(origin, _)| *origin == self.origin) {
+            f.write_str(prefix)?;
+        }
+        f.write_str(&self.name)
     }
 }
 

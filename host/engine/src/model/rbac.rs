@@ -36,7 +36,7 @@ impl Role {
         is_rbac_name(self.name())
     }
 
-    /// With its name as a pattern.
+    /// Whether `other` matches, with this one's name as a pattern.
     pub fn matches(&self, other: &Self) -> bool {
         self.kind() == other.kind() && matches(self.name(), other.name())
     }
@@ -46,14 +46,19 @@ impl FromStr for Role {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let role = text.split_once('/').and_then(|(kind, name)| {
-            match kind.to_ascii_lowercase().as_str() {
-                "clusterrole" => Some(Self::ClusterRole(name.to_owned())),
-                "role" => Some(Self::Role(name.to_owned())),
-                _ => None,
-            }
-        });
-        role.filter(Self::has_valid_name).ok_or("write ClusterRole/NAME or Role/NAME")
+        match parse_role(text) {
+            Some(role) if role.has_valid_name() => Ok(role),
+            _ => Err("write ClusterRole/NAME or Role/NAME"),
+        }
+    }
+}
+
+fn parse_role(text: &str) -> Option<Role> {
+    let (kind, name) = text.split_once('/')?;
+    match kind.to_ascii_lowercase().as_str() {
+        "clusterrole" => Some(Role::ClusterRole(name.to_owned())),
+        "role" => Some(Role::Role(name.to_owned())),
+        _ => None,
     }
 }
 
@@ -70,14 +75,17 @@ impl Subject {
         Self { kind: ACCOUNT.into(), name: name.into(), namespace: namespace.into() }
     }
 
-    /// As the authorizer reads it in a binding of this namespace.
+    /// As the authorizer reads it in a binding of `namespace`. `home` is the subject's own
+    /// `namespace` field, which only an account has, and which defaults to the binding's.
     pub fn new(kind: &str, name: String, home: Option<String>, namespace: &str) -> Self {
-        let home = home.filter(|home| !home.is_empty()).unwrap_or_else(|| namespace.to_owned());
-        Self {
-            kind: kind.into(),
-            name,
-            namespace: if kind == ACCOUNT { home } else { String::new() },
+        if kind != ACCOUNT {
+            return Self { kind: kind.into(), name, namespace: String::new() };
         }
+        let namespace = match home {
+            Some(home) if !home.is_empty() => home,
+            _ => namespace.to_owned(),
+        };
+        Self { kind: kind.into(), name, namespace }
     }
 
     pub fn is_account_of(&self, namespace: &str) -> bool {
@@ -91,7 +99,17 @@ impl Subject {
         }
     }
 
-    /// With its name and namespace as patterns.
+    /// Whether it would be valid with a letter in place of each wildcard.
+    fn is_valid_pattern(&self) -> bool {
+        let example = Self {
+            kind: self.kind.clone(),
+            name: self.name.replace(['*', '?'], "x"),
+            namespace: self.namespace.replace(['*', '?'], "x"),
+        };
+        example.is_valid()
+    }
+
+    /// Whether `other` matches, with this one's name and namespace as patterns.
     pub fn matches(&self, other: &Self) -> bool {
         self.kind == other.kind
             && matches(&self.namespace, &other.namespace)
@@ -106,9 +124,11 @@ impl Subject {
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self { kind, name, namespace } if namespace.is_empty() => write!(f, "{kind}/{name}"),
-            Self { kind, name, namespace } => write!(f, "{kind}/{namespace}/{name}"),
+        let Self { kind, name, namespace } = self;
+        if namespace.is_empty() {
+            write!(f, "{kind}/{name}")
+        } else {
+            write!(f, "{kind}/{namespace}/{name}")
         }
     }
 }
@@ -118,23 +138,23 @@ impl FromStr for Subject {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let subject = text.split_once('/').and_then(|(kind, name)| {
-            match kind.to_ascii_lowercase().as_str() {
-                "user" => Some(Self::new("User", name.into(), None, "")),
-                "group" => Some(Self::new("Group", name.into(), None, "")),
-                "serviceaccount" => {
-                    name.split_once('/').map(|(home, name)| Self::account(home, name))
-                }
-                _ => None,
-            }
-        });
-        let is_valid = |Self { kind, name, namespace }: &Self| {
-            let [name, namespace] = [name, namespace].map(|it| it.replace(['*', '?'], "x"));
-            Self { kind: kind.clone(), name, namespace }.is_valid()
-        };
-        subject
-            .filter(is_valid)
-            .ok_or("write Group/NAME, User/NAME or ServiceAccount/NAMESPACE/NAME")
+        match parse_subject(text) {
+            Some(subject) if subject.is_valid_pattern() => Ok(subject),
+            _ => Err("write Group/NAME, User/NAME or ServiceAccount/NAMESPACE/NAME"),
+        }
+    }
+}
+
+fn parse_subject(text: &str) -> Option<Subject> {
+    let (kind, rest) = text.split_once('/')?;
+    match kind.to_ascii_lowercase().as_str() {
+        "user" => Some(Subject::new("User", rest.into(), None, "")),
+        "group" => Some(Subject::new("Group", rest.into(), None, "")),
+        "serviceaccount" => {
+            let (namespace, name) = rest.split_once('/')?;
+            Some(Subject::account(namespace, name))
+        }
+        _ => None,
     }
 }
 
@@ -158,7 +178,8 @@ mod tests {
             ("ServiceAccount/argocd/*", "ServiceAccount/argocd/controller", true),
             ("ServiceAccount/argocd/*", "ServiceAccount/argocd-2/controller", false),
         ] {
-            let [grant, subject] = [grant, subject].map(|text| text.parse::<Subject>().unwrap());
+            let grant: Subject = grant.parse().unwrap();
+            let subject: Subject = subject.parse().unwrap();
             assert_eq!(grant.permits(&subject), expected, "{grant} and {subject}");
         }
         for text in ["oidc:web", "Group/", "ServiceAccount/ci", "ServiceAccount/a/B", "Team/a"] {

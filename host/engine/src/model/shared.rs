@@ -1,3 +1,5 @@
+//! Lets equal values share one allocation.
+
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::thread::LocalKey;
@@ -10,8 +12,10 @@ const REMEMBERED: usize = 32;
 /// One allocation for all equal values, because a cache holds them by the ten thousand.
 pub fn shared<T: PartialEq>(recent: &'static LocalKey<Recent<T>>, value: Arc<T>) -> Arc<T> {
     recent.with_borrow_mut(|recent| {
-        let found = recent.iter().position(|it| *it == value).map(|at| recent.remove(at));
-        let value = found.unwrap_or(value);
+        let value = match recent.iter().position(|seen| *seen == value) {
+            Some(index) => recent.remove(index),
+            None => value,
+        };
         recent.truncate(REMEMBERED - 1);
         recent.insert(0, value.clone());
         value

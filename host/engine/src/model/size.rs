@@ -1,3 +1,5 @@
+//! Sizes in flags and messages.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -12,11 +14,23 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.strip_suffix('B').unwrap_or(text);
-        let unit = UNITS.iter().find_map(|(unit, bytes)| Some((text.strip_suffix(unit)?, *bytes)));
-        let (number, unit) = unit.unwrap_or((text, 1));
-        let bytes = number.trim().parse::<usize>().ok().and_then(|count| count.checked_mul(unit));
-        bytes.map(Self).ok_or("write a whole number of bytes, or of KiB, MiB or GiB")
+        let (number, unit_bytes) = split_unit(text);
+        let count = number.trim().parse::<usize>().ok();
+        match count.and_then(|count| count.checked_mul(unit_bytes)) {
+            Some(bytes) => Ok(Self(bytes)),
+            None => Err("write a whole number of bytes, or of KiB, MiB or GiB"),
+        }
     }
+}
+
+/// The text before the unit, and how many bytes that unit is.
+fn split_unit(text: &str) -> (&str, usize) {
+    for (unit, bytes) in UNITS {
+        if let Some(number) = text.strip_suffix(unit) {
+            return (number, bytes);
+        }
+    }
+    (text, 1)
 }
 
 impl fmt::Display for Size {

@@ -1,3 +1,5 @@
+//! A small map for labels and annotations.
+
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
@@ -9,13 +11,18 @@ pub struct StringMap(Vec<(String, String)>);
 
 impl StringMap {
     pub fn get(&self, key: &str) -> Option<&String> {
-        self.position(key).ok().map(|index| &self.0[index].1)
+        let index = self.position(key).ok()?;
+        let (_, value) = &self.0[index];
+        Some(value)
     }
 
     /// Sets the key, or removes it for `None`, and returns what was there.
     pub fn set(&mut self, key: &str, value: Option<String>) -> Option<String> {
         match (self.position(key), value) {
-            (Ok(index), Some(value)) => Some(std::mem::replace(&mut self.0[index].1, value)),
+            (Ok(index), Some(value)) => {
+                let (_, stored) = &mut self.0[index];
+                Some(std::mem::replace(stored, value))
+            }
             (Ok(index), None) => {
                 let (_, old) = self.0.remove(index);
                 self.0.shrink_to_fit();
@@ -33,6 +40,10 @@ impl StringMap {
         &self.0
     }
 
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|(key, _)| key)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -45,9 +56,10 @@ impl StringMap {
 /// Of two pairs with one key, the later wins.
 impl From<Vec<(String, String)>> for StringMap {
     fn from(mut pairs: Vec<(String, String)>) -> Self {
+        // The sort is stable and `dedup_by` keeps the first, so the later pair has to come first.
         pairs.reverse();
-        pairs.sort_by(|a, b| a.0.cmp(&b.0));
-        pairs.dedup_by(|a, b| a.0 == b.0);
+        pairs.sort_by(|(key, _), (other_key, _)| key.cmp(other_key));
+        pairs.dedup_by(|(key, _), (other_key, _)| key == other_key);
         pairs.shrink_to_fit();
         Self(pairs)
     }
@@ -61,13 +73,13 @@ impl Serialize for StringMap {
 
 impl<'de> Deserialize<'de> for StringMap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Pairs)
+        deserializer.deserialize_any(StringMapVisitor)
     }
 }
 
-struct Pairs;
+struct StringMapVisitor;
 
-impl<'de> Visitor<'de> for Pairs {
+impl<'de> Visitor<'de> for StringMapVisitor {
     type Value = StringMap;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

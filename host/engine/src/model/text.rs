@@ -4,6 +4,9 @@ use std::error::Error;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 const LONGEST_LINE: usize = 2000;
+/// How many characters to quote before an invisible one, so that it can be found.
+const CONTEXT_CHARS: usize = 30;
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// One line that cannot move a terminal's cursor, reorder text or pass for a second log line.
 pub fn printable(text: &str) -> String {
@@ -13,26 +16,40 @@ pub fn printable(text: &str) -> String {
             line.push('…');
             break;
         }
-        let bidi_or_break = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || bidi_or_break {
+        let is_bidi_or_break = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || is_bidi_or_break {
             line.extend(c.escape_default());
-        } else if let Some(name) = invisible(c) {
+        } else if let Some(name) = invisible_name(c) {
             line += &name;
         } else {
             line.push(c);
         }
     }
-    // Rust guests quote text with such escapes, which few readers know by heart.
-    let escapes = line.split("\\u{").skip(1).filter_map(|rest| rest.split_once('}'));
-    let escaped = escapes.filter_map(|(hex, _)| char::from_u32(u32::from_str_radix(hex, 16).ok()?));
-    for (c, name) in Vec::from_iter(escaped.filter_map(|c| Some((c, invisible(c)?)))) {
-        line = line.replace(&c.escape_unicode().to_string(), &name);
+    // Rust guests quote text with escapes such as `\u{a0}`, which few readers know by heart.
+    for c in escaped_chars(&line) {
+        if let Some(name) = invisible_name(c) {
+            line = line.replace(&c.escape_unicode().to_string(), &name);
+        }
     }
     line
 }
 
+/// The characters that the line spells as `\u{HEX}`.
+fn escaped_chars(line: &str) -> Vec<char> {
+    let mut chars = Vec::new();
+    for rest in line.split("\\u{").skip(1) {
+        if let Some((hex, _)) = rest.split_once('}')
+            && let Ok(code) = u32::from_str_radix(hex, 16)
+            && let Some(c) = char::from_u32(code)
+        {
+            chars.push(c);
+        }
+    }
+    chars
+}
+
 /// What to show for a character that looks like a space, or like nothing.
-fn invisible(c: char) -> Option<String> {
+fn invisible_name(c: char) -> Option<String> {
     let name = match c {
         '\u{a0}' => "no-break space",
         '\u{ad}' => "soft hyphen",
@@ -55,20 +72,33 @@ fn invisible(c: char) -> Option<String> {
 /// A refusal of `source`, with the first invisible character there unless it shows one already.
 pub fn naming_invisible(refusal: &str, source: &str) -> String {
     let refusal = printable(refusal);
-    let found = source
-        .char_indices()
-        .find(|(at, c)| invisible(*c).is_some() && (*at, *c) != (0, '\u{feff}'));
-    let Some((at, c)) = found.filter(|_| !refusal.contains(" U+")) else { return refusal };
-    let line = source[..at].rsplit('\n').next().unwrap_or_default();
-    let before = String::from_iter(line.chars().skip(line.chars().count().saturating_sub(30)));
-    let place = match source.contains('\n') {
-        true => format!("line {}", source[..at].split('\n').count()),
-        false => "the text".to_owned(),
+    // The refusal is a guest's or a library's text, so only the text can tell that it names one.
+    if refusal.contains(" U+") {
+        return refusal;
+    }
+    let Some((offset, c)) = first_invisible(source) else { return refusal };
+    let before = &source[..offset];
+    let place = if source.contains('\n') {
+        format!("line {}", before.split('\n').count())
+    } else {
+        "the text".to_owned()
     };
-    format!(
-        "{refusal}; {place} has an invisible character, so retype it: {}",
-        printable(&format!("{before}{c}"))
-    )
+    let excerpt = printable(&format!("{}{c}", end_of_last_line(before)));
+    format!("{refusal}; {place} has an invisible character, so retype it: {excerpt}")
+}
+
+/// With its offset in bytes. A byte order mark at the very start is where it belongs.
+fn first_invisible(text: &str) -> Option<(usize, char)> {
+    text.char_indices().find(|&(offset, c)| {
+        let is_leading_mark = offset == 0 && c == BYTE_ORDER_MARK;
+        !is_leading_mark && invisible_name(c).is_some()
+    })
+}
+
+fn end_of_last_line(text: &str) -> String {
+    let line = text.rsplit('\n').next().unwrap_or_default();
+    let surplus = line.chars().count().saturating_sub(CONTEXT_CHARS);
+    line.chars().skip(surplus).collect()
 }
 
 /// An error and its causes on one line, without the causes that a wrapper already quotes.
@@ -108,10 +138,11 @@ pub fn hash(value: impl Hash) -> u64 {
 /// A flag's value as it can be pasted into a shell, though a tenant may have chosen it.
 pub fn quoted(value: impl ToString) -> String {
     let value = value.to_string();
-    match value.chars().all(|c| c.is_ascii_alphanumeric() || "/:@=._-".contains(c)) {
-        true => value,
-        false => format!("'{}'", value.replace('\'', r"'\''")),
+    let is_shell_safe = value.chars().all(|c| c.is_ascii_alphanumeric() || "/:@=._-".contains(c));
+    if is_shell_safe {
+        return value;
     }
+    format!("'{}'", value.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]

@@ -1,4 +1,13 @@
 //! The API's JSON, read straight into the trimmed types. Fields not named here are skipped.
+//!
+//! Reading an object also settles how far its record (the annotation `sakeeper.dev/managed`) is
+//! trusted. A tenant can write any annotation, so the record counts in full only if it names this
+//! object, and `managedFields` does not show that someone else wrote it.
+//!
+//! Say a tenant annotates the account `ci` with a record that says `"created": true`, or a backup
+//! brings such an account back. `managedFields` names kubectl or Velero as the annotation's writer.
+//! We still take off the values that the record claims, but we never delete the account, and never
+//! put back a value that the record says was there before.
 
 use super::managers::Manager;
 use super::ownership::{ANNOTATION, CREATED_LABEL, FIELD_MANAGER, Ownership, Provenance};
@@ -8,6 +17,10 @@ use serde::{Deserialize, Deserializer};
 
 /// Past ten writers the server merges the oldest into one of this name, and we are often first.
 const MERGED_WRITERS: &str = "ancient-changes";
+/// The server does not track what a webhook adds, or writes to an object that was created bare. It
+/// later files those under this name.
+const UNTRACKED_WRITERS: &str = "before-first-apply";
+/// From this many writers on, the one who wrote a record may soon be merged, and then pass for us.
 const MANY_WRITERS: usize = 5;
 
 /// An object as it is cached.
@@ -35,6 +48,7 @@ pub struct Metadata {
     pub managed_fields: Option<Vec<Manager>>,
 }
 
+/// Reads a resourceVersion. One that is missing or empty is 0.
 pub fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     match Option::<String>::deserialize(deserializer)?.as_deref() {
         None | Some("") => Ok(0),
@@ -48,7 +62,7 @@ impl Metadata {
             name: std::mem::take(&mut self.name),
             uid: std::mem::take(&mut self.uid),
             version: self.resource_version,
-            terminating: self.deletion_timestamp.is_some(),
+            terminating: self.is_terminating(),
         }
     }
 
@@ -72,27 +86,37 @@ impl Metadata {
     /// Removes our label and the ownership annotation, and returns as much of that as we may act on.
     pub fn take_ownership(&mut self) -> (Option<Ownership>, Provenance) {
         self.labels.set(CREATED_LABEL, None);
-        let record =
-            match self.annotations.set(ANNOTATION, None).map(|text| Ownership::parse(&text)) {
-                None => return (None, Provenance::Ours),
-                Some(None) => return (None, Provenance::Unreadable),
-                Some(Some(record)) if record.is_about(&self.namespace, &self.name) => record,
-                Some(Some(record)) => return (None, Provenance::Copied(record.into())),
-            };
-        let entries = self.managed_fields.as_deref().unwrap_or_default();
-        let writers = Vec::from_iter(entries.iter().filter(|entry| entry.has_record()));
-        let writers = || writers.iter().map(|entry| entry.manager.as_str());
-        // The server does not track what a webhook adds, or writes to an object that was created
-        // bare; it later files those under a name of its own. Our creations are always tracked.
-        let untracked = writers().all(|writer| writer == "before-first-apply");
-        let ours = writers().any(|writer| [FIELD_MANAGER, MERGED_WRITERS].contains(&writer));
-        if ours || (untracked && !record.created) {
+        let Some(annotation) = self.annotations.set(ANNOTATION, None) else {
+            return (None, Provenance::Ours);
+        };
+        let Some(record) = Ownership::parse(&annotation) else {
+            return (None, Provenance::Unreadable);
+        };
+        if !record.is_about(&self.namespace, &self.name) {
+            return (None, Provenance::Copied(Box::new(record)));
+        }
+        let managers = self.managed_fields.as_deref().unwrap_or_default();
+        if is_trusted(&record, managers) {
             return (Some(record), Provenance::Ours);
         }
         let distrusted = record.for_revoking();
-        let fading = entries.len() >= MANY_WRITERS && distrusted != record;
+        let fading = managers.len() >= MANY_WRITERS && distrusted != record;
         (Some(distrusted), Provenance::Restored { fading })
     }
+}
+
+/// Whether `managedFields` lets us take the record for one that we wrote.
+fn is_trusted(record: &Ownership, managers: &[Manager]) -> bool {
+    let mut has_other_writer = false;
+    for entry in managers.iter().filter(|entry| entry.has_record()) {
+        match entry.manager.as_str() {
+            FIELD_MANAGER | MERGED_WRITERS => return true,
+            UNTRACKED_WRITERS => {}
+            _ => has_other_writer = true,
+        }
+    }
+    // An untracked write may have been ours. Our creations are always tracked, though.
+    !has_other_writer && !record.created
 }
 
 #[derive(Clone, Deserialize)]
@@ -108,8 +132,10 @@ impl Trimmed for Namespace {
     }
 
     // A namespace's phase is Terminating exactly when it has a deletion timestamp.
-    fn trim(NamespaceWire { mut metadata }: NamespaceWire) -> Option<Self> {
-        Some(Self::new(metadata.take_meta(), metadata.labels, metadata.annotations))
+    fn trim(wire: NamespaceWire) -> Option<Self> {
+        let mut metadata = wire.metadata;
+        let meta = metadata.take_meta();
+        Some(Self::new(meta, metadata.labels, metadata.annotations))
     }
 
     fn meta(&self) -> &Meta {

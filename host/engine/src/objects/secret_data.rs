@@ -9,7 +9,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Whoever holds one acts as the account, and a copy would be filled in for a local account.
-const TOKEN: &str = "kubernetes.io/service-account-token";
+const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
+
+/// The quotes, colon and comma around one key and its value.
+const JSON_BYTES_PER_KEY: usize = 6;
+/// A guess at the size of a body without its data.
+const METADATA_BYTES: usize = 2000;
 
 /// Stands for one value, so that a copy's data is not kept. It never leaves this process.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,19 +22,20 @@ pub struct Digest([u8; 32]);
 
 impl Digest {
     fn of(base64: &str) -> Self {
-        Self(digest(&SHA256, base64.as_bytes()).as_ref().try_into().unwrap_or_default())
+        let sha256 = digest(&SHA256, base64.as_bytes());
+        Self(sha256.as_ref().try_into().unwrap_or_default())
     }
 }
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Base64)
+        deserializer.deserialize_any(DigestVisitor)
     }
 }
 
-struct Base64;
+struct DigestVisitor;
 
-impl Visitor<'_> for Base64 {
+impl Visitor<'_> for DigestVisitor {
     type Value = Digest;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -77,11 +83,17 @@ impl Trimmed for SourceSecret {
         &wire.metadata
     }
 
-    fn trim(SecretWire { mut metadata, r#type, data, .. }: Self::Wire) -> Option<Self> {
-        let data = data.filter(|_| r#type != TOKEN).into_iter().flatten();
-        let data = BTreeMap::from_iter(data.map(|(key, value)| (key, value.unwrap_or_default())));
+    fn trim(mut wire: Self::Wire) -> Option<Self> {
+        let mut data = BTreeMap::new();
+        // A token is never copied, so it is not kept in memory either.
+        if wire.r#type != TOKEN_TYPE {
+            for (key, value) in wire.data.unwrap_or_default() {
+                data.insert(key, value.unwrap_or_default());
+            }
+        }
         let keys = data.iter().map(|(key, value)| (key.clone(), Digest::of(value))).collect();
-        Some(Self { meta: metadata.take_meta(), outline: Outline { r#type, keys }.into(), data })
+        let outline = Arc::new(Outline { r#type: wire.r#type, keys });
+        Some(Self { meta: wire.metadata.take_meta(), outline, data })
     }
 
     fn meta(&self) -> &Meta {
@@ -92,12 +104,12 @@ impl Trimmed for SourceSecret {
 impl SourceSecret {
     /// In bytes, as it is sent.
     pub fn size(&self) -> usize {
-        self.data.iter().map(|(key, value)| key.len() + value.len() + 6).sum()
+        self.data.iter().map(|(key, value)| key.len() + value.len() + JSON_BYTES_PER_KEY).sum()
     }
 
     /// Why it must not be copied, if it must not.
     pub fn fault(&self) -> Option<&'static str> {
-        if self.outline.r#type == TOKEN {
+        if self.outline.r#type == TOKEN_TYPE {
             Some("is a ServiceAccount's token, which is never copied")
         } else if self.data.is_empty() {
             // Tools that fill Secrets in often create them empty first.
@@ -110,19 +122,24 @@ impl SourceSecret {
     /// The body as it is sent. Until then its `data` has only the keys, so that no plan has values.
     /// A key that the source lacks becomes null, which removes it.
     pub fn fill_in(&self, body: &Value) -> String {
-        #[derive(Serialize)]
-        struct Filled<'a> {
-            #[serde(flatten)]
-            rest: BTreeMap<&'a String, &'a Value>,
-            data: BTreeMap<&'a String, Option<&'a String>>,
+        let mut filled = FilledBody::default();
+        if let Some(fields) = body.as_object() {
+            filled.other_fields = fields.iter().filter(|(name, _)| *name != "data").collect();
         }
-        let rest = body.as_object().into_iter().flatten().filter(|(field, _)| *field != "data");
-        let keys = body["data"].as_object().into_iter().flatten();
-        let data = keys.map(|(key, _)| (key, self.data.get(key))).collect();
-        let filled = Filled { rest: rest.collect(), data };
-        let mut text = Vec::with_capacity(self.size() + 2000);
+        if let Some(data) = body["data"].as_object() {
+            filled.data = data.keys().map(|key| (key, self.data.get(key))).collect();
+        }
+        let mut text = Vec::with_capacity(self.size() + METADATA_BYTES);
         // Writing strings to memory cannot fail.
         let _ = serde_json::to_writer(&mut text, &filled);
         String::from_utf8(text).unwrap_or_default()
     }
+}
+
+/// It borrows the values, so that they are copied only into the text that is sent.
+#[derive(Default, Serialize)]
+struct FilledBody<'a> {
+    #[serde(flatten)]
+    other_fields: BTreeMap<&'a String, &'a Value>,
+    data: BTreeMap<&'a String, Option<&'a String>>,
 }

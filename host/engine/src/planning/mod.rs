@@ -3,7 +3,9 @@
 mod peers;
 mod planner;
 mod results;
+mod retention;
 
 pub use peers::{Follows, Peers};
 pub use planner::{Plan, Planner};
-pub use results::{PolicyResult, Results, Retention};
+pub use results::{PolicyResult, Results};
+pub use retention::Retention;

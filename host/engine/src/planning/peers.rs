@@ -1,4 +1,9 @@
-//! What a controller knows of the policies that are not in its set.
+//! What a controller knows of the policies that it does not run.
+//!
+//! A record may name such a policy. What it made is left alone, unless the policy is known to have
+//! been ours and never to have been withdrawn. Say a record names `file:shop`. To a controller that
+//! follows files, `shop` has left its file, so its things are withdrawn. To one that follows
+//! resources, it is another controller's.
 
 use crate::model::{Origin, Owner};
 use std::collections::BTreeSet;
@@ -6,7 +11,7 @@ use std::collections::BTreeSet;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Peers {
     pub follows: Follows,
-    /// The names of the cluster's policies that it does not follow. `None`: it may not list them.
+    /// The names of the cluster's policies that it does not follow. `None` if it may not list them.
     pub others: Option<BTreeSet<String>>,
 }
 
@@ -22,7 +27,7 @@ pub enum Follows {
     Names(Vec<String>),
 }
 
-/// What became of a policy that a record names, and that is not in the set.
+/// What became of a policy that a record names, and that this controller does not run.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Absence {
     /// Another controller runs it, as far as we know.
@@ -36,21 +41,36 @@ pub enum Absence {
 }
 
 impl Peers {
-    pub fn absence_of(&self, Owner { name, origin }: &Owner) -> Absence {
-        let may_exist = self.others.as_ref().is_none_or(|others| others.contains(&**name));
-        match (&self.follows, origin) {
+    pub fn absence_of(&self, owner: &Owner) -> Absence {
+        let name: &str = &owner.name;
+        match (&self.follows, owner.origin) {
             (Follows::Nothing, _) => Absence::Elsewhere,
+
+            // A policy from a file is ours exactly if we follow files.
             (Follows::Files, Origin::File) => Absence::Abandoned,
             (Follows::Files, Origin::OrphaningFile) => Absence::Orphaned,
             (_, Origin::File | Origin::OrphaningFile) => Absence::Elsewhere,
-            (Follows::Names(names), _) if names.iter().any(|ours| **ours == **name) => {
+
+            // From here on it is a resource, or may be one.
+            (Follows::Names(names), _) if names.iter().any(|followed| followed == name) => {
                 Absence::Orphaned
             }
-            _ if may_exist => Absence::Elsewhere,
+            _ if self.may_exist(name) => Absence::Elsewhere,
+
+            // No resource has that name.
             (Follows::Files | Follows::AllResources, Origin::Unknown) => Absence::Abandoned,
-            (Follows::AllResources, _) => Absence::Orphaned,
-            _ => Absence::DeletedElsewhere,
+            (Follows::AllResources, Origin::Resource) => Absence::Orphaned,
+            (Follows::Files | Follows::Names(_), _) => Absence::DeletedElsewhere,
         }
+    }
+
+    /// Whether the cluster may have a policy of this name that we do not follow.
+    fn may_exist(&self, name: &str) -> bool {
+        self.others.as_ref().is_none_or(|others| others.contains(name))
+    }
+
+    pub(super) fn follows_anything(&self) -> bool {
+        self.follows != Follows::Nothing
     }
 
     /// Whether another controller is known to have policies here.

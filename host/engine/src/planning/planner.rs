@@ -1,3 +1,5 @@
+//! One namespace's plan, and the notes that every kind's planner may add to it.
+
 use super::{Results, Retention};
 use crate::model::{Grants, Note, Owner, Reason, Wanted};
 use crate::objects::{Change, Managed, Snapshot};

@@ -1,291 +1,224 @@
-//! Seeded property tests: random foreign objects, then a random series of decisions.
+//! Seeded property tests of one policy: random foreign objects, then a random series of decisions.
 
+use super::fixtures::{
+    Contents, NO_CHANGES, apply, lenient_grants, no_peers, policy_result, shown,
+};
+use super::random::{self, KEYS};
 use crate::Decision;
 use crate::kinds::account::Fields;
-use crate::kinds::{RoleBinding, ServiceAccount, binding};
-use crate::model::{
-    DEFAULT_ACCOUNT, Grants, Meta, Origin, Owner, Protected, Role, StringMap, Subject, Wanted,
-    WantedAccount, WantedBinding,
-};
-use crate::objects::{Change, Managed};
+use crate::kinds::{RoleBinding, ServiceAccount};
+use crate::model::{DEFAULT_ACCOUNT, StringMap, Wanted, WantedAccount, WantedBinding};
+use crate::objects::{Change, Snapshot};
 use crate::planning::{PolicyResult, Results};
-use crate::testing::{ACCOUNT, BINDING, Objects, key};
+use crate::testing::{ACCOUNT, Objects};
 use fastrand::Rng;
-use serde_json::json;
 use std::collections::BTreeSet;
-
-const NAMES: [&str; 4] = ["app", "ci", "default", "job"];
-const KEYS: [&str; 3] = ["a", "b", "c"];
-
-fn subset(rng: &mut Rng, of: &[&str]) -> Vec<String> {
-    of.iter().filter(|_| rng.bool()).map(|item| item.to_string()).collect()
-}
-
-fn map(rng: &mut Rng) -> StringMap {
-    let pairs = subset(rng, &KEYS).into_iter().map(|key| (key, rng.u8(..3).to_string()));
-    pairs.collect::<Vec<_>>().into()
-}
-
-fn fields(rng: &mut Rng) -> Fields {
-    let mut pull_secrets = subset(rng, &KEYS);
-    rng.shuffle(&mut pull_secrets);
-    let automount = rng.bool().then(|| rng.bool());
-    Fields { labels: map(rng), annotations: map(rng), pull_secrets, automount, ownership: None }
-}
-
-pub fn foreign_objects(rng: &mut Rng) -> Objects {
-    let mut objects = Objects::default();
-    objects.label("ns", "");
-    for name in subset(rng, &NAMES) {
-        let account = ServiceAccount::named(&name, fields(rng));
-        objects.put(
-            &key(ACCOUNT, "ns", &name),
-            &ServiceAccount::patch(None, &account, "ns"),
-            "someone",
-        );
-    }
-    for account in subset(rng, &NAMES) {
-        let name = binding::name_for(&account, &Role::Role("a".into()));
-        let subjects = [Subject::account("ns", "someone")];
-        let binding = json!({"roleRef": {"kind": "Role", "name": "a"}, "subjects": subjects});
-        objects.put(&key(BINDING, "ns", &name), &binding, "someone");
-    }
-    if rng.bool() {
-        let binding = json!({"roleRef": {"kind": "Role", "name": "usual"}, "subjects": []});
-        objects.put(&key(BINDING, "ns", "c"), &binding, "someone");
-    }
-    objects
-}
-
-pub fn decision(rng: &mut Rng) -> Wanted {
-    let accounts = subset(rng, &NAMES).into_iter().map(|name| {
-        let Fields { labels, annotations, pull_secrets, automount, .. } = fields(rng);
-        let roles = subset(rng, &KEYS).into_iter().map(Role::Role).collect();
-        let (create, reason) = (rng.bool(), String::new());
-        WantedAccount { name, create, labels, annotations, pull_secrets, automount, roles, reason }
-    });
-    let accounts = accounts.collect();
-    let bindings = subset(rng, &KEYS).into_iter().map(|name| {
-        let role = Role::Role(if rng.u8(..5) == 0 { "other" } else { "usual" }.into());
-        let mut groups = subset(rng, &["x", "y", "z", "x"]);
-        rng.shuffle(&mut groups);
-        let subjects =
-            groups.into_iter().map(|name| Subject::new("Group", name, None, "ns")).collect();
-        WantedBinding {
-            name,
-            role,
-            subjects,
-            labels: map(rng),
-            annotations: map(rng),
-            reason: String::new(),
-        }
-    });
-    Wanted { accounts, bindings: bindings.collect(), ..Wanted::default() }
-}
-
-pub fn result<'a>(name: &str, answer: Option<&'a Wanted>) -> PolicyResult<'a> {
-    let owner = Owner { name: name.into(), origin: Origin::Resource };
-    PolicyResult {
-        owner,
-        priority: 0,
-        prune: true,
-        max_removals: 50,
-        release_hold: None,
-        answer,
-        is_held: false,
-        is_withdrawn: false,
-    }
-}
 
 fn plan_with(
     decision: &Wanted,
     objects: &Objects,
     adjust: impl Fn(&mut PolicyResult),
 ) -> Vec<Change> {
-    let (mut decision, grants) = (decision.clone(), Grants { lenient: true, ..Grants::default() });
-    crate::authorize(&mut decision, "ns", &grants);
-    let mut policy = result("test", Some(&decision));
+    let grants = lenient_grants();
+    let mut answer = decision.clone();
+    crate::authorize(&mut answer, "ns", &grants);
+    let mut policy = policy_result("test", Some(&answer));
     adjust(&mut policy);
-    let results = Results { all: vec![policy], peers: &super::alone() };
-    let together = Decision { wanted: decision.clone().into(), notes: Vec::new() };
-    crate::plan(&together, &results, &grants, &objects.snapshot("ns")).changes
+    let results = Results { all: vec![policy], peers: &no_peers() };
+    let composed = Decision { wanted: answer.clone().into(), notes: Vec::new() };
+    crate::plan(&composed, &results, &grants, &objects.snapshot("ns")).changes
 }
 
 fn plan(decision: &Wanted, objects: &Objects, prune: bool) -> Vec<Change> {
     plan_with(decision, objects, |policy| policy.prune = prune)
 }
 
-pub fn apply(objects: &mut Objects, changes: &[Change]) {
-    let sequels = changes.iter().filter_map(|change| change.then.as_deref());
-    assert!(changes.iter().chain(sequels).all(|change| objects.apply("ns", change)));
+/// The objects once the decision is carried out, with `prune`.
+fn reconciled(decision: &Wanted, objects: &Objects) -> Objects {
+    let mut after = objects.clone();
+    apply(&mut after, &plan(decision, objects, true));
+    after
 }
 
-pub fn shown(changes: &[Change]) -> Vec<String> {
-    changes.iter().map(Change::to_string).collect()
-}
-
-/// The accounts and bindings, without their versions.
-pub fn content(objects: &Objects) -> (Vec<(String, Fields)>, Vec<RoleBinding>) {
-    let snapshot = objects.snapshot("ns");
-    let accounts =
-        snapshot.all::<ServiceAccount>().iter().map(|a| (a.meta.name.clone(), a.fields.clone()));
-    let bindings = snapshot.all::<RoleBinding>().iter();
-    let bindings =
-        bindings.map(|b| RoleBinding { meta: Meta::named(&b.meta.name), ..RoleBinding::clone(b) });
-    (accounts.collect(), bindings.collect())
-}
-
-/// Every account is exactly its foreign fields with the wanted ones laid over them.
+/// The namespace is exactly what others put there, with what is wanted laid over it.
 fn assert_overlay(original: &Objects, now: &Objects, decision: &Wanted, seed: u64) {
-    let (original, now) = (original.snapshot("ns"), now.snapshot("ns"));
+    let original = original.snapshot("ns");
+    let now = now.snapshot("ns");
+    assert_accounts(&original, &now, decision, seed);
+    assert_bindings(&original, &now, decision, seed);
+}
+
+fn assert_accounts(original: &Snapshot, now: &Snapshot, decision: &Wanted, seed: u64) {
     for wanted in &decision.accounts {
-        let expected = wanted.create || original.get::<ServiceAccount>(&wanted.name).is_some();
-        assert!(!expected || now.get::<ServiceAccount>(&wanted.name).is_some(), "seed {seed}");
+        if wanted.create || original.get::<ServiceAccount>(&wanted.name).is_some() {
+            assert!(now.get::<ServiceAccount>(&wanted.name).is_some(), "seed {seed}");
+        }
     }
     for account in now.all::<ServiceAccount>() {
         let name = &account.meta.name;
-        let foreign =
-            original.get::<ServiceAccount>(name).map(|a| a.fields.clone()).unwrap_or_default();
+        let foreign = match original.get::<ServiceAccount>(name) {
+            Some(foreign) => foreign.fields.clone(),
+            None => Fields::default(),
+        };
         let wanted = decision.account(name).cloned().unwrap_or_default();
-        let over = |a: &StringMap, b: &StringMap| StringMap::from([a.pairs(), b.pairs()].concat());
-        let fields = &account.fields;
-        assert_eq!(fields.labels, over(&foreign.labels, &wanted.labels), "seed {seed}");
-        assert_eq!(
-            fields.annotations,
-            over(&foreign.annotations, &wanted.annotations),
-            "seed {seed}"
-        );
-        assert_eq!(fields.automount, wanted.automount.or(foreign.automount), "seed {seed}");
-        assert!(fields.pull_secrets.starts_with(&foreign.pull_secrets), "seed {seed}");
-        let mut expected = [foreign.pull_secrets, wanted.pull_secrets].concat();
-        expected.sort();
-        expected.dedup();
-        let mut found = fields.pull_secrets.clone();
-        found.sort();
-        assert_eq!(found, expected, "seed {seed}");
+        assert_fields(&account.fields, foreign, wanted, seed);
     }
-    for name in KEYS.into_iter().filter(|name| original.get::<RoleBinding>(name).is_none()) {
-        let wanted = decision.bindings.iter().find(|it| it.name == name && !it.subjects.is_empty());
-        let shown =
-            |role: &Role, subjects: &[Subject], labels: &StringMap, annotations: &StringMap| {
-                format!("{role} {:?} {labels:?} {annotations:?}", BTreeSet::from_iter(subjects))
-            };
-        let found = now
-            .get::<RoleBinding>(name)
-            .map(|it| (&it.content, it.content.fields.as_ref().unwrap()));
-        assert_eq!(
-            found.map(|(it, fields)| shown(
-                &it.role,
-                &it.subjects,
-                &fields.labels,
-                &fields.annotations
-            )),
-            wanted.map(|it| shown(&it.role, &it.subjects, &it.labels, &it.annotations)),
-            "seed {seed}"
-        );
+}
+
+fn assert_fields(fields: &Fields, foreign: Fields, wanted: WantedAccount, seed: u64) {
+    let labels = overlaid(&foreign.labels, &wanted.labels);
+    assert_eq!(fields.labels, labels, "seed {seed}");
+    let annotations = overlaid(&foreign.annotations, &wanted.annotations);
+    assert_eq!(fields.annotations, annotations, "seed {seed}");
+    assert_eq!(fields.automount, wanted.automount.or(foreign.automount), "seed {seed}");
+
+    assert!(fields.pull_secrets.starts_with(&foreign.pull_secrets), "seed {seed}");
+    let mut expected = [foreign.pull_secrets, wanted.pull_secrets].concat();
+    expected.sort();
+    expected.dedup();
+    let mut found = fields.pull_secrets.clone();
+    found.sort();
+    assert_eq!(found, expected, "seed {seed}");
+}
+
+fn overlaid(below: &StringMap, above: &StringMap) -> StringMap {
+    StringMap::from([below.pairs(), above.pairs()].concat())
+}
+
+fn assert_bindings(original: &Snapshot, now: &Snapshot, decision: &Wanted, seed: u64) {
+    for name in KEYS {
+        if original.get::<RoleBinding>(name).is_some() {
+            continue;
+        }
+        let wanted = decision
+            .bindings
+            .iter()
+            .find(|binding| binding.name == name && !binding.subjects.is_empty());
+        let found = now.get::<RoleBinding>(name);
+        assert_eq!(found.is_some(), wanted.is_some(), "seed {seed}");
+        if let Some(found) = found
+            && let Some(wanted) = wanted
+        {
+            assert_binding(found, wanted, seed);
+        }
     }
-    assert!(
-        original.all::<RoleBinding>().iter().all(|binding| now.all().contains(binding)),
-        "seed {seed}"
-    );
+    for foreign in original.all::<RoleBinding>() {
+        assert!(now.all().contains(foreign), "seed {seed}");
+    }
+}
+
+fn assert_binding(found: &RoleBinding, wanted: &WantedBinding, seed: u64) {
+    assert_eq!(found.content.role, wanted.role, "seed {seed}");
+    let subjects = BTreeSet::from_iter(&found.content.subjects);
+    assert_eq!(subjects, BTreeSet::from_iter(&wanted.subjects), "seed {seed}");
+    let fields = found.content.fields.as_ref().unwrap();
+    assert_eq!(fields.labels, wanted.labels, "seed {seed}");
+    assert_eq!(fields.annotations, wanted.annotations, "seed {seed}");
 }
 
 #[test]
 fn plans_converge_in_one_step_spare_foreign_data_and_withdraw_to_the_original() {
     for seed in 0..1000 {
         let mut rng = Rng::with_seed(seed);
-        let original = foreign_objects(&mut rng);
+        let original = random::foreign_objects(&mut rng);
         let mut now = original.clone();
         for _ in 0..4 {
-            let (decision, prune) = (decision(&mut rng), rng.bool());
+            let decision = random::decision(&mut rng);
+            let prune = rng.bool();
             let changes = plan(&decision, &now, prune);
             apply(&mut now, &changes);
-            assert_eq!(shown(&plan(&decision, &now, prune)), [""; 0], "seed {seed}");
+            assert_eq!(shown(&plan(&decision, &now, prune)), NO_CHANGES, "seed {seed}");
             assert_overlay(&original, &now, &decision, seed);
         }
-        let out = Wanted::out_of_scope(String::new());
-        let changes = plan(&out, &now, false);
+
+        let out_of_scope = Wanted::out_of_scope(String::new());
+        let changes = plan(&out_of_scope, &now, false);
         apply(&mut now, &changes);
-        assert_overlay(&original, &now, &out, seed);
-        assert_eq!(content(&now).1, content(&original).1, "seed {seed}");
+        assert_overlay(&original, &now, &out_of_scope, seed);
+        assert_eq!(Contents::of(&now).bindings, Contents::of(&original).bindings, "seed {seed}");
         assert!(!changes.iter().any(|change| change.deletion.is_some()), "seed {seed}");
-        let changes = plan(&out, &now, true);
-        apply(&mut now, &changes);
-        let mut now = content(&now);
+
+        let mut pruned = Contents::of(&reconciled(&out_of_scope, &now));
         if original.count(ACCOUNT, DEFAULT_ACCOUNT) == 0 {
-            now.0.retain(|(name, fields)| name != DEFAULT_ACCOUNT || *fields != Fields::default());
+            pruned.ignore_bare_default();
         }
-        assert_eq!(now, content(&original), "seed {seed}");
+        assert_eq!(pruned, Contents::of(&original), "seed {seed}");
     }
 }
 
-/// Each value, subject and object that is there.
-fn things(objects: &Objects) -> BTreeSet<String> {
-    let (mut things, (accounts, bindings)) = (BTreeSet::new(), content(objects));
-    for (name, fields) in accounts {
-        things.extend(fields.labels.pairs().iter().map(|(key, _)| format!("{name} label {key}")));
-        things.extend(
-            fields.annotations.pairs().iter().map(|(key, _)| format!("{name} annotation {key}")),
-        );
-        things
-            .extend(fields.pull_secrets.iter().map(|secret| format!("{name} pulls with {secret}")));
-        things.extend(fields.automount.map(|_| format!("{name} automount")));
-        things.insert(name);
+/// A line for each account, each key and pull secret on one, and each subject of a binding.
+fn inventory(objects: &Objects) -> BTreeSet<String> {
+    let contents = Contents::of(objects);
+    let mut lines = BTreeSet::new();
+    for (name, fields) in contents.accounts {
+        for key in fields.labels.keys() {
+            lines.insert(format!("{name} label {key}"));
+        }
+        for key in fields.annotations.keys() {
+            lines.insert(format!("{name} annotation {key}"));
+        }
+        for secret in &fields.pull_secrets {
+            lines.insert(format!("{name} pulls with {secret}"));
+        }
+        if fields.automount.is_some() {
+            lines.insert(format!("{name} automount"));
+        }
+        lines.insert(name);
     }
-    for RoleBinding { meta, content: binding::Binding { role, subjects, .. }, .. } in bindings {
-        things.extend(subjects.iter().map(|subject| format!("{} {role} {subject}", meta.name)));
+    for binding in contents.bindings {
+        for subject in &binding.content.subjects {
+            lines.insert(format!("{} {} {subject}", binding.meta.name, binding.content.role));
+        }
     }
-    things
+    lines
 }
 
 /// A first decision's objects, and a second decision.
 fn about_to_change(seed: u64) -> (Objects, Wanted) {
     let mut rng = Rng::with_seed(seed);
-    let mut objects = foreign_objects(&mut rng);
-    let changes = plan(&decision(&mut rng), &objects, true);
-    apply(&mut objects, &changes);
-    (objects, decision(&mut rng))
+    let original = random::foreign_objects(&mut rng);
+    let first = random::decision(&mut rng);
+    let second = random::decision(&mut rng);
+    (reconciled(&first, &original), second)
 }
 
 #[test]
 fn under_a_hold_nothing_is_lost_and_a_release_ends_as_if_there_had_been_none() {
     for seed in 0..1000 {
         let (before, next) = about_to_change(seed);
-        let (mut at_once, mut held) = (before.clone(), before.clone());
-        apply(&mut at_once, &plan(&next, &before, true));
+        let never_held = reconciled(&next, &before);
 
         let additions = plan_with(&next, &before, |policy| policy.is_held = true);
         assert!(additions.iter().all(|change| change.counts_for.is_empty()), "seed {seed}");
+        let mut held = before.clone();
         apply(&mut held, &additions);
-        assert!(things(&held).is_superset(&things(&before)), "seed {seed}");
+        assert!(inventory(&held).is_superset(&inventory(&before)), "seed {seed}");
         // Only a binding that needs another role has to wait for the old one to go.
-        let missing = &things(&at_once) - &things(&held);
-        assert!(missing.iter().all(|thing| thing.contains(" Role/")), "seed {seed}: {missing:?}");
+        let missing = &inventory(&never_held) - &inventory(&held);
+        assert!(missing.iter().all(|line| line.contains(" Role/")), "seed {seed}: {missing:?}");
 
-        let released = plan(&next, &held, true);
-        apply(&mut held, &released);
-        assert_eq!(content(&held), content(&at_once), "seed {seed}");
+        let released = reconciled(&next, &held);
+        assert_eq!(Contents::of(&released), Contents::of(&never_held), "seed {seed}");
     }
 }
 
 #[test]
 fn a_problem_that_keeps_everything_stops_removals_and_no_addition() {
     for seed in 0..1000 {
-        let (before, next) = about_to_change(seed);
-        let (mut complete, mut now) = (before.clone(), before.clone());
-        apply(&mut complete, &plan(&next, &before, true));
-        let mut protected = Protected::default();
-        protected.everything = true;
-        let changes = plan(&Wanted { protected, ..next }, &before, true);
+        let (before, mut next) = about_to_change(seed);
+        let without_problem = reconciled(&next, &before);
+        next.protected.everything = true;
+        let changes = plan(&next, &before, true);
+        let mut now = before.clone();
         apply(&mut now, &changes);
-        assert!(things(&now).is_superset(&things(&complete)), "seed {seed}");
+        assert!(inventory(&now).is_superset(&inventory(&without_problem)), "seed {seed}");
 
         // A binding that is wanted gets the wanted role, whatever else is kept.
-        let replaced = changes.iter().filter(|change| change.then.is_some());
-        let replaced =
-            Vec::from_iter(replaced.map(|change| format!("{} Role/", change.object.name)));
-        let mut lost = &things(&before) - &things(&now);
-        lost.retain(|thing| !replaced.iter().any(|binding| thing.starts_with(binding)));
+        let mut lost = &inventory(&before) - &inventory(&now);
+        for replacement in changes.iter().filter(|change| change.then.is_some()) {
+            let prefix = format!("{} Role/", replacement.object.name);
+            lost.retain(|line| !line.starts_with(&prefix));
+        }
         assert_eq!(lost, BTreeSet::new(), "seed {seed}");
     }
 }

@@ -3,11 +3,11 @@
 use super::{Fields, fields};
 use crate::model::names::{is_key, is_label_value, is_object_name};
 use crate::model::ownership::{ANNOTATION, Ownership};
-use crate::model::{DEFAULT_ACCOUNT, LAST_APPLIED, Wanted, WantedAccount, distinct};
+use crate::model::{DEFAULT_ACCOUNT, LAST_APPLIED, StringMap, Wanted, WantedAccount, distinct};
 
 /// Kubernetes' own limit on an object's annotations; we apply it to all of an account's fields.
-const ACCOUNT_BYTES: usize = 256 << 10;
-const PULL_SECRETS: usize = 1000;
+const MOST_BYTES: usize = 256 << 10;
+const MOST_PULL_SECRETS: usize = 1000;
 
 /// Takes out the accounts that cannot be written, and adds a problem for each.
 pub(crate) fn authorize(decision: &mut Wanted) {
@@ -16,23 +16,32 @@ pub(crate) fn authorize(decision: &mut Wanted) {
     for mut account in asked_for {
         distinct(&mut account.pull_secrets);
         let is_repeated = decision.accounts.last().is_some_and(|last| last.name == account.name);
-        let verdict =
-            if is_repeated { Err("it is listed twice".to_owned()) } else { validate(&account) };
-        let Err(why) = verdict else {
+        if is_repeated {
+            refuse(account, "it is listed twice", decision);
+        } else if let Err(why) = validate(&account) {
+            // Pods need it, whatever else was wanted of it.
+            if account.name == DEFAULT_ACCOUNT && account.create {
+                decision.accounts.push(without_fields(&account));
+            }
+            refuse(account, &why, decision);
+        } else {
             decision.accounts.push(account);
-            continue;
-        };
-        decision.problems.push(format!("account {:?} is refused: {why}", account.name));
-        // Pods need it, whatever else was wanted of it.
-        if account.name == DEFAULT_ACCOUNT && account.create && !is_repeated {
-            decision.accounts.push(WantedAccount {
-                name: account.name.clone(),
-                create: true,
-                reason: account.reason.clone(),
-                ..WantedAccount::default()
-            });
         }
-        decision.protected.fields.entry(account.name.clone()).or_default().push(account);
+    }
+}
+
+/// A refusal removes nothing, so what the account has of these fields is protected.
+fn refuse(account: WantedAccount, why: &str, decision: &mut Wanted) {
+    decision.problems.push(format!("account {:?} is refused: {why}", account.name));
+    decision.protected.fields.entry(account.name.clone()).or_default().push(account);
+}
+
+fn without_fields(account: &WantedAccount) -> WantedAccount {
+    WantedAccount {
+        name: account.name.clone(),
+        create: account.create,
+        reason: account.reason.clone(),
+        ..WantedAccount::default()
     }
 }
 
@@ -50,43 +59,54 @@ pub fn validate_fields(account: &WantedAccount) -> Result<(), String> {
         require(is_key(key), key, "not a valid label key")?;
         require(is_label_value(value), value, "not a valid label value")?;
     }
-    for (key, _) in account.annotations.pairs() {
+    for key in account.annotations.keys() {
         require(is_key(&key.to_ascii_lowercase()), key, "not a valid annotation key")?;
     }
-    let mut bytes = 0;
-    for (key, value) in account.labels.pairs().iter().chain(account.annotations.pairs()) {
+    for key in account.labels.keys().chain(account.annotations.keys()) {
         require(!is_reserved(key), key, "a reserved key; choose another")?;
-        bytes += key.len() + value.len();
     }
     for secret in &account.pull_secrets {
         require(is_object_name(secret), secret, "not a valid name for a pull secret")?;
     }
-    if bytes > ACCOUNT_BYTES || account.pull_secrets.len() > PULL_SECRETS {
-        return Err(format!("it has over 256 KiB of metadata or {PULL_SECRETS} pull secrets"));
+    validate_size(account)
+}
+
+fn validate_size(account: &WantedAccount) -> Result<(), String> {
+    let bytes = bytes_in(&account.labels) + bytes_in(&account.annotations);
+    let pull_secrets = account.pull_secrets.len();
+    if bytes > MOST_BYTES || pull_secrets > MOST_PULL_SECRETS {
+        return Err(format!("it has over 256 KiB of metadata or {MOST_PULL_SECRETS} pull secrets"));
     }
     // Escaping makes the record's copy six times as long at the most, so a small one always fits.
     let entries = account.labels.pairs().len() + account.annotations.pairs().len();
-    if 7 * bytes + 16 * entries + 256 * (account.pull_secrets.len() + 2) <= ACCOUNT_BYTES {
+    let upper_bound = 7 * bytes + 16 * entries + 256 * (pull_secrets + 2);
+    if upper_bound <= MOST_BYTES {
         return Ok(());
     }
     let longest_namespace = "n".repeat(63);
-    let ownership = Some(Ownership::new(&longest_namespace, &account.name, true).into());
-    check_size(&fields::grant("", &Fields { ownership, ..Fields::default() }, account), 0)
+    let record = Ownership::new(&longest_namespace, &account.name, true);
+    let blank = Fields { ownership: Some(Box::new(record)), ..Fields::default() };
+    check_size(&fields::grant(&longest_namespace, &blank, account), 0)
 }
 
 /// `others` is the size of the annotations that `fields` leaves out.
 pub fn check_size(fields: &Fields, others: usize) -> Result<(), String> {
-    let annotations = fields.annotations.pairs().iter().map(|(key, value)| key.len() + value.len());
-    let record =
-        fields.ownership.iter().map(|record| ANNOTATION.len() + record.to_annotation().len());
-    match others + annotations.chain(record).sum::<usize>() {
-        ..=ACCOUNT_BYTES => Ok(()),
-        bytes => Err(format!(
-            "with sakeeper's record, which repeats what it sets, its annotations would be {} KiB, \
-             and Kubernetes allows 256 KiB; make them smaller",
-            bytes.div_ceil(1024)
-        )),
+    let mut bytes = others + bytes_in(&fields.annotations);
+    if let Some(record) = &fields.ownership {
+        bytes += ANNOTATION.len() + record.to_annotation().len();
     }
+    if bytes <= MOST_BYTES {
+        return Ok(());
+    }
+    Err(format!(
+        "with sakeeper's record, which repeats what it sets, its annotations would be {} KiB, \
+         and Kubernetes allows 256 KiB; make them smaller",
+        bytes.div_ceil(1024)
+    ))
+}
+
+fn bytes_in(map: &StringMap) -> usize {
+    map.pairs().iter().map(|(key, value)| key.len() + value.len()).sum()
 }
 
 fn is_reserved(key: &str) -> bool {

@@ -1,10 +1,12 @@
 //! ServiceAccounts, which sakeeper shares field by field with their other writers.
 
+mod amend;
 pub(super) mod checks;
 pub mod fields;
 mod object;
 mod owners;
 mod plan;
+mod values;
 
 pub(crate) use checks::authorize;
 pub use fields::Fields;

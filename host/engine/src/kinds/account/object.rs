@@ -42,12 +42,16 @@ impl Trimmed for ServiceAccount {
     fn trim(wire: AccountWire) -> Option<Self> {
         let mut metadata = wire.metadata;
         let (mut ownership, provenance) = metadata.take_ownership();
-        let last_applied = metadata.annotations.set(LAST_APPLIED, None);
-        let last_applied = last_applied.map_or(0, |text| LAST_APPLIED.len() + text.len());
+        let last_applied = match metadata.annotations.set(LAST_APPLIED, None) {
+            Some(manifest) => LAST_APPLIED.len() + manifest.len(),
+            None => 0,
+        };
+        // An account that a deployment tool has taken is no longer ours to delete.
         if let Some(record) = &mut ownership
             && has_an_owner(&metadata, record)
         {
-            (record.created, record.restored) = (false, false);
+            record.created = false;
+            record.restored = false;
             record.held = None;
         }
         let appliers = Appliers::new(metadata.managed_fields.take());
@@ -79,8 +83,9 @@ impl Managed for ServiceAccount {
 
     fn patch(before: Option<&Self>, after: &Self, _: &str) -> Value {
         let blank = Fields::default();
-        let restates = before.is_some_and(|before| before.provenance != after.provenance);
-        fields::patch(before.map_or(&blank, |before| &before.fields), &after.fields, restates)
+        let old = before.map_or(&blank, |before| &before.fields);
+        let restates_record = before.is_some_and(|before| before.provenance != after.provenance);
+        fields::patch(old, &after.fields, restates_record)
     }
 
     fn describe(before: Option<&Self>, after: &Self, _: &str) -> Diff {
@@ -99,10 +104,13 @@ impl Managed for ServiceAccount {
     }
 
     fn hand_back(before: &Self, after: &Self) -> Option<Value> {
-        let is_rewritten = before.provenance != after.provenance
+        if before.appliers.is_empty() {
+            return None;
+        }
+        let rewrites_record = before.provenance != after.provenance
             || before.fields.ownership != after.fields.ownership;
-        let record = is_rewritten.then_some(after.fields.ownership.is_some());
-        (!before.appliers.is_empty()).then(|| before.appliers.put_back(record))
+        let record = if rewrites_record { Some(after.is_marked()) } else { None };
+        Some(before.appliers.put_back(record))
     }
 
     fn is_marked(&self) -> bool {
@@ -165,8 +173,9 @@ pub fn has_an_owner(metadata: &Metadata, record: &Ownership) -> bool {
 
 /// A mark that the policy itself has set does not count.
 fn has_an_owners_mark(labels: &StringMap, annotations: &StringMap, record: &Ownership) -> bool {
-    let is_annotated =
-        |key: &&str| annotations.get(key).is_some() && !record.annotations.contains_key(*key);
-    OWNER_ANNOTATIONS.iter().any(is_annotated)
-        || (labels.get(OWNER_LABEL).is_some() && !record.labels.contains_key(OWNER_LABEL))
+    let has_annotation = OWNER_ANNOTATIONS
+        .into_iter()
+        .any(|key| annotations.get(key).is_some() && !record.annotations.contains_key(key));
+    let has_label = labels.get(OWNER_LABEL).is_some() && !record.labels.contains_key(OWNER_LABEL);
+    has_annotation || has_label
 }

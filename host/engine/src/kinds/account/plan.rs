@@ -1,18 +1,27 @@
-//! What to do about one account.
+//! Whether to create, update or delete each account of a namespace.
+//!
+//! A missing account is created if a policy asks for that. One that exists is updated to what
+//! `amend` works out. It is deleted only if we created it, no policy wants or keeps it, and all of
+//! its owners have `prune`. `default` is never deleted.
+//!
+//! Say we created `ci` with a pull secret, and its policy stops wanting it. With `prune: true` the
+//! account is deleted. Without, it loses the pull secret, stays, and is reported as `AccountKept`.
 
-use super::{Fields, ServiceAccount, checks, fields};
-use crate::model::ownership::{
-    ANNOTATION, FIELD_MANAGER, HeldDeletion, Item, Ownership, Provenance,
-};
-use crate::model::{DEFAULT_ACCOUNT, PolicyName, Protected, Reason, WantedAccount};
+use super::amend::Amended;
+use super::values::ItemValues;
+use super::{Fields, ServiceAccount, fields};
+use crate::model::ownership::{FIELD_MANAGER, HeldDeletion, Item, Ownership, Provenance};
+use crate::model::{DEFAULT_ACCOUNT, Protected, Reason, WantedAccount};
 use crate::objects::{AccountDeletion, Change, DeletionState, Field, Managed};
 use crate::planning::{Planner, PolicyResult};
 
 pub(crate) fn plan(planner: &mut Planner) {
     let decision = planner.decision;
     let snapshot = planner.snapshot;
+    // Pods wait for `default`, so it is created first.
+    let default = decision.account(DEFAULT_ACCOUNT);
     let others = decision.accounts.iter().filter(|wanted| wanted.name != DEFAULT_ACCOUNT);
-    for wanted in decision.account(DEFAULT_ACCOUNT).into_iter().chain(others) {
+    for wanted in default.into_iter().chain(others) {
         if wanted.create && snapshot.get::<ServiceAccount>(&wanted.name).is_none() {
             ServiceAccount::plan_new(wanted, planner);
         }
@@ -23,14 +32,17 @@ pub(crate) fn plan(planner: &mut Planner) {
 }
 
 impl ServiceAccount {
+    /// The account as it would be created, but with no owners in its record.
     pub fn wanted(namespace: &str, wanted: &WantedAccount) -> Self {
-        let record = Ownership::new(namespace, &wanted.name, wanted.name != DEFAULT_ACCOUNT);
+        let is_marked_created = wanted.name != DEFAULT_ACCOUNT;
+        let record = Ownership::new(namespace, &wanted.name, is_marked_created);
         let blank = Fields { ownership: Some(Box::new(record)), ..Fields::default() };
         Self::named(&wanted.name, fields::grant(namespace, &blank, wanted))
     }
 
     fn plan_new(wanted: &WantedAccount, planner: &mut Planner) {
-        let (namespace, name) = (planner.snapshot.name(), &wanted.name);
+        let namespace = planner.snapshot.name();
+        let name = &wanted.name;
         let blank = Self::named(name, Fields::default());
         let account = blank.with_owners(Self::wanted(namespace, wanted), planner.results);
         let wanting = planner.results.wanting(|answer| answer.account(name).is_some());
@@ -41,221 +53,131 @@ impl ServiceAccount {
     }
 
     fn plan_existing(&self, wanted: Option<&WantedAccount>, planner: &mut Planner) {
-        let before = planner.plan.changes.len();
-        self.plan_fields(wanted, planner);
-        if planner.plan.changes.len() == before
-            && self.appliers.may_conflict()
-            && !self.meta.terminating
-        {
-            // Who had these fields before is not known any more, so they become nobody's.
-            let patch = self.appliers.put_back(None);
-            let change = Change::clear(self, Field::ManagedFields, FIELD_MANAGER, patch);
-            planner.plan.changes.push(change);
+        let changes_before = planner.plan.changes.len();
+        self.plan_update_or_deletion(wanted, planner);
+        let is_written = planner.plan.changes.len() > changes_before;
+        if !is_written && self.appliers.may_conflict() && !self.meta.terminating {
+            self.plan_managed_fields_release(planner);
         }
     }
 
-    fn plan_fields(&self, wanted: Option<&WantedAccount>, planner: &mut Planner) {
-        if wanted.is_none() && !self.is_marked() && self.provenance == Provenance::Ours {
+    /// Gives up the `managedFields` that would make someone's server-side apply conflict with us.
+    fn plan_managed_fields_release(&self, planner: &mut Planner) {
+        // Who had these fields before is not known any more, so they become nobody's.
+        let patch = self.appliers.put_back(None);
+        let change = Change::clear(self, Field::ManagedFields, FIELD_MANAGER, patch);
+        planner.plan.changes.push(change);
+    }
+
+    fn plan_update_or_deletion(&self, wanted: Option<&WantedAccount>, planner: &mut Planner) {
+        let has_annotation = self.is_marked() || self.provenance != Provenance::Ours;
+        if wanted.is_none() && !has_annotation {
             return;
         }
-        let is_spare =
+        let may_be_deleted =
             wanted.is_none() && self.fields.created_by_us() && self.meta.name != DEFAULT_ACCOUNT;
         let nothing = WantedAccount::default();
-        let wanted = wanted.unwrap_or(&nothing);
-        let (after, counts_for) = self.amended(wanted, planner);
-        let change = self.update_to(&after, counts_for.clone(), planner);
+        let amended = self.amended(wanted.unwrap_or(&nothing), planner);
+        let update = self.update_to(&amended, planner);
+
         if self.meta.terminating {
-            if is_spare || change.is_some_and(|change| change.removes) {
+            if may_be_deleted || update.is_some_and(|update| update.removes) {
                 planner.held_by_finalizer(self);
             }
             return;
         }
-        let pruner = if is_spare { self.pruner(planner) } else { None };
-        match pruner {
-            Some(policy) => self.plan_deletion(after, counts_for, policy, planner),
-            // It would be deleted but for the hold, so it is not stripped either.
-            None if is_spare && self.waits_for_a_hold(planner) => {}
-            None => planner.add(change, &self.adding_for(&after)),
-        }
-    }
-
-    fn waits_for_a_hold(&self, planner: &Planner) -> bool {
-        let creators = self.owners_of(Item::Created);
-        planner.results.is_held(&creators) && planner.results.pruner(&creators).is_some()
-    }
-
-    /// The account with what is wanted set and the rest of ours put back, and the policies whose
-    /// `maxRemovals` that counts towards.
-    fn amended(&self, wanted: &WantedAccount, planner: &mut Planner) -> (Self, Vec<PolicyName>) {
-        let (results, name) = (planner.results, &self.meta.name);
-        let (wanted, mut counts_for) = self.settable(wanted, planner);
-        let mut granted = self.granted(planner.snapshot.name(), &wanted);
-        if granted != *self
-            && let Err(why) = checks::check_size(
-                &self.with_owners(granted.clone(), results).fields,
-                self.last_applied,
-            )
-        {
-            let wanting = results.wanting(|answer| answer.account(name).is_some());
-            planner.note(
-                Reason::PolicyProblem,
-                format!("account {name:?} is refused: {why}"),
-                &wanting,
-            );
-            (granted, counts_for) = (self.clone(), Vec::new());
-        }
-
-        let mut kept = wanted.clone();
-        let mut removing = Vec::new();
-        let mut orphan = None;
-        if let Some(record) = granted.record() {
-            for item in record
-                .items()
-                .filter(|item| *item != Item::Created && item.wanted(&wanted).is_none())
-            {
-                let owners = record.owners(item);
-                let is_protected = |protected: &Protected| protected.keeps_item(name, item, record);
-                let retention = results.retain(&owners, Vec::new(), is_protected);
-                if !retention.stays {
-                    removing.extend(results.counts_for(&owners));
-                    continue;
-                }
-                item.set(kept.to_mut(), Some(record));
-                if retention.orphaned_by.is_some() || retention.is_unclaimed {
-                    orphan = Some(retention);
-                }
+        if may_be_deleted {
+            if let Some(policy) = self.pruner(planner) {
+                self.plan_deletion(amended, policy, planner);
+                return;
+            }
+            // It would be deleted but for the hold, so it does not lose its fields either.
+            if self.deletion_waits_for_a_hold(planner) {
+                return;
             }
         }
-        let is_protected = |protected: &Protected| !protected.fields_on(name).is_empty();
-        if let Some(retention) = orphan {
-            planner.report_orphan(self, &retention);
-        } else if let Some(why) = granted.beyond_reach(&wanted)
-            && !results.retain(&self.owners_of(Item::Created), Vec::new(), is_protected).stays
-        {
-            planner.leftover(self, &why);
+        if update.is_some() {
+            planner.add(update, &self.adding_for(&amended.account));
         }
-
-        let mut fields = fields::withdraw(&granted.fields, &kept);
-        if !fields.has_the_values_of(&granted.fields) {
-            counts_for.extend(removing);
-        }
-        counts_for.sort();
-        counts_for.dedup();
-        // A mark lasts while its deletion is in doubt, and no longer once the account is wanted.
-        if let Some(record) = &mut fields.ownership
-            && wanted.create
-        {
-            record.held = None;
-        }
-        (self.with_owners(granted.with(fields), results), counts_for)
     }
 
-    fn update_to(
-        &self,
-        after: &Self,
-        counts_for: Vec<PolicyName>,
-        planner: &Planner,
-    ) -> Option<Change> {
-        let change = Change::update(self, after, planner.snapshot.name())?;
-        let still_claims =
-            |item: Item| after.record().is_some_and(|record| item.claimed(record).is_some());
-        let removes = self.record().is_some_and(|record| !record.items().all(still_claims));
-        Some(Change { removes, counts_for, ..change })
+    /// `None` if nothing differs.
+    fn update_to(&self, amended: &Amended, planner: &Planner) -> Option<Change> {
+        let mut update = Change::update(self, &amended.account, planner.snapshot.name())?;
+        update.removes = self.loses_a_claim(&amended.account);
+        update.counts_for.clone_from(&amended.counts_for);
+        Some(update)
+    }
+
+    /// Whether the record claims anything that the one of `after` does not.
+    fn loses_a_claim(&self, after: &Self) -> bool {
+        let Some(old_record) = self.record() else { return false };
+        let Some(new_record) = after.record() else { return !old_record.is_blank() };
+        let still_claimed = ItemValues::claimed(new_record);
+        old_record.items().any(|item| !still_claimed.has(item))
     }
 
     /// The policy that deletes this account, which none wants. If there is none, it says why.
     fn pruner<'a>(&self, planner: &mut Planner<'a>) -> Option<&'a PolicyResult<'a>> {
-        let (results, name) = (planner.results, &self.meta.name);
+        let results = planner.results;
+        let name = &self.meta.name;
         let record = self.record()?;
-        let owners = record.owners(Item::Created);
+        let creators = self.creators();
         let is_protected =
             |protected: &Protected| protected.keeps_item(name, Item::Created, record);
-        let retention = results.retain(&owners, Vec::new(), is_protected);
+        let retention = results.retain(&creators, Vec::new(), is_protected);
         if let Some(policy) = retention.orphaned_by {
             let text =
                 format!("ServiceAccount {name} was created for policy {policy}, which is gone");
             planner.note(Reason::AccountKept, text, &[]);
         }
-        if retention.stays || results.may_pass_on(&owners, is_protected) {
+        if retention.stays || results.may_pass_on(&creators, is_protected) {
             return None;
         }
-        let pruner = results.pruner(&owners);
+        let pruner = results.pruner(&creators);
         if pruner.is_none() {
             let text = format!("ServiceAccount {name} is no longer wanted; prune: true deletes it");
-            planner.note(Reason::AccountKept, text, &owners);
+            planner.note(Reason::AccountKept, text, &creators);
         }
         pruner
     }
 
-    /// `bare` is the account without our fields, which is what it becomes if it has to wait.
-    fn plan_deletion(
-        &self,
-        mut bare: Self,
-        stripping: Vec<PolicyName>,
-        policy: &PolicyResult,
-        planner: &mut Planner,
-    ) {
-        let state = match self.record().and_then(|record| record.held.as_deref()) {
-            Some(mark) if policy.release_hold == Some(&mark.id) => DeletionState::Released,
-            Some(mark) if policy.max_removals <= mark.max_removals => DeletionState::Held,
-            _ => DeletionState::Due,
-        };
+    fn deletion_waits_for_a_hold(&self, planner: &Planner) -> bool {
+        let creators = self.creators();
+        planner.results.is_held(&creators) && planner.results.pruner(&creators).is_some()
+    }
+
+    /// `stripped` is the account without our fields. If the deletion is over the speed limit, the
+    /// account becomes that instead, with a mark in its record.
+    fn plan_deletion(&self, mut stripped: Amended, policy: &PolicyResult, planner: &mut Planner) {
+        let old_mark = self.record().and_then(|record| record.held.as_deref());
         let mark = HeldDeletion { id: policy.deletions_id(), max_removals: policy.max_removals };
-        if let Some(record) = &mut bare.fields.ownership {
+        if let Some(record) = &mut stripped.account.fields.ownership {
             record.held = Some(Box::new(mark.clone()));
         }
-        let instead = self.update_to(&bare, stripping, planner);
-        let deletion = AccountDeletion { policy: policy.name().clone(), state, mark, instead };
+        let deletion = AccountDeletion {
+            policy: policy.name().clone(),
+            state: deletion_state(old_mark, policy),
+            mark,
+            instead: self.update_to(&stripped, planner),
+        };
+
+        let creators = self.creators();
+        let mut change = Change::delete(self);
+        change.deletion = Some(Box::new(deletion));
         // One that has the mark was counted when it got it.
-        let is_marked = self.record().is_some_and(|record| record.held.is_some());
-        let owners = self.owners_of(Item::Created);
-        let counts_for = if is_marked { Vec::new() } else { planner.results.counts_for(&owners) };
-        let change =
-            Change { counts_for, deletion: Some(Box::new(deletion)), ..Change::delete(self) };
-        planner.add(Some(change), &owners);
-    }
-
-    fn with(&self, fields: Fields) -> Self {
-        let (meta, provenance) = (self.meta.clone(), self.provenance.clone());
-        Self { meta, fields, provenance, appliers: self.appliers.clone(), ..*self }
-    }
-
-    /// With the wanted fields set.
-    fn granted(&self, namespace: &str, wanted: &WantedAccount) -> Self {
-        let mut granted = self.with(fields::grant(namespace, &self.fields, wanted));
-        let is_rewritten = granted.fields.ownership != self.fields.ownership;
-        if let Provenance::Copied(copied) = &self.provenance
-            && is_rewritten
-        {
-            let inherited = fields::inherit(namespace, &self.fields, copied, wanted);
-            granted.fields = fields::grant(namespace, &inherited, wanted);
+        if old_mark.is_none() {
+            change.counts_for = planner.results.counts_for(&creators);
         }
-        if is_rewritten || self.provenance == (Provenance::Restored { fading: true }) {
-            granted.provenance = Provenance::Ours;
-        }
-        granted
+        planner.add(Some(change), &creators);
     }
+}
 
-    /// Why something of ours has to stay here, if it does.
-    fn beyond_reach(&self, wanted: &WantedAccount) -> Option<String> {
-        let by_hand = "take off by hand what is not wanted, and the annotation";
-        match (&self.provenance, &self.fields.ownership) {
-            (Provenance::Unreadable, _) => {
-                Some(format!("its record is unreadable; {by_hand} {ANNOTATION}"))
-            }
-            (Provenance::Copied(copied), _) => {
-                let ownership = Some(Box::new(copied.for_revoking()));
-                let claimed = Fields { ownership, ..self.fields.clone() };
-                let rest = Fields { ownership: None, ..fields::withdraw(&claimed, wanted) };
-                (rest != self.fields || (copied.created && !wanted.create)).then(|| {
-                    format!("its record was copied from another object; {by_hand} {ANNOTATION}")
-                })
-            }
-            (_, Some(record)) if record.restored && !wanted.create => Some(
-                "it was restored, and nothing shows that sakeeper created it; delete it by hand"
-                    .into(),
-            ),
-            _ => None,
-        }
+/// A marked deletion waits until the spec names its ID, or has a higher `maxRemovals` than it had.
+fn deletion_state(mark: Option<&HeldDeletion>, policy: &PolicyResult) -> DeletionState {
+    match mark {
+        Some(mark) if policy.release_hold == Some(&mark.id) => DeletionState::Released,
+        Some(mark) if policy.max_removals <= mark.max_removals => DeletionState::Held,
+        _ => DeletionState::Due,
     }
 }

@@ -1,11 +1,13 @@
-//! The record that sakeeper keeps on each object of what it did there.
+//! The record's JSON, its versions, and the items that it claims.
 
-use super::shared::{Recent, shared};
-use super::{Origin, Owner, WantedAccount};
+use super::item::{Item, automount_value, presence_value};
+use crate::model::shared::{Recent, shared};
+use crate::model::{Origin, Owner, WantedAccount};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+/// The annotation that holds the record.
 pub const ANNOTATION: &str = "sakeeper.dev/managed";
 /// For `kubectl get -l`. It comes with the record of an object that we create and goes with it, and
 /// nothing is decided on it.
@@ -17,6 +19,7 @@ const VERSION: u32 = 3;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ownership {
+    /// The version of this format.
     v: u32,
     /// `namespace/name`, so that a record copied to another object is recognised.
     object: String,
@@ -42,12 +45,14 @@ pub struct Ownership {
     pub source: String,
     /// The [`Item`]s that are each policy's. One that is in no list comes from a record of version 1.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    policies: Arc<Owners>,
+    pub(super) policies: Arc<ItemsByOwner>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<Box<HeldDeletion>>,
 }
 
-type Owners = BTreeMap<Owner, Vec<String>>;
+type ItemsByOwner = BTreeMap<Owner, Vec<String>>;
+
+thread_local!(static RECENT_POLICIES: Recent<ItemsByOwner> = Recent::default());
 
 /// Marks an account whose deletion was over the speed limit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,8 +64,6 @@ pub struct HeldDeletion {
     pub max_removals: u64,
 }
 
-thread_local!(static OWNERS: Recent<Owners> = Recent::default());
-
 /// A value that we set, and the one it replaced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -70,83 +73,6 @@ pub struct Claim<T> {
     pub was: Option<T>,
 }
 
-/// One thing that a record claims.
-#[derive(Clone, Copy, PartialEq, derive_more::Display)]
-pub enum Item<'a> {
-    #[display("created")]
-    Created,
-    #[display("labels/{_0}")]
-    Label(&'a str),
-    #[display("annotations/{_0}")]
-    Annotation(&'a str),
-    #[display("imagePullSecrets/{_0}")]
-    PullSecret(&'a str),
-    #[display("automount")]
-    Automount,
-}
-
-impl Item<'_> {
-    /// The value that is wanted for it, if any.
-    pub fn wanted(self, account: &WantedAccount) -> Option<&str> {
-        match self {
-            Self::Created => account.create.then_some(""),
-            Self::Label(key) => account.labels.get(key).map(String::as_str),
-            Self::Annotation(key) => account.annotations.get(key).map(String::as_str),
-            Self::PullSecret(name) => {
-                account.pull_secrets.iter().any(|it| it == name).then_some("")
-            }
-            Self::Automount => account.automount.map(|it| if it { "true" } else { "false" }),
-        }
-    }
-
-    /// The value that we set for it, if any.
-    pub fn claimed(self, record: &Ownership) -> Option<&str> {
-        match self {
-            Self::Created => (record.created || record.restored).then_some(""),
-            Self::Label(key) => Some(&record.labels.get(key)?.set),
-            Self::Annotation(key) => Some(&record.annotations.get(key)?.set),
-            Self::PullSecret(name) => {
-                record.image_pull_secrets.iter().any(|it| it == name).then_some("")
-            }
-            Self::Automount => {
-                record.automount.as_ref().map(|it| if it.set { "true" } else { "false" })
-            }
-        }
-    }
-
-    /// Makes it wanted as the record has it, or with `None` not wanted.
-    pub fn set(self, account: &mut WantedAccount, record: Option<&Ownership>) {
-        let value = record.and_then(|record| self.claimed(record)).map(str::to_owned);
-        match self {
-            Self::Created => account.create = value.is_some(),
-            Self::Label(key) => _ = account.labels.set(key, value),
-            Self::Annotation(key) => _ = account.annotations.set(key, value),
-            Self::PullSecret(name) => {
-                account.pull_secrets.retain(|it| it != name);
-                account.pull_secrets.extend(value.map(|_| name.to_owned()));
-            }
-            Self::Automount => account.automount = value.map(|value| value == "true"),
-        }
-    }
-}
-
-/// How far an object's annotation can be trusted.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Provenance {
-    /// We wrote it, or there is none.
-    #[default]
-    Ours,
-    /// It names this object, but nothing shows that we wrote it. It is good for revoking only.
-    Restored {
-        /// The server will soon forget who did write it, so it has to be stored as distrusted.
-        fading: bool,
-    },
-    /// It is about another object.
-    Copied(Box<Ownership>),
-    /// It is damaged, or of an unknown version.
-    Unreadable,
-}
-
 impl Ownership {
     pub fn new(namespace: &str, name: &str, created: bool) -> Self {
         Self { v: VERSION, object: format!("{namespace}/{name}"), created, ..Self::default() }
@@ -154,8 +80,9 @@ impl Ownership {
 
     /// `None` for a record that is damaged, or of an unknown version.
     pub fn parse(annotation: &str) -> Option<Self> {
-        let mut record = serde_json::from_str(annotation).ok().and_then(Self::migrated)?;
-        record.policies = shared(&OWNERS, record.policies);
+        let stored: Self = serde_json::from_str(annotation).ok()?;
+        let mut record = stored.migrated()?;
+        record.policies = shared(&RECENT_POLICIES, record.policies);
         record.image_pull_secrets.shrink_to_fit();
         record.subjects.shrink_to_fit();
         Some(record)
@@ -167,10 +94,12 @@ impl Ownership {
         match self.v {
             1 | VERSION => {}
             2 => {
-                let without_origin = |(owner, items): (&Owner, &Vec<String>)| {
-                    (Owner { name: owner.name.clone(), origin: Origin::Unknown }, items.clone())
-                };
-                self.policies = Arc::new(self.policies.iter().map(without_origin).collect());
+                let mut policies = ItemsByOwner::new();
+                for (owner, items) in self.policies.iter() {
+                    let owner = Owner { name: owner.name.clone(), origin: Origin::Unknown };
+                    policies.insert(owner, items.clone());
+                }
+                self.policies = Arc::new(policies);
             }
             _ => return None,
         }
@@ -178,37 +107,46 @@ impl Ownership {
         Some(self)
     }
 
+    /// All that it claims.
     pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
-        let created = (self.created || self.restored).then_some(Item::Created);
-        (created.into_iter())
-            .chain(self.labels.keys().map(|key| Item::Label(key)))
-            .chain(self.annotations.keys().map(|key| Item::Annotation(key)))
-            .chain(self.image_pull_secrets.iter().map(|name| Item::PullSecret(name)))
-            .chain(self.automount.as_ref().map(|_| Item::Automount))
+        let created = self.claims_object().then_some(Item::Created);
+        let labels = self.labels.keys().map(|key| Item::Label(key));
+        let annotations = self.annotations.keys().map(|key| Item::Annotation(key));
+        let pull_secrets = self.image_pull_secrets.iter().map(|name| Item::PullSecret(name));
+        let automount = self.automount.is_some().then_some(Item::Automount);
+        created.into_iter().chain(labels).chain(annotations).chain(pull_secrets).chain(automount)
     }
 
-    /// Sorted.
+    fn claims_object(&self) -> bool {
+        self.created || self.restored
+    }
+
+    /// The policies that own an item, sorted. It reads every list, so for many items there is
+    /// `OwnerIndex`.
     pub fn owners(&self, item: Item) -> Vec<Owner> {
         let item = item.to_string();
-        self.policies
-            .iter()
-            .filter(|(_, all)| all.contains(&item))
-            .map(|(name, _)| name.clone())
-            .collect()
+        let mut owners = Vec::new();
+        for (owner, items) in self.policies.iter() {
+            if items.contains(&item) {
+                owners.push(owner.clone());
+            }
+        }
+        owners
     }
 
     pub fn all_owners(&self) -> Vec<Owner> {
         self.policies.keys().cloned().collect()
     }
 
+    /// Replaces the owners of each item with what `owners` returns for it.
     pub fn set_owners(&mut self, mut owners: impl FnMut(&Self, Item) -> Vec<Owner>) {
-        let mut policies = Owners::new();
+        let mut policies = ItemsByOwner::new();
         for item in self.items() {
             for owner in owners(self, item) {
                 policies.entry(owner).or_default().push(item.to_string());
             }
         }
-        self.policies = shared(&OWNERS, policies.into());
+        self.policies = shared(&RECENT_POLICIES, policies.into());
     }
 
     pub fn is_about(&self, namespace: &str, name: &str) -> bool {
@@ -217,18 +155,14 @@ impl Ownership {
 
     /// The record without what could delete an account or write a value that we never saw.
     pub fn for_revoking(&self) -> Self {
-        let mut record = Self {
-            created: false,
-            restored: self.restored || self.created,
-            held: None,
-            ..self.clone()
-        };
-        record
-            .labels
-            .values_mut()
-            .chain(record.annotations.values_mut())
-            .for_each(|it| it.was = None);
-        record.automount.iter_mut().for_each(|claim| claim.was = None);
+        let mut record =
+            Self { created: false, restored: self.claims_object(), held: None, ..self.clone() };
+        for claim in record.labels.values_mut().chain(record.annotations.values_mut()) {
+            claim.was = None;
+        }
+        if let Some(claim) = &mut record.automount {
+            claim.was = None;
+        }
         record
     }
 
@@ -239,12 +173,49 @@ impl Ownership {
 
     /// Whether there is nothing to record, so that the object carries no mark.
     pub fn is_blank(&self) -> bool {
-        !self.created
-            && !self.restored
+        !self.claims_object()
             && self.labels.is_empty()
             && self.annotations.is_empty()
             && self.image_pull_secrets.is_empty()
             && self.automount.is_none()
+    }
+}
+
+impl Item<'_> {
+    /// The value that we set for it, if any. For a pull secret this scans the list.
+    pub fn claimed(self, record: &Ownership) -> Option<&str> {
+        match self {
+            Self::Created => presence_value(record.claims_object()),
+            Self::Label(key) => Some(&record.labels.get(key)?.set),
+            Self::Annotation(key) => Some(&record.annotations.get(key)?.set),
+            Self::PullSecret(name) => {
+                presence_value(record.image_pull_secrets.iter().any(|secret| secret == name))
+            }
+            Self::Automount => record.automount.as_ref().map(|claim| automount_value(claim.set)),
+        }
+    }
+
+    /// Makes it wanted as the record has it, or with `None` not wanted.
+    pub fn set(self, account: &mut WantedAccount, record: Option<&Ownership>) {
+        let value = record.and_then(|record| self.claimed(record));
+        match self {
+            Self::Created => account.create = value.is_some(),
+            Self::Label(key) => {
+                account.labels.set(key, value.map(str::to_owned));
+            }
+            Self::Annotation(key) => {
+                account.annotations.set(key, value.map(str::to_owned));
+            }
+            Self::PullSecret(name) => {
+                account.pull_secrets.retain(|secret| secret != name);
+                if value.is_some() {
+                    account.pull_secrets.push(name.to_owned());
+                }
+            }
+            Self::Automount => {
+                account.automount = value.map(|value| value == automount_value(true));
+            }
+        }
     }
 }
 
@@ -274,11 +245,9 @@ mod tests {
     #[test]
     fn a_copied_damaged_or_newer_record_is_not_trusted() {
         let record = Ownership::parse(VERSION_1).unwrap();
-        assert!(
-            record.is_about("a", "ci")
-                && !record.is_about("b", "ci")
-                && !record.is_about("a", "other")
-        );
+        assert!(record.is_about("a", "ci"));
+        assert!(!record.is_about("b", "ci"));
+        assert!(!record.is_about("a", "other"));
         assert_eq!(Ownership::parse(&VERSION_1[..40]), None);
         assert_eq!(Ownership::parse(&VERSION_1.replace(r#""v":1"#, r#""v":4"#)), None);
         assert_eq!(Ownership::parse(r#"{"created":true}"#), None);

@@ -1,0 +1,91 @@
+//! Random objects and answers. They have few names and keys, so that they often collide.
+
+use crate::kinds::account::Fields;
+use crate::kinds::{ServiceAccount, binding};
+use crate::model::{Role, StringMap, Subject, Wanted, WantedAccount, WantedBinding};
+use crate::objects::Managed;
+use crate::testing::{ACCOUNT, BINDING, Objects, key};
+use fastrand::Rng;
+use serde_json::json;
+
+const ACCOUNT_NAMES: [&str; 4] = ["app", "ci", "default", "job"];
+/// The keys of labels and annotations, and the names of pull secrets, roles and bindings.
+pub const KEYS: [&str; 3] = ["a", "b", "c"];
+
+fn subset(rng: &mut Rng, of: &[&str]) -> Vec<String> {
+    of.iter().filter(|_| rng.bool()).map(|item| item.to_string()).collect()
+}
+
+fn string_map(rng: &mut Rng) -> StringMap {
+    let mut pairs = Vec::new();
+    for key in subset(rng, &KEYS) {
+        pairs.push((key, rng.u8(..3).to_string()));
+    }
+    pairs.into()
+}
+
+fn fields(rng: &mut Rng) -> Fields {
+    let mut pull_secrets = subset(rng, &KEYS);
+    rng.shuffle(&mut pull_secrets);
+    let automount = if rng.bool() { Some(rng.bool()) } else { None };
+    let labels = string_map(rng);
+    let annotations = string_map(rng);
+    Fields { labels, annotations, pull_secrets, automount, ownership: None }
+}
+
+/// The namespace `ns`, with accounts and bindings that someone else made.
+pub fn foreign_objects(rng: &mut Rng) -> Objects {
+    let mut objects = Objects::default();
+    objects.label("ns", "");
+    for name in subset(rng, &ACCOUNT_NAMES) {
+        let account = ServiceAccount::named(&name, fields(rng));
+        let body = ServiceAccount::patch(None, &account, "ns");
+        objects.put(&key(ACCOUNT, "ns", &name), &body, "someone");
+    }
+    for account in subset(rng, &ACCOUNT_NAMES) {
+        let name = binding::name_for(&account, &Role::Role("a".into()));
+        let subjects = [Subject::account("ns", "someone")];
+        let binding = json!({"roleRef": {"kind": "Role", "name": "a"}, "subjects": subjects});
+        objects.put(&key(BINDING, "ns", &name), &binding, "someone");
+    }
+    if rng.bool() {
+        let binding = json!({"roleRef": {"kind": "Role", "name": "usual"}, "subjects": []});
+        objects.put(&key(BINDING, "ns", "c"), &binding, "someone");
+    }
+    objects
+}
+
+/// One policy's answer, which is not yet authorized.
+pub fn decision(rng: &mut Rng) -> Wanted {
+    let mut wanted = Wanted::default();
+    for name in subset(rng, &ACCOUNT_NAMES) {
+        wanted.accounts.push(wanted_account(rng, name));
+    }
+    for name in subset(rng, &KEYS) {
+        wanted.bindings.push(wanted_binding(rng, name));
+    }
+    wanted
+}
+
+fn wanted_account(rng: &mut Rng, name: String) -> WantedAccount {
+    let Fields { labels, annotations, pull_secrets, automount, .. } = fields(rng);
+    let roles = subset(rng, &KEYS).into_iter().map(Role::Role).collect();
+    let create = rng.bool();
+    let reason = String::new();
+    WantedAccount { name, create, labels, annotations, pull_secrets, automount, roles, reason }
+}
+
+fn wanted_binding(rng: &mut Rng, name: String) -> WantedBinding {
+    let role_name = if rng.u8(..5) == 0 { "other" } else { "usual" };
+    let mut groups = subset(rng, &["x", "y", "z", "x"]);
+    rng.shuffle(&mut groups);
+    let subjects = groups.into_iter().map(|group| Subject::new("Group", group, None, "ns"));
+    WantedBinding {
+        name,
+        role: Role::Role(role_name.into()),
+        subjects: subjects.collect(),
+        labels: string_map(rng),
+        annotations: string_map(rng),
+        reason: String::new(),
+    }
+}
