@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::ListParams;
-use sakeeper_controller::cluster::{ApiError, Client, Cluster};
+use sakeeper_controller::cluster::{ApiError, Client, Cluster, list_readable};
 use sakeeper_controller::resource::{
     self, Condition, HELD, NamespaceNote, ServiceAccountPolicy, Status,
 };
@@ -83,6 +83,9 @@ impl PolicySummary {
         let mut messages = Vec::new();
         let state = if resource.is_deleted() {
             "Deleting"
+        } else if let Some(problem) = status.problem() {
+            messages.push(format!("The controller cannot report, because {problem}."));
+            "Unknown"
         } else if status.observed_generation != generation {
             messages.push(format!("No controller has judged generation {generation} yet."));
             "Pending"
@@ -155,7 +158,7 @@ fn warnings(status: &Status, name: &str, cluster_flags: &str) -> Vec<String> {
             warnings.push(format!("{type_}: {}", condition.message));
         }
     }
-    for NamespaceNote { namespace, reason, message } in
+    for NamespaceNote { namespace, reason, message, .. } in
         status.failures.iter().take(NAMESPACES_SHOWN)
     {
         warnings.push(format!("{reason} in {namespace}: {message}"));
@@ -218,7 +221,7 @@ fn table(policies: &[PolicySummary]) -> Vec<String> {
 async fn leaders(client: &Client, named: &BTreeSet<String>) -> Vec<Leader> {
     if named.is_empty() {
         let usual = ListParams::default().fields("metadata.name=sakeeper");
-        return match client.api::<Lease>().list(&usual).await {
+        return match list_readable(client.api::<Lease>(), &usual).await {
             Ok(leases) => leases.into_iter().map(Leader::of).collect(),
             Err(_) => Vec::new(),
         };

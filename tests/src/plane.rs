@@ -1,8 +1,9 @@
 //! One etcd and one kube-apiserver.
 
-use crate::process::Process;
+use crate::process::{Process, Signal};
+use crate::sakeeper::serial;
 use crate::tools::{free_port, tool};
-use crate::{Api, Workspace, wait_until};
+use crate::{Api, Outcome, Workspace, wait_until};
 use serde_json::{Value, json};
 use std::process::Command;
 
@@ -72,20 +73,8 @@ impl Plane {
         let key = rcgen::KeyPair::generate().unwrap();
         files.write("signing.key", key.serialize_pem());
         files.write("signing.pub", key.public_key_pem());
-        let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = tool("etcd");
-        etcd.current_dir(files.dir()).env("ETCD_UNSUPPORTED_ARCH", "arm64").args([
-            "--data-dir=etcd",
-            "--unsafe-no-fsync",
-            // It is alone, and would wait up to a second before it elects itself.
-            "--heartbeat-interval=10",
-            "--election-timeout=100",
-            &format!("--listen-client-urls={etcd_url}"),
-            &format!("--advertise-client-urls={etcd_url}"),
-            &format!("--listen-peer-urls={peer_url}"),
-        ]);
-        let mut etcd = Process::spawn(&mut etcd, &files.path("etcd.log"));
-        etcd.talkative = false;
+        let etcd_url = format!("http://127.0.0.1:{}", free_port());
+        let etcd = start_etcd(&files, &etcd_url, "etcd");
         let api = Api::new(format!("https://{host}:{port}"), "admin");
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
         let mut plane = Self { api, port, flags, server: None, etcd, etcd_url, files };
@@ -134,6 +123,28 @@ impl Plane {
 
     pub fn kill_server(&mut self) {
         self.server = None;
+    }
+
+    pub fn back_up_etcd(&self) {
+        self.etcdctl(&["--endpoints", &self.etcd_url, "snapshot", "save", "etcd.snapshot"]);
+    }
+
+    /// Goes back to the backup, and restarts the API server.
+    pub fn restore_etcd(&mut self) {
+        self.kill_server();
+        self.restore_only_etcd();
+        self.start_server();
+    }
+
+    pub fn restore_only_etcd(&mut self) {
+        self.etcd.stop(Signal::KILL);
+        let folder = format!("etcd-{}", serial());
+        self.etcdctl(&["snapshot", "restore", "etcd.snapshot", "--data-dir", &folder]);
+        self.etcd = start_etcd(&self.files, &self.etcd_url, &folder);
+    }
+
+    fn etcdctl(&self, arguments: &[&str]) {
+        Outcome::of(tool("etcdctl").current_dir(self.files.dir()).args(arguments), b"").exits(0);
     }
 
     /// Writes the kubeconfig of one of the static users.
@@ -233,6 +244,23 @@ impl Plane {
         writes.sort();
         writes
     }
+}
+
+fn start_etcd(files: &Workspace, url: &str, folder: &str) -> Process {
+    let mut etcd = tool("etcd");
+    etcd.current_dir(files.dir()).env("ETCD_UNSUPPORTED_ARCH", "arm64").args([
+        &format!("--data-dir={folder}"),
+        "--unsafe-no-fsync",
+        // It is alone, and would wait up to a second before it elects itself.
+        "--heartbeat-interval=10",
+        "--election-timeout=100",
+        &format!("--listen-client-urls={url}"),
+        &format!("--advertise-client-urls={url}"),
+        &format!("--listen-peer-urls=http://127.0.0.1:{}", free_port()),
+    ]);
+    let mut etcd = Process::spawn(&mut etcd, &files.path("etcd.log"));
+    etcd.talkative = false;
+    etcd
 }
 
 pub fn is_system(namespace: &str) -> bool {

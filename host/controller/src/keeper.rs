@@ -72,7 +72,8 @@ impl ModuleKeeper {
         // A document that has not loaded does not say which module it had.
         let are_all_known = (set.policies().iter())
             .all(|policy| policy.can_answer() || statuses.contains_key(&policy.name));
-        if result.is_ok() && are_all_known {
+        let are_all_read = statuses.values().all(|status| status.unreadable.is_empty());
+        if result.is_ok() && are_all_known && are_all_read {
             result = self.loader.retain_kept(client, &self.name, &digests).await;
         }
         let complaint = result.err().map(|error| format!("{error:#}"));

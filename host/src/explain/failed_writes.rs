@@ -6,7 +6,7 @@
 use crate::preview::PlannedChange;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
-use sakeeper_controller::cluster::{ApiError, Client};
+use sakeeper_controller::cluster::{ApiError, Client, list_readable};
 use sakeeper_controller::policy_source::Statuses;
 use sakeeper_engine::model::printable;
 use serde::Serialize;
@@ -26,7 +26,7 @@ pub struct FailedWrite {
 /// The newest first.
 pub async fn list_events(namespace: &str, client: &Client) -> Result<Vec<Event>, ApiError> {
     let ours = ListParams::default().fields(&format!("reason={WRITE_FAILED},source=sakeeper"));
-    let mut events = client.api_in::<Event>(namespace).list(&ours).await?.items;
+    let mut events = list_readable(client.api_in::<Event>(namespace), &ours).await?;
     events.sort_by_key(|event| Reverse(event.last_timestamp.clone()));
     Ok(events)
 }

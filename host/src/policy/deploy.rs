@@ -248,6 +248,9 @@ impl Deploy<'_> {
         loop {
             let resource = resource::get(self.client, self.name).await?;
             let status = resource.status();
+            if let Some(problem) = status.problem() {
+                bail!("the spec is written, but no verdict can come: {problem}");
+            }
             if status.observed_generation == generation {
                 return Ok(status);
             }

@@ -38,6 +38,9 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     };
     let resource = resource::get(client, &name).await?;
     let status = resource.status();
+    if let Some(problem) = status.problem() {
+        bail!("ServiceAccountPolicy {name}: {problem}");
+    }
     look_where_kept(&loader, &status);
 
     let latest = resource.generation();
@@ -52,6 +55,12 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     };
     let revision =
         revision.context(format!("ServiceAccountPolicy {name} has no earlier accepted policy"))?;
+    ensure!(
+        !revision.spec.has_unknown_fields(),
+        "generation {} of ServiceAccountPolicy {name} has fields that this version does not know; \
+         roll back with the version of sakeeper that accepted it",
+        revision.generation
+    );
     let was_left =
         resource.annotations().get(LEFT_ANNOTATION) == Some(&revision.generation.to_string());
     ensure!(

@@ -30,6 +30,7 @@ mod problems;
 mod registry;
 mod release_1;
 mod removal;
+mod restored_etcd;
 mod revocation;
 mod revoked_secrets;
 mod sandbox;
@@ -43,6 +44,7 @@ mod swap_file;
 mod swap_resource;
 mod tenants;
 mod tokens;
+mod unreadable;
 mod webhook;
 mod withdrawal;
 

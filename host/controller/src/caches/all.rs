@@ -57,8 +57,11 @@ impl Caches {
         Self { namespaces, accounts, copies, sources, managed }
     }
 
-    /// `None` for a namespace that is unknown, being deleted, or not listed yet.
+    /// `None` for a namespace that is unknown, unreadable, being deleted, or not listed yet.
     pub fn snapshot(&self, name: &str) -> Option<Snapshot> {
+        if self.namespaces.is_unreadable(name, name) {
+            return None;
+        }
         let mut snapshot = Snapshot::new(self.live_namespace(name)?);
         snapshot.sources = self.sources.all();
         for cache in &self.managed {

@@ -3,7 +3,7 @@
 //! Every write is conditional on the object being as it was read. If someone else got there first,
 //! their version is filed instead, and the reconcile plans again.
 
-use crate::cluster::{ApiError, Client, Store, TrimmedApi};
+use crate::cluster::{ApiError, Client, Failure, Store, TrimmedApi};
 use kube::core::ApiResource;
 use sakeeper_engine::objects::{Action, Change, Managed};
 use serde_json::Value;
@@ -50,6 +50,9 @@ impl Writer {
         namespace: &str,
         change: &Change,
     ) -> Result<Written, ApiError> {
+        if store.is_unreadable(namespace, &change.object.name) {
+            return Err(ApiError::new("write", &change.object, Failure::UnreadableObject));
+        }
         let api = client.trimmed::<K>(&self.resource, Some(namespace));
         let write = write_and_file(&api, store, is_confined_by_name, namespace, change);
         match self.within_size_limit(change, write).await {

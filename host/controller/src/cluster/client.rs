@@ -4,11 +4,13 @@ use super::connection::Connection;
 use super::credentials::Credentials;
 use super::error::ApiError;
 use super::fence::Fence;
-use super::layers::{self, Next, Request};
+use super::layers::{self, Next, Request, Response, collect};
+use super::repair::read_repairing;
 use super::trimmed_api::TrimmedApi;
 use crate::metrics::Metrics;
 use crate::rate_limit::TokenBucket;
 use anyhow::anyhow;
+use futures::{StreamExt, stream};
 use kube::core::{ApiResource, NamespaceResourceScope};
 use kube::{Api, Resource};
 use sakeeper_engine::model::{Trimmed, with_causes};
@@ -57,9 +59,11 @@ impl Client {
     }
 
     /// Its errors hold an [`ApiError`], which `From` recovers, and are never `kube::Error::Api`.
-    /// So use [`ApiError::unless_gone`] in place of kube's `get_opt` and `entry`.
+    /// So use [`ApiError::unless_gone`] in place of kube's `get_opt` and `entry`. It cannot watch.
     pub fn kube(&self) -> kube::Client {
-        self.service().into_kube(&self.config().default_namespace)
+        let service = self.service();
+        let repairing = Next::new(move |request| send_and_repair(service.clone(), request));
+        repairing.into_kube(&self.config().default_namespace)
     }
 
     /// For a kind that has no namespace, or across all namespaces. Errors are as for [`Self::kube`].
@@ -85,4 +89,17 @@ impl Client {
     pub(super) fn service(&self) -> Next<ApiError> {
         self.service.clone()
     }
+}
+
+/// kube's types read every field, so they would fail on what [`read_repairing`] takes out.
+async fn send_and_repair(
+    service: Next<ApiError>,
+    request: Request,
+) -> Result<Response<ApiError>, ApiError> {
+    let (head, body) = service.run(request).await?.into_parts();
+    let mut body = collect(body).await?;
+    if let Ok(json) = read_repairing(&body) {
+        body = json.to_string().into();
+    }
+    Ok(Response::from_parts(head, stream::iter([Ok(body)]).boxed()))
 }

@@ -43,13 +43,20 @@ pub enum Failure {
     Conflict,
     #[error("the server no longer has that resourceVersion")]
     Expired,
-    /// A 429 that a namespace's own admission webhook chose. It says nothing of the server's load.
-    #[error("the server answered 429: {0}")]
-    ThrottledByWebhook(String),
+    #[error(
+        "the server has gone back from resourceVersion {from} to {to}, as when etcd is restored"
+    )]
+    WentBack { from: u64, to: u64 },
+    /// Admission answered with a code other than 403. A webhook or a policy chooses that code, so it
+    /// says nothing of the server, the credentials or the object.
+    #[error("the server answered {code}: {message}")]
+    Admission { code: u16, message: String },
     #[error("the server answered {code}: {message}")]
     Status { code: u16, message: String },
     #[error("the answer is unreadable: {0}")]
     Unreadable(String),
+    #[error("it cannot be read, so it is left alone")]
+    UnreadableObject,
     /// It was not sent, as for a name with a slash.
     #[error("{0}")]
     InvalidRequest(String),
@@ -94,7 +101,8 @@ impl ApiError {
     pub fn is_transient(&self) -> bool {
         match &self.failure {
             Failure::Unauthorized | Failure::Forbidden(_) | Failure::InvalidRequest(_) => false,
-            Failure::NotFound(_) | Failure::NoNamespace => false,
+            Failure::NotFound(_) | Failure::NoNamespace | Failure::UnreadableObject => false,
+            Failure::Admission { code, .. } => matches!(code, 409 | 429 | 500..),
             Failure::Status { code, .. } => *code == 429 || *code >= 500,
             _ => true,
         }
@@ -102,6 +110,15 @@ impl ApiError {
 
     pub fn is_overload(&self) -> bool {
         matches!(self.failure, Failure::Status { code: 429, .. })
+    }
+
+    /// Whether it was refused for reasons of that object or its namespace. How long that took says
+    /// nothing of the server's load.
+    pub fn is_refusal(&self) -> bool {
+        matches!(
+            self.failure,
+            Failure::Admission { .. } | Failure::Forbidden(_) | Failure::UnreadableObject
+        )
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -134,7 +151,7 @@ impl ApiError {
             Failure::Forbidden(denial) => *denial = withhold(&denial.message).into(),
             Failure::NotFound(message)
             | Failure::Unreadable(message)
-            | Failure::ThrottledByWebhook(message)
+            | Failure::Admission { message, .. }
             | Failure::Status { message, .. } => *message = withhold(message),
             _ => {}
         }
@@ -184,8 +201,14 @@ impl Failure {
         let causes = status["details"]["causes"].as_array();
         let caused_by =
             |reason: &str| causes.into_iter().flatten().any(|cause| cause["reason"] == reason);
-        let message = printable(status["message"].as_str().unwrap_or(text.trim()));
+        let whole_message = status["message"].as_str().unwrap_or(text.trim());
+        let message = printable(whole_message);
+        // A quota that two writes charge at once answers with a conflict of its own.
+        let is_quotas = status["details"]["kind"] == "resourcequotas";
+        let is_admissions = is_quotas || is_from_admission(whole_message);
         match code {
+            403 if is_admissions => Self::Forbidden(message.into()),
+            _ if is_admissions => Self::Admission { code, message },
             401 => Self::Unauthorized,
             403 if caused_by("NamespaceTerminating") => Self::NamespaceTerminating,
             403 => Self::Forbidden(message.into()),
@@ -194,9 +217,6 @@ impl Failure {
             409 if status["reason"] == "AlreadyExists" => Self::AlreadyExists,
             409 => Self::Conflict,
             410 => Self::Expired,
-            429 if DenialCause::of(&message) == DenialCause::AdmissionWebhook => {
-                Self::ThrottledByWebhook(message)
-            }
             _ if caused_by("ResourceVersionTooLarge") => Self::Expired,
             _ => Self::Status { code, message },
         }
@@ -212,6 +232,13 @@ impl<S: Into<String>> From<S> for Denial {
 
 // RBAC, quotas and admission all answer with the same codes and reasons, and only their words tell
 // them apart. What follows is all the code that reads those words.
+
+/// The server puts these words before whatever a webhook or an admission policy says.
+fn is_from_admission(message: &str) -> bool {
+    ["admission webhook \"", "failed calling webhook \"", "' denied request: "]
+        .iter()
+        .any(|words| message.contains(words))
+}
 
 impl DenialCause {
     fn of(message: &str) -> Self {
@@ -255,5 +282,29 @@ fn withhold(message: &str) -> String {
             format!("{who} denied it {WITHHELD}")
         }
         _ => WITHHELD.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_code_that_admission_chose_is_only_a_refusal() {
+        for (message, kind) in [
+            (r#"admission webhook "w" denied the request without explanation"#, "namespaces"),
+            (r#"Internal error occurred: failed calling webhook "w": EOF"#, ""),
+            ("ValidatingAdmissionPolicy 'p' with binding 'b' denied request: no", ""),
+            (r#"Operation cannot be fulfilled on resourcequotas "q""#, "resourcequotas"),
+        ] {
+            let details = json!({"kind": kind, "causes": [{"reason": "NamespaceTerminating"}]});
+            let body = json!({"message": message, "details": details}).to_string();
+            for code in [401, 403, 404, 409, 410, 429, 500] {
+                let error =
+                    ApiError::new("create", "x", Failure::from_status(code, body.as_bytes()));
+                assert!(error.is_refusal(), "{code}: {message}");
+            }
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The API server: calls, watches, and the caches that they fill.
 
+mod buckets;
 mod client;
 mod connect;
 mod connection;
@@ -9,8 +10,10 @@ mod exec_plugin;
 mod fence;
 mod kubeconfig;
 mod layers;
+mod list;
 mod listeners;
 mod proxy;
+mod repair;
 mod request_info;
 mod store;
 mod trimmed_api;
@@ -21,7 +24,9 @@ pub use client::Client;
 pub use connect::{Cluster, ClusterOptions};
 pub use error::{ApiError, Denial, DenialCause, Failure};
 pub use fence::Fence;
+pub use list::list_readable;
 pub use listeners::{Listeners, OnNamespace, Subscription};
+pub use repair::read_repairing;
 pub use store::Store;
 pub use trimmed_api::TrimmedApi;
 pub use watch::{WatchTarget, Watches};

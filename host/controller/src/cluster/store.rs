@@ -2,8 +2,12 @@
 //!
 //! It learns from both watches and replies, in any order, and never goes back: the reply to a
 //! create is ignored if the watch has already brought that object's deletion. kube's store takes
-//! only watch events, and cannot list one namespace without a scan.
+//! only watch events, and cannot list one namespace without a scan. Only a new list can take
+//! it back, as it must after etcd is restored.
+//!
+//! Of an object that cannot be read it knows the name, and keeps the last readable version.
 
+use super::buckets::{Buckets, Identity, differences, find, index_of, insert};
 use super::listeners::{Listeners, Subscription};
 use parking_lot::Mutex;
 use sakeeper_engine::model::{Meta, Trimmed};
@@ -14,8 +18,8 @@ use tokio::sync::watch;
 /// The key of a watch that covers every bucket.
 const ALL_BUCKETS: &str = "";
 
-/// Each bucket is sorted by name and never empty.
-type Buckets<T> = HashMap<Box<str>, Vec<Arc<T>>>;
+/// The names of the objects that cannot be read, by bucket. No set is empty.
+type Unreadable = HashMap<String, HashSet<String>>;
 /// Takes the bucket that changed and, for a deletion, the object that was there.
 type Listener<T> = dyn Fn(&str, Option<&T>) + Send + Sync;
 
@@ -27,6 +31,7 @@ pub struct Store<T> {
 
 struct State<T> {
     buckets: Buckets<T>,
+    unreadable: Unreadable,
     /// How far each watch has come, once it has listed: by its bucket, or `ALL_BUCKETS`.
     positions: HashMap<String, u64>,
     /// The watches that are down, by the same keys.
@@ -36,26 +41,41 @@ struct State<T> {
 }
 
 /// The result of a list, collected page by page.
-pub(crate) struct Listing<T>(Buckets<T>);
+pub(crate) struct Listing<T> {
+    buckets: Buckets<T>,
+    unreadable: Unreadable,
+}
 
 impl<T> Default for Listing<T> {
     fn default() -> Self {
-        Self(Buckets::new())
+        Self { buckets: Buckets::new(), unreadable: Unreadable::new() }
     }
 }
 
 impl<T: Trimmed> Listing<T> {
     pub fn highest_version(&self) -> u64 {
-        self.0.values().flatten().map(|object| object.meta().version).max().unwrap_or(0)
+        self.buckets.values().flatten().map(|object| object.meta().version).max().unwrap_or(0)
     }
 
-    /// Shares the entries that `store` already has, so that a re-list does not double memory.
+    /// An entry of the same version in `store` gives way at once, so that a re-list does not double
+    /// memory.
     pub fn add(&mut self, wire: T::Wire, store: &Store<T>) {
         let bucket = bucket_of::<T>(&wire);
-        let Some(object) = T::trim(wire) else { return };
-        let cached = store.get(&bucket, &object.meta().name);
-        let cached = cached.filter(|cached| cached.meta() == object.meta());
-        insert(&mut self.0, &bucket, cached.unwrap_or_else(|| Arc::new(object)));
+        let Some(object) = T::trim(wire).map(Arc::new) else { return };
+        let cached = &mut store.state.lock().buckets;
+        if find(cached, &bucket, &object.meta().name).is_some_and(|old| old.meta() == object.meta())
+        {
+            insert(cached, &bucket, object.clone());
+        }
+        insert(&mut self.buckets, &bucket, object);
+    }
+
+    pub fn add_unreadable(&mut self, identity: &Identity, store: &Store<T>) {
+        let bucket = identity.bucket();
+        if let Some(last_readable) = store.get(bucket, &identity.name) {
+            insert(&mut self.buckets, bucket, last_readable);
+        }
+        self.unreadable.entry(bucket.to_owned()).or_default().insert(identity.name.clone());
     }
 }
 
@@ -64,6 +84,7 @@ impl<T> Default for Store<T> {
     fn default() -> Self {
         let state = State {
             buckets: Buckets::new(),
+            unreadable: Unreadable::new(),
             positions: HashMap::new(),
             down: HashSet::new(),
             waiting: HashSet::new(),
@@ -111,6 +132,14 @@ impl<T: Trimmed> Store<T> {
 
     pub fn get(&self, bucket: &str, name: &str) -> Option<Arc<T>> {
         find(&self.state.lock().buckets, bucket, name).cloned()
+    }
+
+    pub fn is_unreadable(&self, bucket: &str, name: &str) -> bool {
+        self.state.lock().unreadable.get(bucket).is_some_and(|names| names.contains(name))
+    }
+
+    pub fn unreadable_names(&self) -> Vec<String> {
+        self.state.lock().unreadable.values().flatten().cloned().collect()
     }
 
     /// The object of a store that watches a single name.
@@ -175,6 +204,9 @@ impl<T: Trimmed> Store<T> {
         let version = T::metadata(&wire).resource_version;
         let mut state = self.state.lock();
         state.set_position(watched, Some(version));
+        if state.clear_unreadable(&bucket, &T::metadata(&wire).name) {
+            state.remove_if(&bucket, &T::metadata(&wire).name, |_| true);
+        }
         // Most events are the echo of a write, whose reply is here already.
         let cached = find(&state.buckets, &bucket, &T::metadata(&wire).name);
         if !deleted && cached.is_some_and(|cached| cached.meta().version >= version) {
@@ -192,15 +224,32 @@ impl<T: Trimmed> Store<T> {
         }
     }
 
-    /// Replaces a watch's objects with a fresh list, and announces every difference, which
-    /// includes the deletions that happened while the watch was down.
+    /// [`Self::apply`], for an event whose object cannot be read.
+    pub(crate) fn apply_unreadable(&self, watched: Option<&str>, object: &Identity, deleted: bool) {
+        let bucket = object.bucket();
+        let mut state = self.state.lock();
+        state.set_position(watched, Some(object.resource_version));
+        let mut gone = None;
+        if deleted {
+            state.clear_unreadable(bucket, &object.name);
+            gone = find(&state.buckets, bucket, &object.name).cloned();
+            state.remove_if(bucket, &object.name, |_| true);
+        } else {
+            state.unreadable.entry(bucket.to_owned()).or_default().insert(object.name.clone());
+        }
+        drop(state);
+        self.notify(bucket, gone.as_deref());
+    }
+
+    /// Replaces a watch's objects with a fresh list, and announces them, and the deletions that
+    /// happened while the watch was down.
     pub(crate) fn replace(
         &self,
         watched: Option<&str>,
         listing: Listing<T>,
         position: Option<u64>,
     ) {
-        let Listing(new) = listing;
+        let Listing { buckets: new, unreadable } = listing;
         let mut state = self.state.lock();
         let old: Buckets<T> = match watched {
             Some(bucket) => state.buckets.remove_entry(bucket).into_iter().collect(),
@@ -209,6 +258,8 @@ impl<T: Trimmed> Store<T> {
         let has_listeners = !self.listeners.all().is_empty();
         let changes = if has_listeners { differences(watched, &old, &new) } else { Vec::new() };
         state.buckets.extend(new);
+        state.unreadable.retain(|bucket, _| watched.is_some_and(|watched| watched != bucket));
+        state.unreadable.extend(unreadable);
         state.set_position(watched, position);
         drop(state);
         for change in changes {
@@ -238,6 +289,16 @@ impl<T: Trimmed> State<T> {
         };
     }
 
+    /// Says whether it was unreadable.
+    fn clear_unreadable(&mut self, bucket: &str, name: &str) -> bool {
+        let Some(names) = self.unreadable.get_mut(bucket) else { return false };
+        let was_unreadable = names.remove(name);
+        if names.is_empty() {
+            self.unreadable.remove(bucket);
+        }
+        was_unreadable
+    }
+
     /// False if the cache already has this version or a later one.
     fn put(&mut self, bucket: &str, object: T) -> bool {
         let cached = find(&self.buckets, bucket, &object.meta().name);
@@ -261,61 +322,9 @@ impl<T: Trimmed> State<T> {
     }
 }
 
-struct Difference<T> {
-    bucket: Box<str>,
-    deleted: Option<Arc<T>>,
-}
-
-fn differences<T: Trimmed>(
-    watched: Option<&str>,
-    old: &Buckets<T>,
-    new: &Buckets<T>,
-) -> Vec<Difference<T>> {
-    let mut all = Vec::new();
-    // Even if it is empty, that it has been listed is news.
-    if let Some(bucket) = watched {
-        all.push(Difference { bucket: bucket.into(), deleted: None });
-    }
-    for (bucket, objects) in new {
-        if old.get(bucket).is_none_or(|before| !are_same_versions(before, objects)) {
-            all.push(Difference { bucket: bucket.clone(), deleted: None });
-        }
-    }
-    for (bucket, objects) in old {
-        for object in objects {
-            let now = find(new, bucket, &object.meta().name);
-            if now.is_none_or(|now| now.meta().uid != object.meta().uid) {
-                all.push(Difference { bucket: bucket.clone(), deleted: Some(object.clone()) });
-            }
-        }
-    }
-    all
-}
-
-fn are_same_versions<T: Trimmed>(old: &[Arc<T>], new: &[Arc<T>]) -> bool {
-    old.iter().map(|object| object.meta()).eq(new.iter().map(|object| object.meta()))
-}
-
 fn bucket_of<T: Trimmed>(wire: &T::Wire) -> String {
     let metadata = T::metadata(wire);
     if metadata.namespace.is_empty() { &metadata.name } else { &metadata.namespace }.clone()
-}
-
-fn index_of<T: Trimmed>(objects: &[Arc<T>], name: &str) -> Result<usize, usize> {
-    objects.binary_search_by(|object| object.meta().name.as_str().cmp(name))
-}
-
-fn find<'a, T: Trimmed>(buckets: &'a Buckets<T>, bucket: &str, name: &str) -> Option<&'a Arc<T>> {
-    let objects = buckets.get(bucket)?;
-    objects.get(index_of(objects, name).ok()?)
-}
-
-fn insert<T: Trimmed>(buckets: &mut Buckets<T>, bucket: &str, object: Arc<T>) {
-    let objects = buckets.entry(bucket.into()).or_insert_with(|| Vec::with_capacity(1));
-    match index_of(objects, &object.meta().name) {
-        Ok(index) => objects[index] = object,
-        Err(index) => objects.insert(index, object),
-    }
 }
 
 #[cfg(test)]
@@ -342,6 +351,25 @@ mod tests {
         store.apply(None, account("u", 3), true);
         store.learn(account("u", 2));
         assert_eq!(store.list("a"), Some(vec![]));
+    }
+
+    #[test]
+    fn an_unreadable_object_keeps_its_last_readable_version_until_it_is_deleted() {
+        let store = listed();
+        let identity = Identity {
+            namespace: "a".into(),
+            name: "ci".into(),
+            uid: "u".into(),
+            resource_version: 3,
+        };
+        store.apply(None, account("u", 2), false);
+        store.apply_unreadable(None, &identity, false);
+        let mut listing = Listing::default();
+        listing.add_unreadable(&identity, &store);
+        store.replace(None, listing, Some(3));
+        assert!(store.is_unreadable("a", "ci") && store.get("a", "ci").is_some());
+        store.apply_unreadable(None, &identity, true);
+        assert!(!store.is_unreadable("a", "ci") && store.get("a", "ci").is_none());
     }
 
     #[test]

@@ -96,7 +96,10 @@ impl<W: Write> NamespaceController<W> {
     ) -> (&'a Change, Result<Written, ApiError>) {
         let started = Instant::now();
         let result = self.writer.write(snapshot.name(), change).await;
-        self.queue.observe(started.elapsed(), result.as_ref().is_err_and(ApiError::is_overload));
+        if !result.as_ref().is_err_and(ApiError::is_refusal) {
+            let is_overload = result.as_ref().is_err_and(ApiError::is_overload);
+            self.queue.observe(started.elapsed(), is_overload);
+        }
         (change, result)
     }
 

@@ -167,7 +167,7 @@ impl State {
         let policy = self.draft.incumbent(name)?;
         let RequestedAs { generation, tag } = self.policies.get(name)?.requested_as.clone();
         let spec = Spec::clone(&policy.spec);
-        let revision = Revision { generation, spec, tag, id: Some(policy.id.clone()) };
+        let revision = Revision::new(generation, spec, tag, Some(policy.id.clone()));
         Some(ServingVersion { revision, digest: policy.digest().cloned() })
     }
 

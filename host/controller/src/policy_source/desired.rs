@@ -78,7 +78,7 @@ impl DesiredPolicy {
 
     /// The version that a status says is serving.
     pub fn of_accepted(name: &str, status: &Status) -> Option<Self> {
-        let spec = status.accepted.clone()?.spec;
+        let spec = Spec::clone(&status.accepted.as_ref()?.spec);
         Some(Self {
             is_exact: matches!(spec.module, ModuleRef::ConfigMap { .. }),
             active_digest: status.active_digest.clone(),
@@ -130,6 +130,7 @@ impl DesiredPolicy {
     /// What was last accepted, if that may differ from what it asks for now.
     pub fn as_accepted(&self) -> Option<Self> {
         let Revision { generation, spec, tag, .. } = self.accepted.clone()?;
+        let spec = Spec::clone(&spec);
         let is_exact = matches!(spec.module, ModuleRef::ConfigMap { .. });
         if !is_exact && !self.is_ahead() {
             return None;
@@ -143,7 +144,7 @@ impl DesiredPolicy {
     pub fn best_spec(&self) -> Spec {
         match (&self.spec, &self.accepted) {
             (Ok(spec), _) => spec.clone(),
-            (Err(_), Some(accepted)) => accepted.spec.clone(),
+            (Err(_), Some(accepted)) => Spec::clone(&accepted.spec),
             (Err(_), None) => Spec::default(),
         }
     }

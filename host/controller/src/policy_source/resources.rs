@@ -61,7 +61,9 @@ impl PolicyResources {
         if self.sees_all {
             let others =
                 self.all().into_iter().filter(|cached| !self.source.follows(&cached.object));
-            peers.others = Some(others.map(|cached| cached.meta.name.clone()).collect());
+            let names = others.map(|cached| cached.meta.name.clone());
+            // One that cannot be read is there all the same, so what it made stays.
+            peers.others = Some(names.chain(self.store.unreadable_names()).collect());
         }
         peers
     }

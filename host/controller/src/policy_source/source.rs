@@ -107,6 +107,9 @@ impl PolicySource {
         for resource in self.read_resources(loader).await? {
             let desired = DesiredPolicy::of_resource(&resource);
             let status = resource.status();
+            if let Some(problem) = status.problem() {
+                tracing::warn!("ServiceAccountPolicy {}: {problem}", desired.name);
+            }
             look_where_kept(loader, &status);
             statuses.insert(desired.name.clone(), status);
             let document = all.iter_mut().find(|document| document.name == desired.name);

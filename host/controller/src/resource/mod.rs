@@ -5,6 +5,7 @@ mod policy;
 mod read;
 mod schema;
 pub mod status;
+mod stored_spec;
 
 pub use crd::{definition, upgrade, yaml};
 pub use policy::{RawSpec, ServiceAccountPolicy, StoredStatus};
@@ -13,3 +14,4 @@ pub use status::{
     BINDINGS_REMAIN, Condition, HELD, NamespaceNote, RELEASE_ANNOTATION, Release, Removals,
     Revision, Status,
 };
+pub use stored_spec::StoredSpec;

@@ -6,8 +6,13 @@
 
 use super::status::{RELEASE_ANNOTATION, Release, Status};
 use sakeeper_engine::document::Spec;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+/// Less than `cluster::read_repairing` keeps, so that what it has cut off is never taken for whole.
+const DEEPEST_SPEC: usize = 100;
+/// A status has its specs at the third level.
+const DEEPEST_STATUS: usize = DEEPEST_SPEC + 2;
 
 /// A policy's spec as it was written, with any unknown keys and nulls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, kube::CustomResource)]
@@ -61,6 +66,9 @@ impl RawSpec {
     /// The error says what is wrong, in words for the status.
     pub fn parse(&self) -> Result<Spec, String> {
         match &self.json {
+            Some(json) if depth(json) > DEEPEST_SPEC => {
+                Err(format!("spec is nested more than {DEEPEST_SPEC} levels deep"))
+            }
             Some(json) => Spec::from_json(json),
             None => Err("spec is missing; write `spec: {}` for the defaults".to_owned()),
         }
@@ -83,21 +91,39 @@ impl From<&Spec> for RawSpec {
     }
 }
 
-/// The status as it is stored. One that cannot be read counts as empty, and is written afresh.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// The status as it is stored. It is read field by field, so a bad count loses no accepted spec.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct StoredStatus(Status);
+pub struct StoredStatus(Value);
 
-impl<'de> Deserialize<'de> for StoredStatus {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = Value::deserialize(deserializer)?;
-        Ok(Self(serde_json::from_value(json).unwrap_or_default()))
+impl StoredStatus {
+    fn parse(&self) -> Status {
+        if depth(&self.0) <= DEEPEST_STATUS
+            && let Ok(status) = Status::deserialize(&self.0)
+        {
+            return status;
+        }
+        let Some(mut fields) = self.0.as_object().cloned() else {
+            return Status { unreadable: vec!["status".to_owned()], ..Status::default() };
+        };
+        let mut unreadable = Vec::new();
+        fields.retain(|name, value| {
+            let alone = json!({name: value});
+            let is_readable = depth(&alone) <= DEEPEST_STATUS && Status::deserialize(alone).is_ok();
+            if !is_readable {
+                unreadable.push(format!("status.{name}"));
+            }
+            is_readable
+        });
+        Status { unreadable, ..serde_json::from_value(fields.into()).unwrap_or_default() }
     }
 }
 
-impl From<Status> for StoredStatus {
-    fn from(status: Status) -> Self {
-        Self(status)
+fn depth(json: &Value) -> usize {
+    match json {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 
@@ -120,10 +146,10 @@ impl ServiceAccountPolicy {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    /// Empty if it is missing or unreadable.
+    /// Empty if it is missing.
     pub fn status(&self) -> Status {
         match &self.status {
-            Some(StoredStatus(status)) => status.clone().migrated(),
+            Some(stored) => stored.parse().migrated(),
             None => Status::default(),
         }
     }
@@ -156,6 +182,7 @@ mod tests {
     fn a_missing_spec_and_an_unreadable_status_do_not_fail_the_read() {
         let policy = read(json!({"metadata": {}, "status": {"inScope": 3, "failing": -1}}));
         assert!(policy.spec.parse().unwrap_err().contains("spec is missing"));
-        assert_eq!(policy.status(), Status::default());
+        let unreadable = vec!["status.failing".to_owned()];
+        assert_eq!(policy.status(), Status { in_scope: 3, unreadable, ..Status::default() });
     }
 }

@@ -1,8 +1,11 @@
 //! The status of a ServiceAccountPolicy.
 //!
 //! The doc comments on these types become the CRD's descriptions, which `kubectl explain` shows.
+//! Each type keeps in `unknown` the fields that a newer version wrote, so that they outlast a rollback.
 
+use super::stored_spec::StoredSpec;
 use sakeeper_engine::document::{ModuleRef, Spec};
+use sakeeper_engine::model::printable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -79,6 +82,12 @@ pub struct Status {
     /// The hold that heldRemovals counts.
     #[serde(skip_serializing_if = "is_default")]
     pub removals: Removals,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Map<String, Value>,
+    /// The stored fields that could not be read, and are empty here. Such a status is never written.
+    #[serde(skip)]
+    pub unreadable: Vec<String>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -108,6 +117,9 @@ pub struct Condition {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(extend("format" = "date-time"))]
     pub last_transition_time: String,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Map<String, Value>,
 }
 
 /// A hold on removals.
@@ -120,6 +132,9 @@ pub struct Removals {
     /// The limit under which it was held.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_removals: Option<u64>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Map<String, Value>,
 }
 
 /// Asks for a hold to be released, once.
@@ -138,6 +153,9 @@ pub struct NamespaceNote {
     pub namespace: String,
     pub reason: String,
     pub message: String,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Map<String, Value>,
 }
 
 /// A spec that has served.
@@ -149,7 +167,7 @@ pub struct Revision {
     pub generation: u64,
     /// The spec, with any tag resolved.
     #[schemars(with = "Map<String, Value>")]
-    pub spec: Spec,
+    pub spec: StoredSpec,
     /// The module as it was written, if that was a tag.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -157,9 +175,29 @@ pub struct Revision {
     /// The version's ID, once all of it has been let in. Older statuses have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Map<String, Value>,
+}
+
+impl Revision {
+    pub fn new(generation: u64, spec: Spec, tag: Option<ModuleRef>, id: Option<String>) -> Self {
+        Self { generation, spec: spec.into(), tag, id, unknown: Map::new() }
+    }
 }
 
 impl Status {
+    /// What to tell people, if some of it could not be read.
+    pub fn problem(&self) -> Option<String> {
+        if self.unreadable.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "its status cannot be read, and is left as it is; correct or remove {}",
+            printable(&self.unreadable.join(", "))
+        ))
+    }
+
     /// Fills in what older statuses left unsaid.
     pub(super) fn migrated(mut self) -> Self {
         if let Some(accepted) = &self.accepted

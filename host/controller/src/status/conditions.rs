@@ -88,6 +88,7 @@ fn set(status: &mut Status, name: &str, value: &str, reason: &str, message: &str
         Some(old) if old.status == value => old.last_transition_time.clone(),
         _ => format!("{:.0}", jiff::Timestamp::now()),
     };
+    let unknown = status.condition(name).map(|old| old.unknown.clone()).unwrap_or_default();
     let condition = Condition {
         type_: name.to_owned(),
         status: value.to_owned(),
@@ -95,6 +96,7 @@ fn set(status: &mut Status, name: &str, value: &str, reason: &str, message: &str
         message: message.to_owned(),
         observed_generation: None,
         last_transition_time,
+        unknown,
     };
     match status.conditions.iter_mut().find(|old| old.type_ == name) {
         Some(old) => *old = condition,

@@ -3,7 +3,7 @@
 use super::conditions;
 use crate::metrics::WebhookState;
 use crate::policies::{Overview, PolicyOverview, ServingVersion};
-use crate::resource::{HELD, NamespaceNote, Removals, Status};
+use crate::resource::{HELD, NamespaceNote, Status};
 use sakeeper_engine::holds::HoldKind;
 use sakeeper_engine::model::{Grants, Note};
 use serde_json::json;
@@ -24,9 +24,9 @@ pub fn set_counts(
     }
     status.in_scope = policy.counts.in_scope;
     status.failing = policy.counts.failing;
-    status.failures = listed(&policy.failures);
+    status.failures = listed(&policy.failures, &status.failures);
     status.leftovers = policy.counts.leftovers + unwatched;
-    status.leftover_namespaces = listed(&policy.leftovers);
+    status.leftover_namespaces = listed(&policy.leftovers, &status.leftover_namespaces);
     if overview.missing_sources.is_empty() {
         conditions::clear(status, "SourceMissing");
     } else {
@@ -35,13 +35,19 @@ pub fn set_counts(
     }
 }
 
-fn listed(notes: &[(String, Note)]) -> Vec<NamespaceNote> {
-    let as_listed = |(namespace, note): &(String, Note)| NamespaceNote {
-        namespace: namespace.clone(),
-        reason: format!("{:?}", note.reason),
-        message: note.message.clone(),
-    };
-    notes.iter().map(as_listed).collect()
+fn listed(notes: &[(String, Note)], before: &[NamespaceNote]) -> Vec<NamespaceNote> {
+    let mut listed = Vec::new();
+    for (namespace, note) in notes {
+        let reason = format!("{:?}", note.reason);
+        let old = before.iter().find(|old| old.namespace == *namespace && old.reason == reason);
+        listed.push(NamespaceNote {
+            namespace: namespace.clone(),
+            reason,
+            message: note.message.clone(),
+            unknown: old.map(|old| old.unknown.clone()).unwrap_or_default(),
+        });
+    }
+    listed
 }
 
 pub fn set_hold(status: &mut Status, name: &str, policy: &PolicyOverview) {
@@ -54,12 +60,13 @@ pub fn set_hold(status: &mut Status, name: &str, policy: &PolicyOverview) {
     }
     let Some(hold) = &policy.hold else {
         status.held_removals = 0;
-        status.removals = Removals::default();
+        status.removals.hold_id = None;
+        status.removals.max_removals = None;
         return conditions::clear(status, HELD);
     };
     status.held_removals = hold.objects;
-    status.removals =
-        Removals { hold_id: Some(hold.id.clone()), max_removals: Some(hold.max_removals) };
+    status.removals.hold_id = Some(hold.id.clone());
+    status.removals.max_removals = Some(hold.max_removals);
     conditions::raise(status, HELD, "RemovalHeld", &hold.message(Ok(name)));
 }
 
@@ -98,12 +105,19 @@ pub fn set_versions(
     if !is_admitted {
         revision.id = None;
     }
-    let spec = revision.spec.without_release();
-    if let Some(before) = status.accepted.replace(revision)
-        && before.spec.without_release() != spec
-    {
-        status.previous = Some(before);
+    if let Some(before) = status.accepted.take() {
+        let is_same_policy = before.spec.without_release() == revision.spec.without_release();
+        if !before.spec.has_unknown_fields() && is_same_policy {
+            revision.unknown = before.unknown;
+        } else if is_same_policy && before.generation == revision.generation {
+            // It serves without the fields that only a newer version knows, but they stay.
+            revision.spec = before.spec;
+            revision.unknown = before.unknown;
+        } else {
+            status.previous = Some(before);
+        }
     }
+    status.accepted = Some(revision);
 
     // With huge settings, a verdict without the history beats no status at all.
     let room = OBJECT_BYTES.saturating_sub(spec_bytes);

@@ -43,6 +43,8 @@ pub struct Memory {
     judged: Option<(u64, Instant)>,
     /// Its leftovers of kinds that are not watched.
     unwatched: usize,
+    /// What was last logged of a status that cannot be read.
+    problem: Option<String>,
 }
 
 /// The two differ under an older CRD, which drops fields.
@@ -95,9 +97,15 @@ impl StatusWriter<'_> {
         self.memories.retain(|uid, _| followed.iter().any(|cached| cached.meta.uid == *uid));
         let mut pass = Pass::default();
         for resource in followed.iter().map(|cached| &cached.object) {
+            if self.resources.store.is_unreadable(resource.name(), resource.name()) {
+                continue;
+            }
             // First, so that whoever sees a verdict can count on `onDelete`.
             pass.note(finalizer::add(self.client, self.resources, resource).await);
             let Some(policy) = overview.policies.get(resource.name()) else { continue };
+            // Writes are conditional, and the finalizer's has changed the resourceVersion.
+            let Some(cached) = self.resources.get(resource.name()) else { continue };
+            let resource = &cached.object;
             if may_wait && self.waits_for_sweep(resource, policy) {
                 pass.is_any_waiting = true;
                 continue;
@@ -128,13 +136,18 @@ impl StatusWriter<'_> {
         overview: &Overview,
         policy: &PolicyOverview,
     ) -> Result<(), ApiError> {
+        let stored = resource.status();
+        if let Some(problem) = stored.problem() {
+            self.log_once(resource, problem);
+            return Ok(());
+        }
+        self.memory(resource).problem = None;
         let Some(verdict) = &policy.verdict else { return Ok(()) };
         // A policy is not announced before it is known what it holds.
         if verdict.uid != resource.uid() || (verdict.serving.is_some() && overview.sweep.is_none())
         {
             return Ok(());
         }
-        let stored = resource.status();
         let current = match &self.memory(resource).last_write {
             Some(last) if last.stored == stored => last.sent.clone(),
             _ => stored,
@@ -193,14 +206,27 @@ impl StatusWriter<'_> {
         if self.backoff.pause_and_warn(&shown, intent).is_some() {
             return Ok(());
         }
+        // It fails if the resource has changed, because its status may then have more to keep.
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": resource.uid()},
+            {"op": "add", "path": "/metadata/resourceVersion", "value": resource.metadata.resource_version},
             {"op": "add", "path": "/status", "value": status},
         ]);
         let patch = Patch::<()>::Json(serde_json::from_value(patch).unwrap_or_default());
         let api = self.client.api::<ServiceAccountPolicy>();
         let written = api.patch_status(name, &PatchParams::default(), &patch).await;
-        let Some(written) = ApiError::unless_gone(written)? else { return Ok(()) };
+        let written = match ApiError::unless_gone(written) {
+            Ok(Some(written)) => written,
+            Ok(None) => return Ok(()),
+            // The next pass starts from what is there now.
+            Err(error) if error.is_lost_race() => {
+                if let Some(live) = ApiError::unless_gone(api.get(name).await)? {
+                    self.resources.store.learn_object(live);
+                }
+                return Ok(());
+            }
+            Err(error) => return Err(error),
+        };
         self.backoff.wrote(&shown, intent);
 
         let write = LastWrite { sent: status, stored: written.status() };
@@ -216,6 +242,14 @@ impl StatusWriter<'_> {
         memory.last_write = Some(write);
         self.resources.store.learn_object(written);
         Ok(())
+    }
+
+    fn log_once(&mut self, resource: &ServiceAccountPolicy, problem: String) {
+        let logged = &mut self.memory(resource).problem;
+        if logged.as_ref() != Some(&problem) {
+            tracing::warn!("ServiceAccountPolicy {}: {problem}", resource.name());
+        }
+        *logged = Some(problem);
     }
 
     /// Every status counts the same objects, so the metric takes the largest count and not the sum.

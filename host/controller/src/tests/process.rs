@@ -194,11 +194,11 @@ impl Process {
         let standing = &overview.policies[&self.name];
         let serving = self.serving();
         let id = if standing.is_admitted { Some(serving.id) } else { None };
-        let accepted = Revision { tag: None, generation: 1, spec: Spec::clone(&serving.spec), id };
+        let accepted = Revision::new(1, Spec::clone(&serving.spec), None, id);
         let (hold_id, max_removals) =
             standing.hold.clone().map(|hold| (hold.id, hold.max_removals)).unzip();
         Status {
-            removals: Removals { hold_id, max_removals },
+            removals: Removals { hold_id, max_removals, ..Removals::default() },
             held_removals: overview.held_objects(),
             accepted: Some(accepted),
             ..Status::default()

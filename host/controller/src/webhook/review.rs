@@ -1,5 +1,6 @@
 //! AdmissionReviews over HTTP.
 
+use crate::cluster::read_repairing;
 use crate::http::{Reply, reply, text};
 use bytes::Bytes;
 use http::StatusCode;
@@ -27,7 +28,7 @@ pub enum Answer {
 /// Reads a review, or gives the reply for one that cannot be read.
 pub async fn read(body: Incoming) -> Result<Request, Box<Reply>> {
     let bytes = read_body(body).await?;
-    let json: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    let json: Value = read_repairing(&bytes).unwrap_or_default();
     if let Some(request) = request_in(&json) {
         return Ok(request);
     }

@@ -13,8 +13,8 @@ use crate::cluster::request_info::{ResourcePath, is_watch, parameter, set_parame
 use crate::metrics::Metrics;
 use crate::rate_limit::TokenBucket;
 use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
 use http::header::{AUTHORIZATION, RETRY_AFTER};
-use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use sakeeper_engine::model::ownership::FIELD_MANAGER;
@@ -45,6 +45,7 @@ pub fn stack(
         .layer(from_fn(Arc::new(Mutex::new(pace)), wait_for_turn))
         .layer(from_fn(Deadline { connection: connection.clone(), limit }, enforce_deadline))
         .layer(from_fn(Login { connection: connection.clone(), credentials }, authenticate))
+        .layer(from_fn((), read_failure))
         .layer(from_fn((), check_fence))
         .service(Next::new(move |request| send(connection.clone(), request)))
 }
@@ -59,12 +60,10 @@ async fn describe_errors(
     let verb = verb(&request, &path);
     let describe = move |failure| ApiError::at(verb, path.clone(), failure);
     let response = next.run(request).await.map_err(&describe)?;
-    let status = response.status();
-    if status.is_success() {
-        return Ok(response.map(|body| body.map_err(describe).boxed()));
+    match failure_of(&response) {
+        Some(failure) => Err(describe(failure.clone())),
+        None => Ok(response.map(|body| body.map_err(describe).boxed())),
     }
-    let body = collect(response.into_body()).await.unwrap_or_default();
-    Err(describe(Failure::from_status(status.as_u16(), &body)))
 }
 
 async fn count_requests(metrics: Arc<Metrics>, request: Request, next: Next<Failure>) -> Outcome {
@@ -123,7 +122,7 @@ async fn wait_for_turn(pace: Arc<Mutex<Pace>>, request: Request, next: Next<Fail
     }
     let response = next.run(request).await?;
     // An overloaded server is asking the whole client to wait, not just one call.
-    if !response.status().is_success()
+    if let Some(Failure::Status { .. }) = failure_of(&response)
         && let Some(time) = retry_after(&response)
     {
         pace.lock().pause(time);
@@ -203,12 +202,29 @@ async fn authenticate(login: Login, mut request: Request, next: Next<Failure>) -
     }
     login.connection.use_certificate(credential.certificate.as_ref())?;
     let response = next.run(request).await?;
-    if response.status() == StatusCode::UNAUTHORIZED {
+    if let Some(Failure::Unauthorized) = failure_of(&response) {
         login.credentials.discard(&issued);
         // A client certificate is presented only when a connection is made.
         login.connection.reconnect();
     }
     Ok(response)
+}
+
+/// Says what each status but 2xx means. The layers above go by that and never by the code, because
+/// one namespace's admission webhook can answer with any code, and with a `Retry-After`.
+async fn read_failure(_: (), request: Request, next: Next<Failure>) -> Outcome {
+    let response = next.run(request).await?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let (mut head, body) = response.into_parts();
+    let body = collect(body).await.unwrap_or_default();
+    head.extensions.insert(Failure::from_status(head.status.as_u16(), &body));
+    Ok(Response::from_parts(head, stream::empty().boxed()))
+}
+
+fn failure_of(response: &Response<Failure>) -> Option<&Failure> {
+    response.extensions().get()
 }
 
 async fn check_fence(_: (), request: Request, next: Next<Failure>) -> Outcome {

@@ -1,15 +1,17 @@
 //! Keeps a store current with one watch, and says when it is not.
 //!
-//! A watch is stale from its first error until the server accepts it again. If the API server
-//! restarts, `/readyz` fails with the error, and passes once every watch is open again.
+//! A watch is stale from its first error until it has listed and is open again. If the API server
+//! restarts, `/readyz` fails with the error, and passes once that is so for every watch.
 
+use super::continuity::{Continuity, check_not_behind};
+use super::damage_log::DamageLog;
 use super::target::WatchTarget;
+use super::watched::Object;
 use super::watcher::{Event, Watcher};
 use crate::cluster::client::Client;
 use crate::cluster::error::{ApiError, Failure};
 use crate::cluster::store::{Listing, Store};
 use crate::rate_limit::{backoff, jittered};
-use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use sakeeper_engine::model::Trimmed;
 use std::collections::BTreeMap;
@@ -38,6 +40,11 @@ pub struct Reflector<T: Trimmed> {
     watcher: Option<Watcher<T>>,
     /// A list waits here until its watch opens, because only that tells its resourceVersion.
     listing: Option<Listing<T>>,
+    continuity: Continuity,
+    /// The revision from which the server was seen to go back. An API server that was not
+    /// restarted replays the lost events, and brings no new ones until it is there again.
+    lost_revision: u64,
+    damage: DamageLog,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +64,18 @@ impl<T: Trimmed> Reflector<T> {
         store: Arc<Store<T>>,
         stale: Arc<StaleWatches>,
     ) -> Self {
-        Self { client, target, period, store, stale, watcher: None, listing: None }
+        Self {
+            client,
+            target,
+            period,
+            store,
+            stale,
+            watcher: None,
+            listing: None,
+            continuity: Continuity::default(),
+            lost_revision: 0,
+            damage: DamageLog::default(),
+        }
     }
 
     /// Fills the store. It retries only what may pass, and not for long.
@@ -137,16 +155,15 @@ impl<T: Trimmed> Reflector<T> {
             let watcher = self.watcher.get_or_insert_with(|| {
                 Watcher::new(&self.client, &self.target, self.period.unwrap_or_default())
             });
-            match watcher.next(&self.target).await {
-                Ok(event) => {
-                    if self.apply(event) == Some(wanted) {
-                        return Ok(());
-                    }
-                }
+            let state = match watcher.next(&self.target).await {
+                Ok(event) => self.handle(event).await,
+                Err(error) => Err(error),
+            };
+            match state {
+                Ok(state) if state == Some(wanted) => return Ok(()),
+                Ok(_) => {}
                 Err(error) => {
-                    if self.needs_fresh_list(&error) {
-                        self.start_over();
-                    }
+                    self.recover_from(&error);
                     return Err(error);
                 }
             }
@@ -154,39 +171,92 @@ impl<T: Trimmed> Reflector<T> {
     }
 
     /// Returns the watch's new state, if the event changes it.
-    fn apply(&mut self, event: Event<T::Wire>) -> Option<WatchState> {
-        let bucket = self.target.bucket();
+    async fn handle(&mut self, event: Event<T::Wire>) -> Result<Option<WatchState>, ApiError> {
+        if let Event::Applied(object) | Event::Deleted(object) = &event
+            && object.version::<T>() <= self.lost_revision
+        {
+            self.check_server_has(object.version::<T>()).await?;
+        }
         match event {
-            Event::ListStarted => self.listing = Some(Listing::default()),
-            Event::Listed(wire) => self.listing.get_or_insert_default().add(wire, &self.store),
+            Event::ListStarted => {
+                self.listing = Some(Listing::default());
+                self.continuity = Continuity::default();
+            }
+            Event::Listed(object) => self.add_to_listing(object),
             Event::ListDone if self.period.is_none() => {
                 let listing = self.listing.take().unwrap_or_default();
                 let position = listing.highest_version().max(1);
-                self.store.replace(bucket, listing, Some(position));
-                return Some(WatchState::Open);
+                self.store.replace(self.target.bucket(), listing, Some(position));
+                return Ok(Some(WatchState::Open));
             }
             Event::ListDone => {}
-            Event::Opened(position) => {
-                if let Some(listing) = self.listing.take() {
-                    self.store.replace(bucket, listing, Some(position));
+            Event::Opened { position, timeout } => {
+                self.continuity.opened(timeout);
+                if self.continuity.has_gap() {
+                    self.start_over();
+                    return Ok(None);
                 }
-                return Some(WatchState::Open);
+                match self.listing.take() {
+                    Some(listing) => {
+                        self.store.replace(self.target.bucket(), listing, Some(position));
+                        if position < self.lost_revision {
+                            self.continuity.note_gap();
+                        }
+                    }
+                    None => self.check_server_has(position).await?,
+                }
+                return Ok(Some(WatchState::Open));
             }
-            Event::Applied(wire) => self.store.apply(bucket, wire, false),
-            Event::Deleted(wire) => self.store.apply(bucket, wire, true),
-            Event::Closed => return Some(WatchState::Closed),
+            Event::Applied(object) => {
+                self.damage.note::<T>(&object, &self.target);
+                self.apply(object, false);
+            }
+            Event::Deleted(object) => {
+                self.damage.forget::<T>(&object);
+                self.apply(object, true);
+            }
+            Event::Closed => {
+                self.continuity.closed();
+                return Ok(Some(WatchState::Closed));
+            }
         }
-        None
+        Ok(None)
     }
 
-    fn needs_fresh_list(&self, error: &ApiError) -> bool {
+    /// If it has not, nothing more is read from this watch.
+    async fn check_server_has(&mut self, version: u64) -> Result<(), ApiError> {
+        let checked = check_not_behind(&self.client, &self.target, version).await;
+        checked.inspect_err(|_| self.start_over())
+    }
+
+    fn add_to_listing(&mut self, object: Object<T::Wire>) {
+        self.damage.note::<T>(&object, &self.target);
+        let listing = self.listing.get_or_insert_default();
+        match object {
+            Object::Intact(wire) | Object::Repaired(wire) => listing.add(wire, &self.store),
+            Object::Unreadable(identity, _) => listing.add_unreadable(&identity, &self.store),
+        }
+    }
+
+    fn apply(&self, object: Object<T::Wire>, deleted: bool) {
+        let bucket = self.target.bucket();
+        match object {
+            Object::Intact(wire) | Object::Repaired(wire) => {
+                self.store.apply(bucket, wire, deleted)
+            }
+            Object::Unreadable(identity, _) => {
+                self.store.apply_unreadable(bucket, &identity, deleted);
+            }
+        }
+    }
+
+    /// Every error is followed by a list. Most wait until the server accepts a watch again, because
+    /// that is the cheaper call to repeat.
+    fn recover_from(&mut self, error: &ApiError) {
         match error.failure {
-            Failure::Expired => true,
-            // Resuming would only meet the same event again.
-            Failure::Unreadable(_) => true,
-            // Access is granted by what namespaces say, so they have to be current the moment the
-            // watch is back. A resumed one has yet to bring what it missed.
-            _ => self.target.is_kind::<Namespace>(),
+            Failure::Expired | Failure::Unreadable(_) => self.start_over(),
+            Failure::WentBack { from, .. } => self.lost_revision = self.lost_revision.max(from),
+            _ => self.continuity.note_gap(),
         }
     }
 

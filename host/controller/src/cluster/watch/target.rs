@@ -74,6 +74,11 @@ impl WatchTarget {
         self.resource.group == K::group(&()) && self.resource.plural == K::plural(&())
     }
 
+    pub(super) fn selector(&self) -> Option<String> {
+        let by_name = self.name.as_ref().map(|name| format!("metadata.name={name}"));
+        by_name.or_else(|| self.field_selector.clone())
+    }
+
     /// The key under which a store files the target's objects; `None` if they span many.
     pub(super) fn bucket(&self) -> Option<&str> {
         self.namespace.as_deref().or(self.name.as_deref())

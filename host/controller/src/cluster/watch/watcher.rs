@@ -5,6 +5,7 @@
 //! `ListStarted`, `Listed` for each object, `ListDone`, `Opened`, the changes, `Closed`, `Opened`.
 
 use super::target::WatchTarget;
+use super::watched::{Object, Watched};
 use crate::cluster::client::Client;
 use crate::cluster::error::{ApiError, Failure, find_cause};
 use crate::cluster::layers::{Next, Request, Response, from_fn};
@@ -13,14 +14,11 @@ use crate::rate_limit::jittered;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Secret;
-use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta, Status};
+use kube::Api;
+use kube::core::Status;
 use kube::runtime::watcher::{self, watcher};
-use kube::{Api, Resource};
 use parking_lot::Mutex;
 use sakeeper_engine::model::Trimmed;
-use serde::{Deserialize, Deserializer};
-use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
@@ -33,12 +31,15 @@ const FIRST_PAGE_OF_SECRETS: usize = 4;
 
 pub enum Event<W> {
     ListStarted,
-    Listed(W),
+    Listed(Object<W>),
     ListDone,
-    /// The server accepted a watch from this resourceVersion.
-    Opened(u64),
-    Applied(W),
-    Deleted(W),
+    /// The server accepted a watch from this resourceVersion, and is to end it after `timeout`.
+    Opened {
+        position: u64,
+        timeout: Duration,
+    },
+    Applied(Object<W>),
+    Deleted(Object<W>),
     /// The server ended the watch, as it does after `timeoutSeconds`.
     Closed,
 }
@@ -63,9 +64,8 @@ impl<T: Trimmed> Watcher<T> {
             Some(namespace) => Api::namespaced_with(kube, namespace, &target.resource),
             None => Api::all_with(kube, &target.resource),
         };
-        let by_name = target.name.as_ref().map(|name| format!("metadata.name={name}"));
         let config = watcher::Config {
-            field_selector: by_name.or_else(|| target.field_selector.clone()),
+            field_selector: target.selector(),
             page_size: Some(limit as u32),
             // This turns off kube's idle timeout, which would hide a silent connection. The layer
             // sets the real `timeoutSeconds`, and the client's deadline makes silence an error.
@@ -81,10 +81,10 @@ impl<T: Trimmed> Watcher<T> {
             Some(opening) = self.openings.recv() => opening.into_event(target),
             Some(event) = self.events.next() => match event {
                 Ok(watcher::Event::Init) => Ok(Event::ListStarted),
-                Ok(watcher::Event::InitApply(object)) => Ok(Event::Listed(object.wire)),
+                Ok(watcher::Event::InitApply(watched)) => Ok(Event::Listed(watched.object)),
                 Ok(watcher::Event::InitDone) => Ok(Event::ListDone),
-                Ok(watcher::Event::Apply(object)) => Ok(Event::Applied(object.wire)),
-                Ok(watcher::Event::Delete(object)) => Ok(Event::Deleted(object.wire)),
+                Ok(watcher::Event::Apply(watched)) => Ok(Event::Applied(watched.object)),
+                Ok(watcher::Event::Delete(watched)) => Ok(Event::Deleted(watched.object)),
                 Err(error) => match interruption(error, target) {
                     Interruption::Closed => Ok(Event::Closed),
                     Interruption::Failed(error) => Err(error),
@@ -134,16 +134,17 @@ enum Interruption {
 
 struct Opening {
     resource_version: String,
+    timeout: Duration,
     /// The layer holds the response until this is dropped, so no change can overtake `Opened`.
     _release: oneshot::Sender<()>,
 }
 
 impl Opening {
     fn into_event<W>(self, target: &WatchTarget) -> Result<Event<W>, ApiError> {
-        let version = self.resource_version.parse().map_err(|_| {
+        let position = self.resource_version.parse().map_err(|_| {
             ApiError::new("read", target, Failure::unreadable("resourceVersion is not a number"))
         })?;
-        Ok(Event::Opened(version))
+        Ok(Event::Opened { position, timeout: self.timeout })
     }
 }
 
@@ -169,7 +170,8 @@ async fn report_watches(
     let response = next.run(request).await.map_err(Interruption::Failed)?;
 
     let (_release, released) = oneshot::channel();
-    _ = reporter.opened.send(Opening { resource_version, _release });
+    let timeout = Duration::from_secs(seconds);
+    _ = reporter.opened.send(Opening { resource_version, timeout, _release });
     _ = released.await;
     let end = stream::iter([Err(Interruption::Closed)]);
     Ok(response.map(|body| body.map_err(Interruption::Failed).chain(end).boxed()))
@@ -200,60 +202,4 @@ async fn size_pages(
     set_parameter(&mut request, "limit", &limit.to_string());
     let response = next.run(request).await?;
     Ok(response.map(|body| body.inspect_ok(move |chunk| page.lock().bytes += chunk.len()).boxed()))
-}
-
-/// A trimmed kind's wire form as a kube resource. The watcher reads only its resourceVersion.
-struct Watched<T: Trimmed> {
-    wire: T::Wire,
-    metadata: ObjectMeta,
-}
-
-impl<'de, T: Trimmed> Deserialize<'de> for Watched<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let wire = T::Wire::deserialize(deserializer)?;
-        let resource_version = Some(T::metadata(&wire).resource_version.to_string());
-        Ok(Self { wire, metadata: ObjectMeta { resource_version, ..ObjectMeta::default() } })
-    }
-}
-
-impl<T: Trimmed> Clone for Watched<T> {
-    fn clone(&self) -> Self {
-        Self { wire: self.wire.clone(), metadata: self.metadata.clone() }
-    }
-}
-
-/// It prints nothing, because it may hold a Secret.
-impl<T: Trimmed> fmt::Debug for Watched<T> {
-    fn fmt(&self, _: &mut fmt::Formatter) -> fmt::Result {
-        Ok(())
-    }
-}
-
-impl<T: Trimmed> Resource for Watched<T> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
 }
