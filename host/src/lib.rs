@@ -22,7 +22,9 @@ use exit::Exit;
 use logging::LogOptions;
 use sakeeper_controller::resource;
 use sakeeper_engine::model::naming_invisible;
+use sakeeper_sandbox::{COMPILE_COMMAND, run_compile_command};
 use schemas::Schema;
+use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -63,6 +65,11 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    // This is no subcommand of clap's, which would offer even a hidden one in completions.
+    if std::env::args_os().nth(1).is_some_and(|first| first == COMPILE_COMMAND) {
+        let arguments: Vec<OsString> = std::env::args_os().skip(2).collect();
+        run_compile_command(&arguments);
+    }
     let cli = parse_arguments();
     cli.log.install();
     let exit = match run(cli.command) {

@@ -9,6 +9,10 @@ pub const BUILTIN: &[u8] = include_bytes!("../builtin.wasm");
 /// From `policies/kyverno`. It is compiled when it is first used, so that it costs others nothing.
 pub static KYVERNO: &[u8] = include_bytes!("../kyverno.wasm");
 
+pub fn is_embedded(module: &[u8]) -> bool {
+    module == BUILTIN || module == KYVERNO
+}
+
 /// `None` if the build script made no code, or this engine needs other code.
 pub fn precompiled_builtin(engine: &Engine) -> Option<Component> {
     let compiled = include_bytes!(concat!(env!("OUT_DIR"), "/builtin.compiled"));

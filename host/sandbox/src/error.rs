@@ -1,5 +1,6 @@
 use crate::version::INTERFACE_VERSION;
 use sakeeper_engine::model::{Size, printable};
+use std::time::Duration;
 
 /// Why a policy could not be loaded or could not answer. All text in it is safe to print.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -7,6 +8,19 @@ use sakeeper_engine::model::{Size, printable};
 pub enum PolicyError {
     #[error("the module is larger than {0}; make it smaller or raise --max-module-size")]
     ModuleTooLarge(Size),
+    #[error(
+        "compiling the module takes more than {0} of memory; make it simpler or raise --max-compile-memory"
+    )]
+    CompileOutOfMemory(Size),
+    #[error(
+        "compiling the module takes more than {0:?}; make it simpler or raise --compile-timeout"
+    )]
+    CompileTimedOut(Duration),
+    #[error(
+        "the module is larger than {0} once compiled, a quarter of --max-compile-memory; make it \
+         smaller or raise that limit"
+    )]
+    CompiledTooLarge(Size),
     #[error(
         "the module is not a usable WebAssembly component ({0}); rebuild it with `sakeeper policy build`"
     )]

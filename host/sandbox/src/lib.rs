@@ -4,6 +4,7 @@
 
 mod abi;
 mod batches;
+mod child;
 mod disk_cache;
 mod embedded;
 mod engine_config;
@@ -11,12 +12,14 @@ mod error;
 mod guest;
 mod instance;
 mod limits;
+mod pool;
 mod runtime;
 mod version;
 
 pub use abi::Description;
+pub use child::{COMPILE_COMMAND, run_compile_command};
 pub use disk_cache::default_cache_dir;
-pub use embedded::{BUILTIN, KYVERNO};
+pub use embedded::{BUILTIN, KYVERNO, is_embedded};
 pub use error::{Phase, PolicyError};
 pub use guest::Guest;
 pub use instance::{LogLine, Usage};

@@ -1,25 +1,24 @@
 //! Compiles modules, and makes each call into a fresh instance with every limit on.
 
 use crate::abi::{self, Adapter};
+use crate::child::compile_in_child;
 use crate::disk_cache::DiskCache;
-use crate::embedded::{BUILTIN, precompiled_builtin};
-use crate::engine_config::engine_config;
+use crate::embedded::{BUILTIN, is_embedded, precompiled_builtin};
 use crate::error::{Phase, PolicyError, printable_error};
 use crate::instance::{Instance, Usage};
-use crate::limits::{CORE_INSTANCES, Limits, MEMORIES, TABLE_SLOT, TABLES};
+use crate::limits::Limits;
+use crate::pool::pooled_engine;
 use crate::version::INTERFACE_VERSION;
 use sakeeper_engine::model::{Size, digest};
 use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 use wasmtime::component::Component;
-use wasmtime::{Enabled, Engine, PoolingAllocationConfig, Store};
+use wasmtime::{Engine, Store};
 
 // How many calls of each urgency may run on other threads at once.
 const ROUTINE_CALLS: usize = 4;
 const URGENT_CALLS: usize = 2;
-/// Those, the async thread's own call, and a spare.
-const POOL_SLOTS: u32 = 8;
 
 /// Each has threads of its own, so that the webhook never queues behind a sweep.
 #[derive(Clone, Copy)]
@@ -28,10 +27,18 @@ pub enum Urgency {
     Urgent,
 }
 
+/// Where modules that are not embedded are compiled.
+#[derive(Clone, Copy, PartialEq)]
+enum CompileIn {
+    ThisProcess,
+    ChildProcess,
+}
+
 pub struct Runtime {
     engine: Engine,
     limits: Arc<Limits>,
     cache: Option<DiskCache>,
+    compile_in: CompileIn,
     routine_calls: Arc<Semaphore>,
     urgent_calls: Arc<Semaphore>,
 }
@@ -46,14 +53,30 @@ pub struct Module {
 }
 
 impl Runtime {
+    /// For trusted modules only: it compiles in this process, with no limit on time or memory.
+    ///
     /// Compiled modules are kept in `cache_dir`, if it is given and private.
     pub fn new(limits: Limits, cache_dir: Option<PathBuf>) -> Result<Arc<Self>, PolicyError> {
-        let engine = Engine::new(engine_config().allocation_strategy(pool()))
-            .map_err(|error| PolicyError::Host(printable_error(&error)))?;
+        Self::build(limits, cache_dir, CompileIn::ThisProcess)
+    }
+
+    /// Compiles in a child process, within the limits. The child is this same program, whose `main`
+    /// must hand [`COMPILE_COMMAND`](crate::COMPILE_COMMAND) to [`crate::run_compile_command`].
+    pub fn isolated(limits: Limits, cache_dir: Option<PathBuf>) -> Result<Arc<Self>, PolicyError> {
+        Self::build(limits, cache_dir, CompileIn::ChildProcess)
+    }
+
+    fn build(
+        limits: Limits,
+        cache_dir: Option<PathBuf>,
+        compile_in: CompileIn,
+    ) -> Result<Arc<Self>, PolicyError> {
+        let engine = pooled_engine().map_err(|error| PolicyError::Host(printable_error(&error)))?;
         Ok(Arc::new(Self {
             engine,
             limits: Arc::new(limits),
             cache: cache_dir.and_then(DiskCache::open),
+            compile_in,
             routine_calls: Arc::new(Semaphore::new(ROUTINE_CALLS)),
             urgent_calls: Arc::new(Semaphore::new(URGENT_CALLS)),
         }))
@@ -63,8 +86,26 @@ impl Runtime {
         &self.limits
     }
 
-    /// Compiles and links a component. This can take seconds.
+    /// Compiles and links a component. This can take until the deadline.
     pub fn compile(self: &Arc<Self>, bytes: &[u8]) -> Result<Arc<Module>, PolicyError> {
+        if let Some(module) = self.load(bytes)? {
+            return Ok(module);
+        }
+        let component = if self.compile_in == CompileIn::ThisProcess || is_embedded(bytes) {
+            Component::new(&self.engine, bytes)
+                .map_err(|error| PolicyError::InvalidModule(printable_error(&error)))?
+        } else {
+            compile_in_child(&self.engine, bytes, &self.limits)?
+        };
+        let digest = digest(bytes);
+        if let Some(cache) = &self.cache {
+            cache.store(&component, &digest);
+        }
+        self.link(&component, digest, bytes.len())
+    }
+
+    /// Links a component that is compiled already. `None` if it has yet to be compiled.
+    pub fn load(self: &Arc<Self>, bytes: &[u8]) -> Result<Option<Arc<Module>>, PolicyError> {
         if bytes.len() > self.limits.max_module_size.0 {
             return Err(PolicyError::ModuleTooLarge(self.limits.max_module_size));
         }
@@ -75,27 +116,30 @@ impl Runtime {
             return Err(PolicyError::InvalidModule("it does not start as wasm does".to_owned()));
         }
         let digest = digest(bytes);
-        let component = self
-            .load_or_compile(bytes, &digest)
-            .map_err(|error| PolicyError::InvalidModule(printable_error(&error)))?;
-        let adapter = Adapter::link(&component)?;
-        let imports = abi::imports(&component);
-        Ok(Arc::new(Module { runtime: self.clone(), adapter, digest, size: bytes.len(), imports }))
+        match self.find_compiled(bytes, &digest) {
+            Some(component) => self.link(&component, digest, bytes.len()).map(Some),
+            None => Ok(None),
+        }
     }
 
-    fn load_or_compile(&self, bytes: &[u8], digest: &str) -> wasmtime::Result<Component> {
+    fn find_compiled(&self, bytes: &[u8], digest: &str) -> Option<Component> {
         if bytes == BUILTIN
             && let Some(component) = precompiled_builtin(&self.engine)
         {
-            return Ok(component);
+            return Some(component);
         }
-        let Some(cache) = &self.cache else { return Component::new(&self.engine, bytes) };
-        if let Some(component) = cache.load(&self.engine, digest) {
-            return Ok(component);
-        }
-        let component = Component::new(&self.engine, bytes)?;
-        cache.store(&component, digest);
-        Ok(component)
+        self.cache.as_ref()?.load(&self.engine, digest)
+    }
+
+    fn link(
+        self: &Arc<Self>,
+        component: &Component,
+        digest: String,
+        size: usize,
+    ) -> Result<Arc<Module>, PolicyError> {
+        let adapter = Adapter::link(component)?;
+        let imports = abi::imports(component);
+        Ok(Arc::new(Module { runtime: self.clone(), adapter, digest, size, imports }))
     }
 
     /// `fuel` may lower the limit, and `max_output` bounds what the call returns.
@@ -142,27 +186,6 @@ impl Module {
     pub fn interface_version(&self) -> &'static str {
         INTERFACE_VERSION
     }
-}
-
-fn pool() -> PoolingAllocationConfig {
-    let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(POOL_SLOTS)
-        .max_memories_per_component(MEMORIES)
-        .max_memories_per_module(MEMORIES)
-        .total_memories(POOL_SLOTS * MEMORIES)
-        .max_tables_per_component(TABLES)
-        .max_tables_per_module(TABLES)
-        .total_tables(POOL_SLOTS * TABLES)
-        .table_elements(TABLE_SLOT as usize)
-        .max_core_instances_per_component(CORE_INSTANCES)
-        .total_core_instances(POOL_SLOTS * CORE_INSTANCES)
-        .max_component_instance_size(8 << 20)
-        .max_core_instance_size(8 << 20)
-        // Wiping the few pages that a call dirtied is cheaper than faulting them in again.
-        .linear_memory_keep_resident(256 << 10)
-        .table_keep_resident(4 << 10)
-        .pagemap_scan(Enabled::Auto);
-    pool
 }
 
 #[cfg(all(test, feature = "precompile"))]

@@ -139,6 +139,12 @@ struct LimitFlags {
     /// Largest module
     #[arg(long, value_name = "SIZE", default_value_t = Limits::DEFAULT.max_module_size)]
     max_module_size: Size,
+    /// Most memory for compiling a module
+    #[arg(long, value_name = "SIZE", default_value_t = Limits::DEFAULT.max_compile_memory)]
+    max_compile_memory: Size,
+    /// Deadline for compiling a module
+    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = duration)]
+    compile_timeout: Duration,
     /// Largest settings, as JSON
     #[arg(long, value_name = "SIZE", default_value_t = Limits::DEFAULT.max_settings_size)]
     max_settings_size: Size,
@@ -167,6 +173,8 @@ impl LimitFlags {
     fn into_limits(self) -> Limits {
         Limits {
             max_module_size: self.max_module_size,
+            max_compile_memory: self.max_compile_memory,
+            compile_timeout: self.compile_timeout,
             max_settings_size: self.max_settings_size,
             max_memory: self.max_memory,
             max_decision_size: self.max_decision_size,

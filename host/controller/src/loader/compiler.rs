@@ -1,28 +1,47 @@
+//! Compiles modules and keeps them in memory, so that a change of settings compiles nothing.
+//!
+//! One child process compiles at a time, so that it and the controller fit the pod's memory. Only a
+//! module that needs the child waits for it: one that is embedded, in use or in the cache does not.
+
 use crate::metrics::Metrics;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use sakeeper_engine::model::digest;
 use sakeeper_modules::on_own_thread;
-use sakeeper_sandbox::{BUILTIN, Module, PolicyError, Runtime};
+use sakeeper_sandbox::{BUILTIN, Module, PolicyError, Runtime, is_embedded};
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
-/// Compiles modules and keeps them in memory, so that a change of settings compiles nothing.
+/// How long a module is refused without another try. It is not for ever, because a module can miss
+/// the deadline merely because the node is busy.
+const REFUSAL_LIFETIME: Duration = Duration::from_secs(15 * 60);
+
+/// Work cannot be cancelled once it has begun, so quick edits wait in one of these, where they can.
+type Queue = Arc<tokio::sync::Mutex<()>>;
+
 #[derive(Clone)]
 pub struct Compiler {
     runtime: Arc<Runtime>,
     metrics: Arc<Metrics>,
-    compiled: Arc<Mutex<Compiled>>,
-    /// Compilation cannot be cancelled, so quick edits queue here rather than pile up.
-    compile_lock: Arc<tokio::sync::Mutex<()>>,
-    builtin_lock: Arc<tokio::sync::Mutex<()>>,
+    results: Arc<Mutex<Results>>,
+    builtin_queue: Queue,
+    load_queue: Queue,
+    child_queue: Queue,
 }
 
+/// By the module's digest.
 #[derive(Default)]
-struct Compiled {
-    by_digest: HashMap<String, Weak<Module>>,
+struct Results {
+    compiled: HashMap<String, Weak<Module>>,
     /// Kept even if its settings were refused, because a correction is likely to follow.
     latest: Option<Arc<Module>>,
+    refused: HashMap<String, Refused>,
+}
+
+struct Refused {
+    error: PolicyError,
+    at: Instant,
 }
 
 impl Compiler {
@@ -30,45 +49,90 @@ impl Compiler {
         Self {
             runtime,
             metrics,
-            compiled: Arc::default(),
-            compile_lock: Arc::default(),
-            builtin_lock: Arc::default(),
+            results: Arc::default(),
+            builtin_queue: Queue::default(),
+            load_queue: Queue::default(),
+            child_queue: Queue::default(),
         }
     }
 
     pub async fn compile(&self, bytes: Bytes) -> Result<Arc<Module>, PolicyError> {
-        // The built-in is compiled already, and must not wait for a module that takes seconds.
-        let lock = if bytes == BUILTIN { &self.builtin_lock } else { &self.compile_lock };
-        let guard = lock.clone().lock_owned().await;
+        let queue = if bytes == BUILTIN {
+            &self.builtin_queue
+        } else if is_embedded(&bytes) {
+            &self.load_queue
+        } else {
+            let loading = self.run_in(&self.load_queue, bytes.clone(), Self::find_or_load);
+            if let Some(module) = loading.await? {
+                return Ok(module);
+            }
+            &self.child_queue
+        };
+        self.run_in(queue, bytes, Self::find_or_compile).await
+    }
+
+    pub fn find(&self, digest: &str) -> Option<Arc<Module>> {
+        self.results.lock().compiled.get(digest)?.upgrade()
+    }
+
+    async fn run_in<T: Send + 'static>(
+        &self,
+        queue: &Queue,
+        bytes: Bytes,
+        work: fn(&Self, &[u8]) -> Result<T, PolicyError>,
+    ) -> Result<T, PolicyError> {
+        let guard = queue.clone().lock_owned().await;
         let compiler = self.clone();
         // The allocator keeps what a thread has freed until that thread ends. On tokio's blocking
-        // threads, which live on, each compilation would add to the RSS.
+        // threads, which live on, each module would add to the RSS.
         let task = on_own_thread(move || {
             let _guard = guard;
-            compiler.find_or_compile(&bytes)
+            work(&compiler, &bytes)
         });
         task.await.map_err(|error| PolicyError::Host(error.to_string()))?
     }
 
+    fn find_or_load(&self, bytes: &[u8]) -> Result<Option<Arc<Module>>, PolicyError> {
+        if let Some(result) = self.earlier_result(&digest(bytes)) {
+            return result.map(Some);
+        }
+        let Some(module) = self.runtime.load(bytes)? else { return Ok(None) };
+        self.metrics.compilations.inc();
+        self.remember(&module);
+        Ok(Some(module))
+    }
+
     fn find_or_compile(&self, bytes: &[u8]) -> Result<Arc<Module>, PolicyError> {
         let digest = digest(bytes);
-        if let Some(module) = self.find(&digest) {
-            return Ok(module);
+        if let Some(result) = self.earlier_result(&digest) {
+            return result;
         }
         self.metrics.compilations.inc();
-        let module = self.runtime.compile(bytes)?;
-        self.remember(digest, &module);
-        Ok(module)
+        let result = self.runtime.compile(bytes);
+        match &result {
+            Ok(module) => self.remember(module),
+            Err(error) if error.is_guest_fault() => {
+                let refused = Refused { error: error.clone(), at: Instant::now() };
+                self.results.lock().refused.insert(digest, refused);
+            }
+            Err(_) => {}
+        }
+        result
     }
 
-    pub fn find(&self, digest: &str) -> Option<Arc<Module>> {
-        self.compiled.lock().by_digest.get(digest)?.upgrade()
+    fn earlier_result(&self, digest: &str) -> Option<Result<Arc<Module>, PolicyError>> {
+        if let Some(module) = self.find(digest) {
+            return Some(Ok(module));
+        }
+        let mut results = self.results.lock();
+        results.refused.retain(|_, refused| refused.at.elapsed() < REFUSAL_LIFETIME);
+        Some(Err(results.refused.get(digest)?.error.clone()))
     }
 
-    fn remember(&self, digest: String, module: &Arc<Module>) {
-        let mut compiled = self.compiled.lock();
-        compiled.latest = Some(module.clone());
-        compiled.by_digest.retain(|_, module| module.strong_count() > 0);
-        compiled.by_digest.insert(digest, Arc::downgrade(module));
+    fn remember(&self, module: &Arc<Module>) {
+        let mut results = self.results.lock();
+        results.latest = Some(module.clone());
+        results.compiled.retain(|_, module| module.strong_count() > 0);
+        results.compiled.insert(module.digest.clone(), Arc::downgrade(module));
     }
 }

@@ -11,7 +11,9 @@ use anyhow::anyhow;
 use parking_lot::Mutex;
 use sakeeper_engine::document::{ModuleRef, OciRef};
 use sakeeper_engine::model::{digest, printable};
-use sakeeper_modules::{Artifact, Fetched, KeptModules, Keys, Registry, RegistryOptions};
+use sakeeper_modules::{
+    Artifact, Fetched, KeptModules, Keys, Registry, RegistryOptions, Unverified,
+};
 use sakeeper_sandbox::{Limits, Module, Runtime, default_cache_dir};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -64,7 +66,7 @@ impl Loader {
         let default_keep_dir = cache_dir.as_ref().map(|dir| dir.join("kept"));
         let keep_dir = options.keep_dir.clone().or(default_keep_dir);
         let keys = Keys::read(&options.module_key).map_err(printable_error)?;
-        let runtime = Runtime::new(options.limits.clone(), cache_dir)?;
+        let runtime = Runtime::isolated(options.limits.clone(), cache_dir)?;
         let max_module_size = options.limits.max_module_size;
         Ok(Self {
             cluster: cluster.clone(),
@@ -204,10 +206,10 @@ impl Loader {
         let Fetched { mut artifact, may_vanish } = fetched;
         let mut verified_by = None;
         if self.keys.are_given() && !reference.is_embedded() {
-            let verified = self
-                .keys
-                .verify(&artifact)
-                .map_err(|cause| Refusal::Unverified(Box::new(reference.clone()), cause))?;
+            let verified = self.keys.verify(&artifact).map_err(|cause| match cause {
+                Unverified::NotFetched(why) => Refusal::cannot_fetch(reference, &why, true),
+                cause => Refusal::Unverified(Box::new(reference.clone()), cause),
+            })?;
             verified_by = Some(verified.key_name);
             // The other signatures are not worth keeping.
             artifact.signatures = vec![verified.signature];
