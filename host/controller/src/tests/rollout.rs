@@ -33,7 +33,8 @@ async fn a_trial_queues_only_the_namespaces_whose_result_changes() {
 
 #[tokio::test(start_paused = true)]
 async fn what_the_old_policy_writes_behind_a_trial_is_taken_back() {
-    let (good, bad) = (wanting(50, "good"), wanting(50, "bad"));
+    let good = wanting(50, "good");
+    let bad = wanting(50, "bad");
     let process = converged(2, "ci: x", &good).await;
     process.offer(policy(&bad)).await.unwrap();
     let mut trial = Box::pin(tokio::task::unconstrained(process.offer(policy(&good))));

@@ -63,7 +63,8 @@ impl Install {
     }
 
     fn step_worker(&mut self, index: usize) -> bool {
-        let (process, worker) = (self.process.clone(), &mut self.workers[index]);
+        let process = self.process.clone();
+        let worker = &mut self.workers[index];
         if worker.is_none() {
             let Some((namespace, _)) = process.namespaces.queue.take().now_or_never() else {
                 return false;

@@ -102,7 +102,8 @@ impl Judge {
         change: &Change,
     ) {
         self.log(format_args!("  {namespace} (ours: {is_ours}): {change}"));
-        let (key, seed) = (key(change.object.kind, namespace, &change.object.name), self.seed);
+        let key = key(change.object.kind, namespace, &change.object.name);
+        let seed = self.seed;
         let Action::Delete(_) = change.action else {
             if matches!(change.action, Action::Create(_)) {
                 self.created.insert(key);
@@ -269,7 +270,8 @@ impl Judge {
     }
 
     fn check_accounts(&self, objects: &Objects, namespace: &str) {
-        let (policy, seed) = (&self.serving, self.seed);
+        let policy = &self.serving;
+        let seed = self.seed;
         let (wants_ci, is_shared) =
             (policy.wants_ci(objects, namespace), has_label(objects, namespace, "shared"));
         let has_ci = objects.all.contains_key(&key(ACCOUNT, namespace, "ci"));

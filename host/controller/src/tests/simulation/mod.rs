@@ -175,7 +175,8 @@ impl Run {
 
     /// As in the controller, a newer edit drops the trial in progress.
     fn offer(&mut self, variant: Variant) {
-        let (process, policy) = (self.ours.process.clone(), variant.policy());
+        let process = self.ours.process.clone();
+        let policy = variant.policy();
         self.serving_before_trial = process.serving();
         self.trial = Some((variant, async move { process.offer(policy).await }.boxed_local()));
     }
@@ -227,7 +228,8 @@ impl Run {
 
     async fn restart(&mut self) {
         self.trial = None;
-        let (status, policy) = (self.ours.process.status(), self.judge.lock().restarted().policy());
+        let status = self.ours.process.status();
+        let policy = self.judge.lock().restarted().policy();
         let process = Process::start(&self.objects, policy, Some(&status)).await;
         self.ours = Install::new(process, true, &self.judge, self.rng.fork());
     }

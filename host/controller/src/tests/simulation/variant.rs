@@ -27,7 +27,10 @@ pub struct Variant {
 
 impl Variant {
     pub fn first(rng: &mut Rng) -> Self {
-        let (limit, prune, cloud, secret) = (rng.u64(1..5), rng.bool(), Some("admin"), Some("old"));
+        let limit = rng.u64(1..5);
+        let prune = rng.bool();
+        let cloud = Some("admin");
+        let secret = Some("old");
         Self { limit, prune, release: None, account: true, binding: true, cloud, secret }
     }
 
