@@ -29,6 +29,8 @@ pub struct Summary {
     pub notes: Arc<[Note]>,
     /// What is wrong with the sources that it wants. That is told once for all namespaces.
     pub missing_sources: Vec<String>,
+    /// Whether a write failed that may yet succeed, or that would take a binding or a copy away.
+    pub has_write_to_wait_for: bool,
     /// Of all the notes.
     pub counts: Counts,
     /// The same for each policy that a note names.
@@ -56,6 +58,7 @@ impl Summary {
         Self {
             in_scope,
             missing_sources,
+            has_write_to_wait_for: false,
             counts: count(&notes, |_| true),
             counts_by_policy,
             counts_of_others: count(&notes, |note| note.policies.is_empty()),

@@ -47,6 +47,10 @@ revokeSecrets: []
 # that is not allowed, and delete only the accounts, bindings and copies that it created.
 confineSecrets: true
 
+# A ValidatingAdmissionPolicy under which a tenant cannot write sakeeper's ownership record, and so
+# cannot have sakeeper write or delete anything for them.
+protectRecords: true
+
 # cosign public keys in PEM, by any name: --set-file moduleKeys.ci=cosign.pub. With any, a module that
 # is not embedded must be signed by one of them.
 moduleKeys: {}

@@ -38,7 +38,7 @@ impl PredictedHolds {
             }
             if let Some(earlier) = earlier_version(policy, &status, loader).await {
                 let impact = impact_since(&set.with(earlier.clone()), snapshots, outcomes).await;
-                match history.judge(&policy.id, &policy.spec, &impact, HoldKind::Version) {
+                match policy.judge(&history, &impact, HoldKind::Version) {
                     Admission::Held(hold) => {
                         holds.candidate = Some(hold);
                         serving.insert(earlier);
@@ -47,8 +47,7 @@ impl PredictedHolds {
                 }
             } else {
                 let impact = all_that_is_due(&policy.name, snapshots, outcomes);
-                let admission =
-                    history.judge(&policy.id, &policy.spec, &impact, HoldKind::FirstVersion);
+                let admission = policy.judge(&history, &impact, HoldKind::FirstVersion);
                 holds.start(admission, impact);
             }
             serving.withholdings.insert(policy.name.clone(), holds.withholding());

@@ -6,8 +6,9 @@ use crate::policy_set::Outcome;
 use crate::report::{Report, Summary};
 use crate::workers::ReconcileResult;
 use sakeeper_engine::holds::Withheld;
+use sakeeper_engine::kinds::ServiceAccount;
 use sakeeper_engine::model::{Note, ObjectId, PolicyName, Reason};
-use sakeeper_engine::objects::{Change, Snapshot};
+use sakeeper_engine::objects::{Change, Managed, Snapshot};
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -31,6 +32,7 @@ pub struct Progress {
     /// Objects that should have been created, and were not.
     missing: HashSet<ObjectId>,
     write_notes: Vec<Note>,
+    has_write_to_wait_for: bool,
 }
 
 #[derive(Default)]
@@ -40,6 +42,7 @@ struct LatestPlan {
     withheld: Option<Withheld>,
     late: Vec<PolicyName>,
     is_converged: bool,
+    changes_owned_objects: bool,
 }
 
 impl Progress {
@@ -75,6 +78,7 @@ impl Progress {
             withheld: Some(withheld),
             late,
             is_converged: plan.changes.is_empty() && !is_blocked,
+            changes_owned_objects: !plan.changes.iter().all(is_up_to_the_tenant),
         });
         plan.changes
     }
@@ -109,12 +113,15 @@ impl Progress {
 
     pub fn failed(&mut self, change: &Change, error: &ApiError) {
         self.not_made(change, Note::new(Reason::WriteFailed, error));
+        self.has_write_to_wait_for |= error.is_transient() || !is_up_to_the_tenant(change);
         self.result = self.result.max(ReconcileResult::failed(error.is_transient()));
     }
 
     pub fn gave_up(&mut self) {
         let text = "the namespace keeps changing under every write; retrying";
         self.write_notes.push(Note::new(Reason::WriteFailed, text));
+        self.has_write_to_wait_for |=
+            self.latest_plan.as_ref().is_some_and(|plan| plan.changes_owned_objects);
         self.result = ReconcileResult::FailedForNow;
     }
 
@@ -140,10 +147,17 @@ impl Progress {
             // Writes end in any order, and the same failures must give the same report.
             self.write_notes.sort_by(|a, b| a.message.cmp(&b.message));
             plan.notes.append(&mut self.write_notes);
-            report.summary = Some(Summary::new(plan.in_scope, plan.notes));
+            let mut summary = Summary::new(plan.in_scope, plan.notes);
+            summary.has_write_to_wait_for = self.has_write_to_wait_for;
+            report.summary = Some(summary);
             report.withheld = plan.withheld;
             report.late = plan.late;
         }
         report
     }
+}
+
+/// A tenant decides what is on an account, and so can make a write to it fail for good.
+fn is_up_to_the_tenant(change: &Change) -> bool {
+    change.object.kind == ServiceAccount::KIND.name
 }

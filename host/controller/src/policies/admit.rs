@@ -101,15 +101,18 @@ impl State {
         let history = self.history_with_memory(offer);
         let holds = &mut self.entry(&policy.name).holds;
         let was_admitted = holds.is_admitted();
-        let judge = |kind| history.judge(&policy.id, &policy.spec, &impact, kind);
         match basis {
             Basis::Settled => holds.serving = Standing::Admitted,
-            Basis::SinceEarlier | Basis::SinceUncounted => match judge(HoldKind::Version) {
-                Admission::Held(hold) => return Err(Refusal::Held(hold)),
-                _ if matches!(basis, Basis::SinceUncounted) => {}
-                admission => holds.start(admission, impact),
-            },
-            Basis::AllThatIsDue => holds.start(judge(HoldKind::FirstVersion), impact),
+            Basis::SinceEarlier | Basis::SinceUncounted => {
+                match policy.judge(&history, &impact, HoldKind::Version) {
+                    Admission::Held(hold) => return Err(Refusal::Held(hold)),
+                    _ if matches!(basis, Basis::SinceUncounted) => {}
+                    admission => holds.start(admission, impact),
+                }
+            }
+            Basis::AllThatIsDue => {
+                holds.start(policy.judge(&history, &impact, HoldKind::FirstVersion), impact)
+            }
             Basis::WhenLeading => {}
         }
         if let Some(earlier) = earlier.as_ref().filter(|earlier| earlier.id != policy.id) {

@@ -34,8 +34,8 @@ pub struct PolicyOverview {
     pub is_admitted: bool,
     /// How many namespaces have yet to get the policy as it is. `None` until that is known.
     pub unswept: Option<usize>,
-    /// Whether it is deleted, and has nothing left to remove.
-    pub has_withdrawn: bool,
+    /// Whether it is deleted, and has nothing left to wait for.
+    pub may_be_finalized: bool,
     /// Without the leftovers of kinds that are not watched.
     pub counts: Counts,
     /// The first of each, by namespace.

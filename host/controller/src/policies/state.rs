@@ -16,7 +16,7 @@ use crate::policy_source::{DesiredPolicy, RequestedAs};
 use crate::report::Report;
 use crate::resource::Revision;
 use sakeeper_engine::document::Spec;
-use sakeeper_engine::holds::{PolicyHolds, Standing};
+use sakeeper_engine::holds::{HoldKind, PolicyHolds, Standing};
 use sakeeper_engine::model::{PolicyName, Reason};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -249,10 +249,37 @@ impl State {
 
     /// Whether a deleted policy has nothing left to remove.
     pub fn has_withdrawn(&self, name: &PolicyName, entry: &Entry) -> bool {
-        self.draft.get(name).is_some_and(|policy| policy.is_withdrawn)
-            && self.unswept(entry) == Some(0)
+        self.is_withdrawal_swept(name, entry)
             && entry.holds.hold().is_none()
             && self.reports.counts_of(name).failing == 0
+    }
+
+    /// Whether a deleted resource may lose its finalizer. It does not wait for what one tenant can
+    /// bring about, such as an account whose write is refused for good. That is left over.
+    fn may_be_finalized(&self, name: &PolicyName, entry: &Entry) -> bool {
+        if !self.is_withdrawal_swept(name, entry) {
+            return false;
+        }
+        if entry.holds.hold().is_some_and(|hold| hold.kind != HoldKind::Deletions) {
+            return false;
+        }
+        let mut unfinished: HashSet<&String> =
+            entry.holds.namespaces_with_held_accounts().collect();
+        for (namespace, summary) in &self.reports.summaries {
+            if summary.counts_of(name).failing == 0 {
+                continue;
+            }
+            if summary.has_write_to_wait_for {
+                return false;
+            }
+            unfinished.insert(namespace);
+        }
+        unfinished.len() <= 1
+    }
+
+    fn is_withdrawal_swept(&self, name: &PolicyName, entry: &Entry) -> bool {
+        self.draft.get(name).is_some_and(|policy| policy.is_withdrawn)
+            && self.unswept(entry) == Some(0)
     }
 
     pub fn overview(&self) -> Overview {
@@ -263,7 +290,7 @@ impl State {
                 hold: entry.holds.hold(),
                 is_admitted: entry.holds.is_admitted(),
                 unswept: self.unswept(entry),
-                has_withdrawn: self.has_withdrawn(name, entry),
+                may_be_finalized: self.may_be_finalized(name, entry),
                 counts: self.reports.counts_of(name),
                 failures: self.reports.first_notes(name, Reason::is_failure),
                 leftovers: self.reports.first_notes(name, |reason| reason == Reason::Leftover),

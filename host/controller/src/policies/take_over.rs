@@ -84,9 +84,7 @@ impl State {
 
     fn end_count(&mut self, policy: &Policy, history: &History, impact: Impact) {
         if let Some(entry) = self.policies.get_mut(&policy.name) {
-            let admission =
-                history.judge(&policy.id, &policy.spec, &impact, HoldKind::FirstVersion);
-            entry.holds.start(admission, impact);
+            entry.holds.start(policy.judge(history, &impact, HoldKind::FirstVersion), impact);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::evaluator::Evaluator;
 use sakeeper_engine::document::{OnDelete, Spec};
+use sakeeper_engine::holds::{Admission, History, HoldKind, Impact};
 use sakeeper_engine::model::{AccountInput, Origin, Owner, PolicyName, short_hash};
 use sakeeper_sandbox::{Guest, Module, PolicyError, Urgency};
 use std::sync::Arc;
@@ -82,6 +83,20 @@ impl Policy {
 
     pub fn digest(&self) -> Option<&String> {
         self.guest().map(|guest| &guest.module.digest)
+    }
+
+    /// Whether this version is let in or held.
+    pub fn judge(&self, history: &History, impact: &Impact, kind: HoldKind) -> Admission {
+        let admission = history.judge(&self.id, &self.spec, impact, kind);
+        let is_deleted_resource = self.is_withdrawn && !self.is_from_file;
+        // One tenant must not keep a resource from being deleted. The speed limit still applies.
+        if matches!(admission, Admission::Held(_))
+            && is_deleted_resource
+            && impact.outliers(self.spec.max_removals).len() == 1
+        {
+            return Admission::Allowed;
+        }
+        admission
     }
 
     pub fn can_answer(&self) -> bool {

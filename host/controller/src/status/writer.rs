@@ -111,7 +111,7 @@ impl StatusWriter<'_> {
                 continue;
             }
             pass.note(self.update(resource, &overview, policy).await);
-            let is_done = policy.has_withdrawn;
+            let is_done = policy.may_be_finalized;
             pass.note(finalizer::remove(self.client, self.resources, resource, is_done).await);
         }
         pass

@@ -1,6 +1,7 @@
 //! The answers about ServiceAccounts. `None` allows the request as it is.
 
 use super::options::{Protection, WebhookOptions};
+use super::records::{for_revoking, record_in, record_of};
 use super::review::Answer;
 use crate::caches::Caches;
 use crate::cluster::Client;
@@ -31,8 +32,23 @@ pub struct AccountAdmission {
 }
 
 impl AccountAdmission {
+    /// The JSON merge patch for an account that is being written. `old` is null for a new one.
+    pub async fn amend(
+        &self,
+        namespace: &str,
+        old: &Value,
+        new: &Value,
+        is_dry_run: bool,
+    ) -> Option<Value> {
+        if old.is_null() {
+            self.complete(namespace, new, is_dry_run).await
+        } else {
+            self.refill(namespace, old, new).await
+        }
+    }
+
     /// Gives a new account the policy's fields and their record.
-    pub async fn complete(&self, namespace: &str, new: &Value, is_dry_run: bool) -> Option<Answer> {
+    async fn complete(&self, namespace: &str, new: &Value, is_dry_run: bool) -> Option<Value> {
         // The other half is for the answer to get back.
         let deadline = Instant::now() + LONGEST_WAIT_FOR_COPIES.min(self.options.timeout / 2);
         let account = account_in(new, namespace)?;
@@ -43,8 +59,13 @@ impl AccountAdmission {
         }
         let id = account.id();
         let change = plan.changes.into_iter().find(|change| change.object == id)?;
-        let Action::Update(_, patch) = change.action else { return None };
-        Some(Answer::merging(new, &patch))
+        let Action::Update(_, mut patch) = change.action else { return None };
+        // Validation comes after us, so it never sees a value that we replace. As a `was`, we would
+        // one day write that value with our own rights.
+        if let Some(record) = record_in(&mut patch) {
+            *record = for_revoking(record);
+        }
+        Some(patch)
     }
 
     /// No pod is admitted before its account exists, so this keeps pods from being admitted with a
@@ -63,7 +84,7 @@ impl AccountAdmission {
 
     /// Puts back what an update drops only because its author does not know of it: our entry in
     /// a list that is replaced whole, or anything of ours that a manifest leaves out.
-    pub async fn refill(&self, namespace: &str, old: &Value, new: &Value) -> Option<Answer> {
+    async fn refill(&self, namespace: &str, old: &Value, new: &Value) -> Option<Value> {
         let before = account_in(old, namespace)?;
         let after = account_in(new, namespace)?;
         let is_ours = before.is_marked() && before.provenance == Provenance::Ours;
@@ -86,10 +107,10 @@ impl AccountAdmission {
         }
         let mut patch = ServiceAccount::patch(Some(&after), &refilled, namespace);
         // The very text that was there, so that the update does not count as changing it.
-        if let Some(record) = patch.pointer_mut("/metadata/annotations/sakeeper.dev~1managed") {
+        if let Some(record) = record_in(&mut patch) {
             record.clone_from(record_of(old));
         }
-        Some(Answer::merging(new, &patch))
+        Some(patch)
     }
 
     /// Objects to the deletion of an account that we made, or a change to a field that we own.
@@ -175,8 +196,4 @@ fn account_in(object: &Value, namespace: &str) -> Option<ServiceAccount> {
     }
     namespace.clone_into(&mut wire.metadata.namespace);
     ServiceAccount::trim(wire)
-}
-
-fn record_of(account: &Value) -> &Value {
-    &account["metadata"]["annotations"][ANNOTATION]
 }

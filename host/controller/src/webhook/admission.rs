@@ -2,9 +2,9 @@
 //! and whatever cannot be judged is allowed and left to the controller.
 
 use super::accounts::AccountAdmission;
-use super::paths::{CHECK_POLICY, MUTATE, PROBE, PROTECT};
-use super::probe;
+use super::paths::{CHECK_POLICY, DISOWN, MUTATE, PROBE, PROTECT};
 use super::review::{self, Answer};
+use super::{probe, records};
 use crate::http::{Handler, Reply, text};
 use crate::loader::Loader;
 use crate::policy_set::configure;
@@ -32,7 +32,7 @@ pub struct Admission {
 impl Handler for Admission {
     async fn handle(&self, request: http::Request<hyper::body::Incoming>) -> Reply {
         let last_segment = request.uri().path().rsplit('/').next();
-        let mut hooks = [MUTATE, PROTECT, CHECK_POLICY, PROBE].into_iter();
+        let mut hooks = [MUTATE, DISOWN, PROTECT, CHECK_POLICY, PROBE].into_iter();
         let hook = match hooks.find(|hook| Some(*hook) == last_segment) {
             Some(hook) if request.method() == Method::POST => hook,
             _ => {
@@ -57,10 +57,18 @@ impl Handler for Admission {
             }
             _ if request.user_info.username.as_ref() == Some(&self.user) => None,
             CHECK_POLICY => self.check_policy(&old, &new).await,
-            MUTATE if old.is_null() => {
-                self.accounts.complete(namespace, &new, request.dry_run).await
+            MUTATE => {
+                let patch = self.accounts.amend(namespace, &old, &new, request.dry_run).await;
+                patch.map(|patch| Answer::merging(&new, &patch))
             }
-            MUTATE => self.accounts.refill(namespace, &old, &new).await,
+            DISOWN => {
+                let mut account = records::disowned(&old, &new);
+                let patch = self.accounts.amend(namespace, &old, &account, request.dry_run).await;
+                if let Some(patch) = patch {
+                    json_patch::merge(&mut account, &patch);
+                }
+                Some(Answer::Amend(json_patch::diff(&new, &account)))
+            }
             _ => self.accounts.protect(namespace, &old, &new).await,
         };
         let answer = answer.unwrap_or(Answer::Allow);

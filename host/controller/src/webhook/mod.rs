@@ -7,6 +7,7 @@ mod merge;
 mod options;
 mod paths;
 mod probe;
+mod records;
 mod registration;
 mod review;
 mod start;

@@ -2,6 +2,8 @@
 
 /// Gives a ServiceAccount the policies' fields as it is written.
 pub const MUTATE: &str = "mutate";
+/// The same, after it has undone what a tenant did to the record.
+pub const DISOWN: &str = "disown";
 /// Warns of, or denies, a change to what a policy manages.
 pub const PROTECT: &str = "protect";
 /// Denies a ServiceAccountPolicy that the controller is sure to refuse.

@@ -57,6 +57,19 @@ impl Impact {
     pub fn count(&self) -> usize {
         self.objects.values().sum()
     }
+
+    /// The namespaces that alone take the count past the limit: each has over half of it, and all the
+    /// others together are within it. A tenant decides how much is due in their own namespace, and
+    /// must not hold up the others by that.
+    pub fn outliers(&self, max_removals: u64) -> BTreeMap<String, usize> {
+        let mut outliers = self.objects.clone();
+        outliers.retain(|_, objects| *objects as u64 > max_removals.div_ceil(2));
+        let in_outliers: usize = outliers.values().sum();
+        if (self.count() - in_outliers) as u64 > max_removals {
+            outliers.clear();
+        }
+        outliers
+    }
 }
 
 /// What is known of a policy from before this version. A document has none of it at a start.

@@ -71,15 +71,25 @@ impl PolicyHolds {
     }
 
     /// Starts on a version that is to serve. Only a first version serves while it is held.
-    pub fn start(&mut self, admission: Admission, impact: Impact) {
+    pub fn start(&mut self, admission: Admission, mut impact: Impact) {
         self.serving = match admission {
             Admission::Allowed => Standing::Admitted,
             Admission::Released => {
                 Arc::make_mut(&mut self.released).extend(impact.deletions);
                 Standing::Admitted
             }
-            Admission::Held(hold) => Standing::Held(hold, impact),
+            Admission::Held(hold) => {
+                let outliers = impact.outliers(hold.max_removals);
+                if !outliers.is_empty() {
+                    impact.objects = outliers;
+                }
+                Standing::Held(hold, impact)
+            }
         };
+    }
+
+    pub fn namespaces_with_held_accounts(&self) -> impl Iterator<Item = &String> {
+        self.accounts.keys()
     }
 
     /// Releases a first version or deletions, if the ID is theirs. Returns the namespaces to revisit.

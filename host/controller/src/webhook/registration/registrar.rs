@@ -1,6 +1,6 @@
 //! Keeps the webhook configurations in step with the policies' scope and the certificate.
 
-use super::scope::namespace_selectors;
+use super::scope::{namespace_selectors, watched_namespaces};
 use super::webhooks::WantedWebhooks;
 use super::writer::Writer;
 use crate::cluster::{ApiError, Client, Store, Whole};
@@ -134,6 +134,7 @@ impl Registrar {
             user: &self.user,
             policy_names: self.policy_names.as_deref(),
             namespace_selectors,
+            watched_namespaces: watched_namespaces(&self.policies.current().grants.namespaces),
         }
     }
 }

@@ -12,18 +12,23 @@ const MAX_SELECTORS: usize = 16;
 
 /// The scopes that the policies' modules describe, narrowed to `--namespaces` if that lists any.
 pub fn namespace_selectors(set: &PolicySet, namespaces: &[String]) -> Vec<LabelSelector> {
-    let mut selectors = described_selectors(set);
+    let selectors = described_selectors(set).into_iter();
+    selectors.map(|selector| narrowed(selector, namespaces)).collect()
+}
+
+pub fn watched_namespaces(namespaces: &[String]) -> LabelSelector {
+    narrowed(LabelSelector::default(), namespaces)
+}
+
+fn narrowed(mut selector: LabelSelector, namespaces: &[String]) -> LabelSelector {
     if !namespaces.is_empty() {
-        let by_name = LabelSelectorRequirement {
+        selector.match_expressions.get_or_insert_default().push(LabelSelectorRequirement {
             key: NAME_LABEL.to_owned(),
             operator: "In".to_owned(),
             values: Some(namespaces.to_vec()),
-        };
-        for selector in &mut selectors {
-            selector.match_expressions.get_or_insert_default().push(by_name.clone());
-        }
+        });
     }
-    selectors
+    selector
 }
 
 fn described_selectors(set: &PolicySet) -> Vec<LabelSelector> {

@@ -2,8 +2,8 @@
 
 use crate::resource::ServiceAccountPolicy;
 use crate::webhook::options::Endpoint;
-use crate::webhook::paths::{CHECK_POLICY, MUTATE, PROBE, PROTECT};
-use crate::webhook::probe;
+use crate::webhook::paths::{CHECK_POLICY, DISOWN, MUTATE, PROBE, PROTECT};
+use crate::webhook::{probe, records};
 use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, RuleWithOperations, ValidatingWebhook,
 };
@@ -24,19 +24,24 @@ pub struct WantedWebhooks<'a> {
     /// Where the policies are resources: their names, or an empty list for all.
     pub policy_names: Option<&'a [String]>,
     pub namespace_selectors: Vec<LabelSelector>,
+    /// Selects every namespace that we watch, whether or not it is in scope.
+    pub watched_namespaces: LabelSelector,
 }
 
 impl WantedWebhooks<'_> {
     /// The `webhooks` of the MutatingWebhookConfiguration.
     pub fn mutating(&self) -> Value {
-        let mut webhooks = self.for_accounts(MUTATE, &["CREATE", "UPDATE"]);
+        // Each request goes to only one of the first two kinds.
+        let condition = format!("{} && !({})", self.not_by_us(), records::is_tenants_record());
+        let mut webhooks = self.for_accounts(MUTATE, &["CREATE", "UPDATE"], &condition);
+        webhooks.push(self.for_records());
         webhooks.push(self.for_probe());
         webhooks.iter().map(as_mutating).collect()
     }
 
     /// The `webhooks` of the ValidatingWebhookConfiguration.
     pub fn validating(&self) -> Value {
-        let mut webhooks = self.for_accounts(PROTECT, &["UPDATE", "DELETE"]);
+        let mut webhooks = self.for_accounts(PROTECT, &["UPDATE", "DELETE"], &self.not_by_us());
         if let Some(names) = self.policy_names {
             webhooks.push(self.for_policies(names));
         }
@@ -44,16 +49,33 @@ impl WantedWebhooks<'_> {
     }
 
     /// One for each namespace selector.
-    fn for_accounts(&self, path: &str, operations: &[&str]) -> Vec<ValidatingWebhook> {
-        let not_by_us = format!("request.userInfo.username != {}", json!(self.user));
+    fn for_accounts(
+        &self,
+        path: &str,
+        operations: &[&str],
+        condition: &str,
+    ) -> Vec<ValidatingWebhook> {
         let mut webhooks = Vec::new();
         for (index, selector) in self.namespace_selectors.iter().enumerate() {
             let rule = rule_for::<ServiceAccount>(operations);
-            let mut webhook = self.webhook(path, index, rule, &not_by_us);
+            let mut webhook = self.webhook(path, index, rule, condition);
             webhook.namespace_selector = Some(selector.clone());
             webhooks.push(webhook);
         }
         webhooks
+    }
+
+    /// Also out of scope, because a record there has us put things back.
+    fn for_records(&self) -> ValidatingWebhook {
+        let rule = rule_for::<ServiceAccount>(&["CREATE", "UPDATE"]);
+        let condition = format!("{} && {}", self.not_by_us(), records::is_tenants_record());
+        let mut webhook = self.webhook(DISOWN, 0, rule, &condition);
+        webhook.namespace_selector = Some(self.watched_namespaces.clone());
+        webhook
+    }
+
+    fn not_by_us(&self) -> String {
+        format!("request.userInfo.username != {}", json!(self.user))
     }
 
     fn for_policies(&self, names: &[String]) -> ValidatingWebhook {

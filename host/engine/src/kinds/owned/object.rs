@@ -1,7 +1,7 @@
 //! An owned object as it is cached and written.
 
 use super::Content;
-use crate::model::ownership::{ANNOTATION, Item, Ownership, Provenance};
+use crate::model::ownership::{ANNOTATION, CREATED_LABEL, Item, Ownership, Provenance};
 use crate::model::{Meta, Metadata, Owner, Trimmed};
 use crate::objects::{Diff, Kind, Managed, SourceSecret};
 use serde_json::Value;
@@ -55,11 +55,12 @@ impl<C: Content> Trimmed for Owned<C> {
 
     fn trim(mut wire: C::Wire) -> Option<Self> {
         let metadata = C::metadata_mut(&mut wire);
+        let has_our_label = metadata.labels.get(CREATED_LABEL).is_some();
         let (mut record, provenance) = metadata.take_ownership();
         record.take_if(|record| !record.created && !record.restored);
         let claim = if record.is_some() {
             Claim::Ours
-        } else if provenance != Provenance::Ours || metadata.was_written_by_us() {
+        } else if has_our_label || provenance != Provenance::Ours || metadata.was_written_by_us() {
             Claim::RecordLost
         } else {
             Claim::Theirs

@@ -5,6 +5,7 @@
 
 use super::{Item, Ownership};
 use crate::model::Owner;
+use crate::model::limits::MOST_RECORD_ENTRIES;
 use crate::model::lists::SHORT_LIST;
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -33,9 +34,31 @@ impl<'a> OwnerIndex<'a> {
     }
 }
 
+impl Ownership {
+    /// How many policies it names, and items it lists for them.
+    fn owner_entries(&self) -> usize {
+        self.policies.values().map(|items| 1 + items.len()).sum()
+    }
+
+    /// How many labels, annotations, pull secrets and subjects it claims.
+    pub(crate) fn claim_count(&self) -> usize {
+        let keys = self.labels.len() + self.annotations.len();
+        keys + self.image_pull_secrets.len() + self.subjects.len()
+    }
+
+    /// Whether it is too large to cache.
+    pub(crate) fn is_too_large(&self) -> bool {
+        self.claim_count() + self.owner_entries() > MOST_RECORD_ENTRIES
+    }
+
+    /// It then names no policy, like a record of version 1.
+    pub(crate) fn forget_owners(&mut self) {
+        self.set_owners(|_, _| Vec::new());
+    }
+}
+
 fn index_if_long(record: &Ownership) -> Option<OwnersByItem<'_>> {
-    let entries: usize = record.policies.values().map(Vec::len).sum();
-    if record.policies.len() + entries <= SHORT_LIST {
+    if record.owner_entries() <= SHORT_LIST {
         return None;
     }
     let mut by_item = OwnersByItem::new();

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 /// The annotation that holds the record.
 pub const ANNOTATION: &str = "sakeeper.dev/managed";
-/// For `kubectl get -l`. It comes with the record of an object that we create and goes with it, and
-/// nothing is decided on it.
+/// For `kubectl get -l`. It comes with the record of an object that we create and goes with it. No
+/// write is decided on it, but an object that has it and no record is reported.
 pub const CREATED_LABEL: &str = "sakeeper.dev/created";
 /// Our name in `managedFields`, which is how the API server tells us who wrote the annotation.
 pub const FIELD_MANAGER: &str = "sakeeper";
@@ -82,6 +82,10 @@ impl Ownership {
     pub fn parse(annotation: &str) -> Option<Self> {
         let stored: Self = serde_json::from_str(annotation).ok()?;
         let mut record = stored.migrated()?;
+        // JSON can spell a key in ways that admission would not see.
+        if record.gives_power() && !shows_power(annotation) {
+            return None;
+        }
         record.policies = shared(&RECENT_POLICIES, record.policies);
         record.image_pull_secrets.shrink_to_fit();
         record.subjects.shrink_to_fit();
@@ -153,6 +157,15 @@ impl Ownership {
         self.object.split_once('/') == Some((namespace, name))
     }
 
+    /// Whether [`Self::for_revoking`] would take anything out.
+    fn gives_power(&self) -> bool {
+        let mut claims = self.labels.values().chain(self.annotations.values());
+        self.created
+            || self.held.is_some()
+            || claims.any(|claim| claim.was.is_some())
+            || self.automount.as_ref().is_some_and(|claim| claim.was.is_some())
+    }
+
     /// The record without what could delete an account or write a value that we never saw.
     pub fn for_revoking(&self) -> Self {
         let mut record =
@@ -179,6 +192,15 @@ impl Ownership {
             && self.image_pull_secrets.is_empty()
             && self.automount.is_none()
     }
+}
+
+/// Admission cannot parse JSON, so the chart's `record-policy.yaml` looks for these keys in the text.
+/// A label may be named `was` too, but its value in a record is an object, and a policy's is a list.
+fn shows_power(annotation: &str) -> bool {
+    let is_plain_value = |after_key: &str| !after_key.starts_with(['{', '[']);
+    [r#""created":"#, r#""was":"#, r#""maxRemovals":"#]
+        .into_iter()
+        .any(|key| annotation.split(key).skip(1).any(is_plain_value))
 }
 
 impl Item<'_> {
@@ -240,6 +262,23 @@ mod tests {
         for owner in ["p", "file:", "file:file:p", "file-orphan:p", "unknown:p"] {
             assert_eq!(Ownership::parse(&with(3, owner)).unwrap().to_annotation(), with(3, owner));
         }
+    }
+
+    #[test]
+    fn a_record_that_hides_its_power_from_admission_is_unreadable() {
+        let parse = |keys: &str| Ownership::parse(&format!(r#"{{"v":3,"object":"a/ci",{keys}}}"#));
+        for hidden in [
+            r#""created" :true"#,
+            r#""cre\u0061ted":true"#,
+            r#""labels":{"a":["x","y"]}"#,
+            r#""labels":{"created":{"set":"x","w\u0061s":"y"}}"#,
+            r#""automount":{"set":true,"was"	:false}"#,
+            r#""held":["id",1]"#,
+        ] {
+            assert_eq!(parse(hidden), None, "{hidden}");
+        }
+        assert!(parse(r#""created": true"#).unwrap().created);
+        assert!(parse(r#""labels":{"was":{"set":"x"}}"#).is_some());
     }
 
     #[test]
