@@ -49,6 +49,17 @@ fn as_number(label_value: Option<&String>) -> Option<i64> {
     label_value?.parse().ok()
 }
 
+/// With the empty value once at most, because Kubernetes refuses `(dev,,)`.
+fn joined(values: &[String]) -> String {
+    let mut shown: Vec<&str> = Vec::new();
+    for value in values {
+        if !value.is_empty() || !shown.contains(&"") {
+            shown.push(value);
+        }
+    }
+    shown.join(",")
+}
+
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let key = &self.key;
@@ -57,8 +68,8 @@ impl fmt::Display for Requirement {
             Condition::NotIn(values) if values.len() == 1 => {
                 write!(f, "{key}!={}", values.concat())
             }
-            Condition::In(values) => write!(f, "{key} in ({})", values.join(",")),
-            Condition::NotIn(values) => write!(f, "{key} notin ({})", values.join(",")),
+            Condition::In(values) => write!(f, "{key} in ({})", joined(values)),
+            Condition::NotIn(values) => write!(f, "{key} notin ({})", joined(values)),
             Condition::Exists => write!(f, "{key}"),
             Condition::DoesNotExist => write!(f, "!{key}"),
             Condition::GreaterThan(bound) => write!(f, "{key}>{bound}"),

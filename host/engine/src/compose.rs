@@ -183,16 +183,16 @@ fn with_policy_name(policy: &PolicyResult, text: &str) -> String {
 
 /// Adds the keys that are new, and returns those that have another value already.
 fn add_new_keys<'a>(joined: &mut StringMap, more: &'a StringMap) -> Vec<&'a String> {
+    let mut new = Vec::new();
     let mut lost = Vec::new();
     for (key, value) in more.pairs() {
         match joined.get(key) {
-            None => {
-                joined.set(key, Some(value.clone()));
-            }
+            None => new.push((key.clone(), Some(value.clone()))),
             Some(first) if first != value => lost.push(key),
             Some(_) => {}
         }
     }
+    joined.set_all(new);
     lost
 }
 

@@ -4,7 +4,7 @@ use super::yaml;
 use crate::kinds::{AccountWire, ServiceAccount};
 use crate::model::Namespace;
 use crate::model::names::check_namespace_name;
-use crate::model::wire::{NamespaceWire, Trimmed};
+use crate::model::wire::NamespaceWire;
 use crate::objects::Snapshot;
 use serde_json::{Map, Value};
 use std::collections::HashMap;
@@ -94,7 +94,7 @@ impl Manifests {
         require_name(&wire.metadata.name, "Namespace", at)?;
         check_namespace_name(&wire.metadata.name)
             .map_err(|why| format!("{}: {why}", field_path(at, "metadata.name")))?;
-        self.namespaces.extend(Namespace::trim(wire));
+        self.namespaces.push(Namespace::whole(wire));
         Ok(())
     }
 
@@ -106,7 +106,7 @@ impl Manifests {
             wire.metadata.namespace = "default".into();
         }
         let accounts = self.accounts.entry(wire.metadata.namespace.clone()).or_default();
-        accounts.extend(ServiceAccount::trim(wire).map(Arc::new));
+        accounts.push(Arc::new(ServiceAccount::whole(wire)));
         Ok(())
     }
 

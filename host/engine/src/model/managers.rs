@@ -8,7 +8,9 @@
 //! field, so it is now ours, and Flux's next apply would fail with a conflict. The second write
 //! sets `managedFields` to what it was before the first, plus one entry for our record.
 
+use super::limits::is_too_long;
 use super::ownership::{ANNOTATION, FIELD_MANAGER};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -23,7 +25,27 @@ pub struct Manager {
     #[serde(skip_serializing_if = "Option::is_none")]
     time: Option<String>,
     /// Left as text, because most are never looked at.
+    #[serde(skip_serializing)]
     fields_v1: Option<Box<RawValue>>,
+}
+
+/// The way through `fieldsV1` to our annotation. All else is skipped, however large or deep it is.
+#[derive(Deserialize)]
+struct ObjectFields {
+    #[serde(default, rename = "f:metadata")]
+    metadata: MetadataFields,
+}
+
+#[derive(Default, Deserialize)]
+struct MetadataFields {
+    #[serde(default, rename = "f:annotations")]
+    annotations: AnnotationFields,
+}
+
+#[derive(Default, Deserialize)]
+struct AnnotationFields {
+    #[serde(rename = "f:sakeeper.dev/managed")]
+    record: Option<IgnoredAny>,
 }
 
 impl Manager {
@@ -39,7 +61,18 @@ impl Manager {
             return false;
         }
         // Only another writer could have that name in some other place, so ours needs no parsing.
-        self.is_ours() || self.fields()["f:metadata"]["f:annotations"][record_key()].is_object()
+        if self.is_ours() {
+            return true;
+        }
+        let fields = serde_json::from_str::<ObjectFields>(text.get());
+        fields.is_ok_and(|fields| fields.metadata.annotations.record.is_some())
+    }
+
+    /// Roughly what it takes in memory, in bytes.
+    fn size(&self) -> usize {
+        let names = self.manager.len() + self.operation.len() + self.api_version.len();
+        let fields = self.fields_v1.as_ref().map_or(0, |text| text.get().len());
+        size_of::<Self>() + names + fields
     }
 
     fn is_ours(&self) -> bool {
@@ -49,6 +82,11 @@ impl Manager {
     fn fields(&self) -> Value {
         let Some(text) = &self.fields_v1 else { return Value::Null };
         serde_json::from_str(text.get()).unwrap_or_default()
+    }
+
+    /// A writer can nest its fields deeper than we parse.
+    fn is_readable(&self) -> bool {
+        self.fields_v1.is_none() || !self.fields().is_null()
     }
 
     fn fields_without_record(&self) -> Value {
@@ -68,7 +106,8 @@ impl Manager {
     }
 }
 
-/// The managers of an object that someone applies. For any other it is empty.
+/// The managers of an object that someone applies. For any other it is empty, and also if they are
+/// too large to cache, or cannot be read. No field is given back then.
 #[derive(Clone, Debug, Default)]
 pub struct Appliers(Box<[Manager]>);
 
@@ -81,10 +120,11 @@ impl PartialEq for Appliers {
 
 impl Appliers {
     pub fn new(managers: Option<Vec<Manager>>) -> Self {
-        match managers {
-            Some(managers) if managers.iter().any(Manager::applies) => Self(managers.into()),
-            _ => Self::default(),
-        }
+        let managers = managers.unwrap_or_default();
+        let is_kept = managers.iter().any(Manager::applies)
+            && !is_too_long(managers.iter().map(Manager::size))
+            && managers.iter().all(Manager::is_readable);
+        if is_kept { Self(managers.into()) } else { Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -3,6 +3,7 @@
 mod decision;
 mod grants;
 mod inputs;
+pub(crate) mod limits;
 mod lists;
 pub mod managers;
 pub mod names;
@@ -10,6 +11,7 @@ mod note;
 mod objects;
 mod owner;
 pub mod ownership;
+mod patterns;
 mod protected;
 mod rbac;
 pub mod shared;

@@ -10,8 +10,9 @@
 
 use super::names::{is_pattern, matches};
 use super::ownership::{Item, Ownership};
+use super::patterns::Patterns;
 use super::{Role, Subject, WantedAccount};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 /// What stays although a decision does not list it, because of a problem or a refusal.
@@ -20,15 +21,67 @@ pub struct Protected {
     pub everything: bool,
     /// No account is deleted, though it may lose our fields.
     pub accounts: bool,
-    /// By account. Each has patterns for keys, pull secrets and roles; its values mean nothing.
-    pub fields: BTreeMap<String, Vec<WantedAccount>>,
+    /// By account.
+    fields: BTreeMap<String, Vec<KeptFields>>,
     /// The same for those whose names are patterns too.
-    fields_by_pattern: Vec<WantedAccount>,
+    fields_by_pattern: Vec<KeptFields>,
     /// The accounts that a failed call would have answered for.
     pub unanswered: Vec<Batch>,
     pub bindings: Vec<KeptBinding>,
     /// Patterns for a copy's name and source.
     pub secrets: Vec<(String, String)>,
+}
+
+/// Patterns for what stays on an account.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeptFields {
+    account: String,
+    labels: Patterns,
+    annotations: Patterns,
+    /// No key has a `=`, so the pattern `KEY=VALUE` can stand for a key while it has that one value.
+    annotations_with_values: BTreeSet<String>,
+    pull_secrets: Patterns,
+    automount: bool,
+    pub roles: Vec<Role>,
+}
+
+impl KeptFields {
+    /// The account's keys, pull secrets and roles are patterns. Its values mean nothing.
+    fn new(account: WantedAccount) -> Self {
+        let has_value = |pattern: &&String| pattern.contains('=');
+        Self {
+            labels: Patterns::new(account.labels.keys()),
+            annotations: Patterns::new(account.annotations.keys().filter(|key| !has_value(key))),
+            annotations_with_values: account
+                .annotations
+                .keys()
+                .filter(has_value)
+                .cloned()
+                .collect(),
+            pull_secrets: Patterns::new(account.pull_secrets.iter()),
+            automount: account.automount.is_some(),
+            roles: account.roles,
+            account: account.name,
+        }
+    }
+
+    fn covers(&self, item: Item, record: &Ownership) -> bool {
+        match item {
+            // To keep anything on an account is to keep the account.
+            Item::Created => true,
+            Item::Label(key) => self.labels.matches(key),
+            Item::Annotation(key) => {
+                self.annotations.matches(key) || self.covers_value(key, record)
+            }
+            Item::PullSecret(name) => self.pull_secrets.matches(name),
+            Item::Automount => self.automount,
+        }
+    }
+
+    fn covers_value(&self, key: &str, record: &Ownership) -> bool {
+        let Some(claim) = record.annotations.get(key) else { return false };
+        self.annotations_with_values.contains(&format!("{key}={}", claim.set))
+    }
 }
 
 /// Every name is a pattern, and `None` is any.
@@ -68,33 +121,38 @@ impl Batch {
 }
 
 /// Patterns that match all that we could have put on an account.
-static EVERY_FIELD: LazyLock<WantedAccount> = LazyLock::new(|| {
+static EVERY_FIELD: LazyLock<KeptFields> = LazyLock::new(|| {
     let any = || String::from("*");
-    WantedAccount {
+    KeptFields::new(WantedAccount {
         labels: vec![(any(), any())].into(),
         annotations: vec![(any(), any())].into(),
         pull_secrets: vec![any()],
         automount: Some(true),
         roles: vec![Role::ClusterRole(any()), Role::Role(any())],
         ..WantedAccount::default()
-    }
+    })
 });
 
 impl Protected {
     pub fn keep_fields(&mut self, fields: WantedAccount) {
         if is_pattern(&fields.name) {
-            self.fields_by_pattern.push(fields);
+            self.fields_by_pattern.push(KeptFields::new(fields));
         } else {
-            self.fields.entry(fields.name.clone()).or_default().push(fields);
+            self.keep_fields_by_name(fields);
         }
+    }
+
+    /// The same, but the account's name is no pattern, whatever it has in it.
+    pub(crate) fn keep_fields_by_name(&mut self, fields: WantedAccount) {
+        self.fields.entry(fields.name.clone()).or_default().push(KeptFields::new(fields));
     }
 
     /// Adds what another batch keeps.
     pub fn join(&mut self, mut more: Self) {
         self.everything |= more.everything;
         self.accounts |= more.accounts;
-        for fields in more.fields.into_values().flatten() {
-            self.keep_fields(fields);
+        for (account, fields) in more.fields {
+            self.fields.entry(account).or_default().extend(fields);
         }
         more.fields_by_pattern.retain(|fields| !self.fields_by_pattern.contains(fields));
         self.fields_by_pattern.extend(more.fields_by_pattern);
@@ -103,12 +161,13 @@ impl Protected {
     }
 
     /// The sets of patterns that apply to this account.
-    pub fn fields_on(&self, account: &str) -> Vec<&WantedAccount> {
+    pub fn fields_on(&self, account: &str) -> Vec<&KeptFields> {
         if self.everything || self.unanswered.iter().any(|batch| batch.covers(account)) {
             return vec![&EVERY_FIELD];
         }
         let by_name = self.fields.get(account).into_iter().flatten();
-        let by_pattern = self.fields_by_pattern.iter().filter(|kept| matches(&kept.name, account));
+        let by_pattern =
+            self.fields_by_pattern.iter().filter(|kept| matches(&kept.account, account));
         by_name.chain(by_pattern).collect()
     }
 
@@ -117,7 +176,7 @@ impl Protected {
         if item == Item::Created && self.accounts {
             return true;
         }
-        self.fields_on(account).iter().any(|patterns| covers_item(patterns, item, record))
+        self.fields_on(account).iter().any(|kept| kept.covers(item, record))
     }
 
     pub fn keeps_secret(&self, name: &str, source: &str) -> bool {
@@ -129,30 +188,5 @@ impl Protected {
 
     pub fn keeps_subject(&self, binding: &str, role: &Role, subject: &Subject) -> bool {
         self.everything || self.bindings.iter().any(|kept| kept.covers(binding, role, subject))
-    }
-}
-
-fn covers_item(patterns: &WantedAccount, item: Item, record: &Ownership) -> bool {
-    match item {
-        // To keep anything on an account is to keep the account.
-        Item::Created => true,
-        Item::Label(key) => patterns.labels.keys().any(|pattern| matches(pattern, key)),
-        Item::Annotation(key) => {
-            patterns.annotations.keys().any(|pattern| covers_annotation(pattern, key, record))
-        }
-        Item::PullSecret(name) => {
-            patterns.pull_secrets.iter().any(|pattern| matches(pattern, name))
-        }
-        Item::Automount => patterns.automount.is_some(),
-    }
-}
-
-/// No key has a `=`, so the pattern `KEY=VALUE` can stand for a key while it has that one value.
-fn covers_annotation(pattern: &str, key: &str, record: &Ownership) -> bool {
-    match pattern.split_once('=') {
-        Some((kept_key, kept_value)) => {
-            kept_key == key && Item::Annotation(key).claimed(record) == Some(kept_value)
-        }
-        None => matches(pattern, key),
     }
 }

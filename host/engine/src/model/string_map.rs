@@ -2,6 +2,7 @@
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::collections::BTreeMap;
 use std::fmt;
 
 /// Labels or annotations. A sorted list, because a `BTreeMap` costs half a kilobyte for one entry
@@ -16,7 +17,8 @@ impl StringMap {
         Some(value)
     }
 
-    /// Sets the key, or removes it for `None`, and returns what was there.
+    /// Sets the key, or removes it for `None`, and returns what was there. It moves all later
+    /// entries, so for many keys there is `set_all`.
     pub fn set(&mut self, key: &str, value: Option<String>) -> Option<String> {
         match (self.position(key), value) {
             (Ok(index), Some(value)) => {
@@ -34,6 +36,31 @@ impl StringMap {
             }
             (Err(_), None) => None,
         }
+    }
+
+    pub(crate) fn set_all(&mut self, changes: Vec<(String, Option<String>)>) {
+        if changes.is_empty() {
+            return;
+        }
+        let mut merged = BTreeMap::from_iter(std::mem::take(&mut self.0));
+        for (key, value) in changes {
+            match value {
+                Some(value) => merged.insert(key, value),
+                None => merged.remove(&key),
+            };
+        }
+        self.0 = merged.into_iter().collect();
+    }
+
+    /// Keeps the entries whose keys are wanted, and frees the memory of the others.
+    pub(crate) fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        let wanted = self.0.iter().filter(|(key, _)| is_wanted(key));
+        self.0 = wanted.cloned().collect();
+    }
+
+    /// Of all keys and values.
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.iter().map(|(key, value)| key.len() + value.len()).sum()
     }
 
     pub fn pairs(&self) -> &[(String, String)] {

@@ -9,6 +9,7 @@
 //! We still take off the values that the record claims, but we never delete the account, and never
 //! put back a value that the record says was there before.
 
+use super::limits::{MOST_ENTRIES, is_too_long};
 use super::managers::Manager;
 use super::ownership::{ANNOTATION, CREATED_LABEL, FIELD_MANAGER, Ownership, Provenance};
 use super::{Meta, Namespace, StringMap};
@@ -92,7 +93,14 @@ impl Metadata {
         let Some(record) = Ownership::parse(&annotation) else {
             return (None, Provenance::Unreadable);
         };
-        if !record.is_about(&self.namespace, &self.name) {
+        let is_about_this = record.is_about(&self.namespace, &self.name);
+        if record.is_too_large() {
+            return match self.without_padding(&record) {
+                Some(rest) if is_about_this => (Some(rest), Provenance::Restored { fading: true }),
+                _ => (None, Provenance::Unreadable),
+            };
+        }
+        if !is_about_this {
             return (None, Provenance::Copied(Box::new(record)));
         }
         let managers = self.managed_fields.as_deref().unwrap_or_default();
@@ -102,6 +110,21 @@ impl Metadata {
         let distrusted = record.for_revoking();
         let fading = managers.len() >= MANY_WRITERS && distrusted != record;
         (Some(distrusted), Provenance::Restored { fading })
+    }
+
+    /// We write no record that is too large, so someone has padded this one. That must not stop a
+    /// withdrawal, so the claims on values that are really there still count. `None` if even those
+    /// are too many.
+    fn without_padding(&self, padded: &Ownership) -> Option<Ownership> {
+        let mut record = padded.for_revoking();
+        record.forget_owners();
+        record.subjects = Vec::new();
+        record.labels.retain(|key, claim| self.labels.get(key) == Some(&claim.set));
+        record.annotations.retain(|key, claim| self.annotations.get(key) == Some(&claim.set));
+        if record.is_too_large() {
+            record.image_pull_secrets = Vec::new();
+        }
+        if record.is_too_large() { None } else { Some(record) }
     }
 }
 
@@ -124,6 +147,16 @@ pub struct NamespaceWire {
     pub metadata: Metadata,
 }
 
+impl Namespace {
+    /// With all its labels and annotations, for one that is not cached.
+    pub fn whole(wire: NamespaceWire) -> Self {
+        let mut metadata = wire.metadata;
+        // A namespace's phase is Terminating exactly when it has a deletion timestamp.
+        let meta = metadata.take_meta();
+        Self::new(meta, metadata.labels, metadata.annotations)
+    }
+}
+
 impl Trimmed for Namespace {
     type Wire = NamespaceWire;
 
@@ -131,11 +164,14 @@ impl Trimmed for Namespace {
         &wire.metadata
     }
 
-    // A namespace's phase is Terminating exactly when it has a deletion timestamp.
     fn trim(wire: NamespaceWire) -> Option<Self> {
-        let mut metadata = wire.metadata;
-        let meta = metadata.take_meta();
-        Some(Self::new(meta, metadata.labels, metadata.annotations))
+        let whole = Self::whole(wire);
+        let label_sizes = whole.labels.pairs().iter().map(|(key, value)| key.len() + value.len());
+        if is_too_long(label_sizes) || whole.annotations.pairs().len() > MOST_ENTRIES {
+            let bare = Self::new(whole.meta, StringMap::default(), StringMap::default());
+            return Some(Self { is_too_large: true, ..bare });
+        }
+        Some(whole)
     }
 
     fn meta(&self) -> &Meta {

@@ -5,6 +5,9 @@ use serde_json::Value;
 use std::fmt;
 use std::sync::Arc;
 
+/// A tenant chooses how many edits a repair has, so a line shows no more than these.
+const MOST_EDITS_SHOWN: usize = 100;
+
 /// One write to one object. It is not `Debug`, because only its `edits` may be printed.
 #[derive(Clone)]
 pub struct Change {
@@ -177,9 +180,12 @@ impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}", self.verb(), self.object)?;
         let mut separator = ": ";
-        for edit in &self.edits {
+        for edit in self.edits.iter().take(MOST_EDITS_SHOWN) {
             write!(f, "{separator}{edit}")?;
             separator = ", ";
+        }
+        if self.edits.len() > MOST_EDITS_SHOWN {
+            write!(f, ", and {} more", self.edits.len() - MOST_EDITS_SHOWN)?;
         }
         Ok(())
     }

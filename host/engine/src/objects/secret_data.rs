@@ -1,7 +1,8 @@
 //! What is in a Secret. Nothing here can be printed: it has no `Debug`, and no `Display`.
 
+use crate::model::limits::{is_too_long, shortened};
 use crate::model::{Meta, Metadata, Trimmed};
-use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::digest::{Context, SHA256, digest};
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -58,6 +59,41 @@ pub struct Outline {
     pub r#type: String,
     /// Sorted by key.
     pub keys: Vec<(String, Digest)>,
+    /// Of all keys and values together, if they are too many to cache for a copy.
+    summary: Option<Digest>,
+}
+
+impl Outline {
+    fn new(r#type: String, keys: Vec<(String, Digest)>) -> Self {
+        let mut summary = None;
+        if is_too_long(keys.iter().map(|(key, _)| key.len())) {
+            let mut context = Context::new(&SHA256);
+            for (key, Digest(value)) in &keys {
+                context.update(&key.len().to_le_bytes());
+                context.update(key.as_bytes());
+                context.update(value);
+            }
+            summary = Some(Digest(context.finish().as_ref().try_into().unwrap_or_default()));
+        }
+        Self { r#type, keys, summary }
+    }
+
+    /// A tenant can write to a copy, so of one with too many keys only the summary is kept.
+    pub(crate) fn of_copy(r#type: String, keys: Vec<(String, Digest)>) -> Self {
+        let mut outline = Self::new(shortened(r#type), keys);
+        if outline.has_too_many_keys() {
+            outline.keys = Vec::new();
+        }
+        outline
+    }
+
+    pub(crate) fn has_too_many_keys(&self) -> bool {
+        self.summary.is_some()
+    }
+
+    pub(crate) fn has_the_data_of(&self, other: &Self) -> bool {
+        self.summary == other.summary && (self.has_too_many_keys() || self.keys == other.keys)
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -92,7 +128,7 @@ impl Trimmed for SourceSecret {
             }
         }
         let keys = data.iter().map(|(key, value)| (key.clone(), Digest::of(value))).collect();
-        let outline = Arc::new(Outline { r#type: wire.r#type, keys });
+        let outline = Arc::new(Outline::new(wire.r#type, keys));
         Some(Self { meta: wire.metadata.take_meta(), outline, data })
     }
 

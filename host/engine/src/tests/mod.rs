@@ -2,5 +2,7 @@
 
 mod composition;
 mod fixtures;
+mod fuzz;
+mod large_objects;
 mod properties;
 mod random;

@@ -29,12 +29,12 @@ fn plan_with(
     crate::plan(&composed, &results, &grants, &objects.snapshot("ns")).changes
 }
 
-fn plan(decision: &Wanted, objects: &Objects, prune: bool) -> Vec<Change> {
+pub fn plan(decision: &Wanted, objects: &Objects, prune: bool) -> Vec<Change> {
     plan_with(decision, objects, |policy| policy.prune = prune)
 }
 
 /// The objects once the decision is carried out, with `prune`.
-fn reconciled(decision: &Wanted, objects: &Objects) -> Objects {
+pub fn reconciled(decision: &Wanted, objects: &Objects) -> Objects {
     let mut after = objects.clone();
     apply(&mut after, &plan(decision, objects, true));
     after

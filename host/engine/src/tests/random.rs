@@ -30,7 +30,7 @@ fn fields(rng: &mut Rng) -> Fields {
     let automount = if rng.bool() { Some(rng.bool()) } else { None };
     let labels = string_map(rng);
     let annotations = string_map(rng);
-    Fields { labels, annotations, pull_secrets, automount, ownership: None }
+    Fields { labels, annotations, pull_secrets, automount, ..Fields::default() }
 }
 
 /// The namespace `ns`, with accounts and bindings that someone else made.

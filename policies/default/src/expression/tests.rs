@@ -1,3 +1,5 @@
+mod fuzz;
+
 use super::*;
 use crate::fuel::Fuel;
 use sakeeper_guest::v2::{Inputs, Namespace};

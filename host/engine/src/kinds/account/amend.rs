@@ -9,8 +9,9 @@
 
 use super::values::ItemValues;
 use super::{Fields, ServiceAccount, checks, fields};
+use crate::model::limits::{MOST_BYTES, MOST_ENTRIES};
 use crate::model::ownership::{ANNOTATION, Item, OwnerIndex, Ownership, Provenance};
-use crate::model::{PolicyName, Protected, Reason, WantedAccount};
+use crate::model::{NameSet, PolicyName, Protected, Reason, WantedAccount};
 use crate::planning::{Planner, Results, Retention};
 use std::borrow::Cow;
 
@@ -44,6 +45,8 @@ impl ServiceAccount {
             self.report_refusal(&why, planner);
             granted = self.clone();
             counts_for.clear();
+        } else if let Some(list) = granted.long_list_that_lacks(wanted) {
+            self.report_refusal(&too_long(list), planner);
         }
 
         let unwanted = granted.decide_on_unwanted(wanted, results);
@@ -56,6 +59,9 @@ impl ServiceAccount {
         }
 
         let mut fields = fields::withdraw(&granted.fields, &unwanted.kept);
+        if granted.has_stuck_pull_secrets(&unwanted.kept) {
+            planner.leftover(self, &too_long("pull secrets"));
+        }
         if !fields.has_the_values_of(&granted.fields) {
             counts_for.extend(unwanted.withdrawn_for);
         }
@@ -92,7 +98,8 @@ impl ServiceAccount {
             fields,
             provenance: self.provenance.clone(),
             appliers: self.appliers.clone(),
-            last_applied: self.last_applied,
+            uncached_annotations: self.uncached_annotations,
+            is_applied: self.is_applied,
         }
     }
 
@@ -102,7 +109,36 @@ impl ServiceAccount {
             return Ok(());
         }
         let as_written = self.with_owners(granted.clone(), results);
-        checks::check_size(&as_written.fields, self.last_applied)
+        checks::check_size(&as_written.fields, self.uncached_annotations)
+    }
+
+    /// A list that is too long to add to, and that may lack something that is wanted.
+    fn long_list_that_lacks(&self, wanted: &WantedAccount) -> Option<&'static str> {
+        let Fields { labels, annotations, pull_secrets, omitted, .. } = &self.fields;
+        if omitted.labels && wanted.labels.keys().any(|key| labels.get(key).is_none()) {
+            return Some("labels");
+        }
+        if omitted.annotations
+            && wanted.annotations.keys().any(|key| annotations.get(key).is_none())
+        {
+            return Some("annotations");
+        }
+        if omitted.pull_secrets {
+            let listed = NameSet::new(pull_secrets);
+            if wanted.pull_secrets.iter().any(|name| !listed.contains(name)) {
+                return Some("pull secrets");
+            }
+        }
+        None
+    }
+
+    /// Whether a pull secret of ours should go, but the list is too long to write.
+    fn has_stuck_pull_secrets(&self, kept: &WantedAccount) -> bool {
+        if !self.fields.omitted.pull_secrets {
+            return false;
+        }
+        let kept = NameSet::new(&kept.pull_secrets);
+        self.fields.pull_secrets.iter().any(|name| !kept.contains(name))
     }
 
     fn report_refusal(&self, why: &str, planner: &mut Planner) {
@@ -164,7 +200,7 @@ impl ServiceAccount {
 
     /// Whether anything would be taken away if the copied record were this account's own.
     fn has_unwanted_claims(&self, copied: &Ownership, wanted: &WantedAccount) -> bool {
-        if copied.created && !wanted.create {
+        if (copied.created && !wanted.create) || self.fields.omitted.any() {
             return true;
         }
         let ownership = Some(Box::new(copied.for_revoking()));
@@ -172,6 +208,11 @@ impl ServiceAccount {
         let withdrawn = Fields { ownership: None, ..fields::withdraw(&as_claimed, wanted) };
         withdrawn != self.fields
     }
+}
+
+fn too_long(list: &str) -> String {
+    let kib = MOST_BYTES >> 10;
+    format!("it has too many {list} (over {MOST_ENTRIES}, or {kib} KiB); remove some")
 }
 
 /// Adds to `kept` an item of the record that it lacks.

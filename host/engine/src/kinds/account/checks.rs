@@ -1,9 +1,10 @@
 //! What may not or cannot be written to an account.
 
 use super::{Fields, fields};
+use crate::model::limits::MOST_CLAIMS;
 use crate::model::names::{is_key, is_label_value, is_object_name};
 use crate::model::ownership::{ANNOTATION, Ownership};
-use crate::model::{DEFAULT_ACCOUNT, LAST_APPLIED, StringMap, Wanted, WantedAccount, distinct};
+use crate::model::{DEFAULT_ACCOUNT, LAST_APPLIED, Wanted, WantedAccount, distinct};
 
 /// Kubernetes' own limit on an object's annotations; we apply it to all of an account's fields.
 const MOST_BYTES: usize = 256 << 10;
@@ -33,7 +34,7 @@ pub(crate) fn authorize(decision: &mut Wanted) {
 /// A refusal removes nothing, so what the account has of these fields is protected.
 fn refuse(account: WantedAccount, why: &str, decision: &mut Wanted) {
     decision.problems.push(format!("account {:?} is refused: {why}", account.name));
-    decision.protected.fields.entry(account.name.clone()).or_default().push(account);
+    decision.protected.keep_fields_by_name(account);
 }
 
 fn without_fields(account: &WantedAccount) -> WantedAccount {
@@ -72,7 +73,7 @@ pub fn validate_fields(account: &WantedAccount) -> Result<(), String> {
 }
 
 fn validate_size(account: &WantedAccount) -> Result<(), String> {
-    let bytes = bytes_in(&account.labels) + bytes_in(&account.annotations);
+    let bytes = account.labels.bytes() + account.annotations.bytes();
     let pull_secrets = account.pull_secrets.len();
     if bytes > MOST_BYTES || pull_secrets > MOST_PULL_SECRETS {
         return Err(format!("it has over 256 KiB of metadata or {MOST_PULL_SECRETS} pull secrets"));
@@ -80,7 +81,7 @@ fn validate_size(account: &WantedAccount) -> Result<(), String> {
     // Escaping makes the record's copy six times as long at the most, so a small one always fits.
     let entries = account.labels.pairs().len() + account.annotations.pairs().len();
     let upper_bound = 7 * bytes + 16 * entries + 256 * (pull_secrets + 2);
-    if upper_bound <= MOST_BYTES {
+    if upper_bound <= MOST_BYTES && entries + pull_secrets <= MOST_CLAIMS {
         return Ok(());
     }
     let longest_namespace = "n".repeat(63);
@@ -91,8 +92,11 @@ fn validate_size(account: &WantedAccount) -> Result<(), String> {
 
 /// `others` is the size of the annotations that `fields` leaves out.
 pub fn check_size(fields: &Fields, others: usize) -> Result<(), String> {
-    let mut bytes = others + bytes_in(&fields.annotations);
+    let mut bytes = others + fields.annotations.bytes();
     if let Some(record) = &fields.ownership {
+        if record.claim_count() > MOST_CLAIMS {
+            return Err(format!("sakeeper would set over {MOST_CLAIMS} things on it; set fewer"));
+        }
         bytes += ANNOTATION.len() + record.to_annotation().len();
     }
     if bytes <= MOST_BYTES {
@@ -103,10 +107,6 @@ pub fn check_size(fields: &Fields, others: usize) -> Result<(), String> {
          and Kubernetes allows 256 KiB; make them smaller",
         bytes.div_ceil(1024)
     ))
-}
-
-fn bytes_in(map: &StringMap) -> usize {
-    map.pairs().iter().map(|(key, value)| key.len() + value.len()).sum()
 }
 
 fn is_reserved(key: &str) -> bool {

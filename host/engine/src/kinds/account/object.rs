@@ -1,10 +1,10 @@
 //! An account as it is cached and written.
 
 use super::{Fields, fields};
-use crate::model::managers::Appliers;
+use crate::model::managers::{Appliers, Manager};
 use crate::model::ownership::{Ownership, Provenance};
 use crate::model::{LAST_APPLIED, Meta, Metadata, StringMap, Trimmed};
-use crate::objects::{Diff, Field, Kind, Managed, Reference};
+use crate::objects::{Diff, Field, Kind, Managed};
 use serde_json::Value;
 
 /// The marks of Helm, Argo CD and Flux on what they will delete themselves.
@@ -20,16 +20,23 @@ pub struct ServiceAccount {
     pub fields: Fields,
     pub provenance: Provenance,
     pub appliers: Appliers,
-    /// The size of `kubectl apply`'s annotation, which is not kept.
-    pub(super) last_applied: usize,
+    /// The size of the annotations that are not cached, such as `kubectl apply`'s.
+    pub(super) uncached_annotations: usize,
+    pub(super) is_applied: bool,
 }
 
 #[derive(Clone, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AccountWire {
     pub metadata: Metadata,
-    image_pull_secrets: Option<Vec<Reference>>,
+    image_pull_secrets: Option<Vec<PullSecret>>,
     automount_service_account_token: Option<bool>,
+}
+
+#[derive(Clone, serde::Deserialize)]
+struct PullSecret {
+    #[serde(default)]
+    name: Box<str>,
 }
 
 impl Trimmed for ServiceAccount {
@@ -40,31 +47,11 @@ impl Trimmed for ServiceAccount {
     }
 
     fn trim(wire: AccountWire) -> Option<Self> {
-        let mut metadata = wire.metadata;
-        let (mut ownership, provenance) = metadata.take_ownership();
-        let last_applied = match metadata.annotations.set(LAST_APPLIED, None) {
-            Some(manifest) => LAST_APPLIED.len() + manifest.len(),
-            None => 0,
-        };
-        // An account that a deployment tool has taken is no longer ours to delete.
-        if let Some(record) = &mut ownership
-            && has_an_owner(&metadata, record)
-        {
-            record.created = false;
-            record.restored = false;
-            record.held = None;
-        }
-        let appliers = Appliers::new(metadata.managed_fields.take());
-        let secrets = wire.image_pull_secrets.unwrap_or_default();
-        let meta = metadata.take_meta();
-        let fields = Fields {
-            labels: metadata.labels,
-            annotations: metadata.annotations,
-            pull_secrets: secrets.iter().map(|secret| secret.name.clone()).collect(),
-            automount: wire.automount_service_account_token,
-            ownership: ownership.map(Box::new),
-        };
-        Some(Self { meta, fields, provenance, appliers, last_applied })
+        let mut account = Self::whole(wire);
+        let all_annotations = account.fields.annotations.bytes();
+        account.fields.omit_long_lists();
+        account.uncached_annotations += all_annotations - account.fields.annotations.bytes();
+        Some(account)
     }
 
     fn meta(&self) -> &Meta {
@@ -144,6 +131,39 @@ fn describe_record(old: Option<&Ownership>, new: Option<&Ownership>, diff: &mut 
 }
 
 impl ServiceAccount {
+    /// With its lists however long they are, for one that is not cached.
+    pub fn whole(wire: AccountWire) -> Self {
+        let mut metadata = wire.metadata;
+        let (mut ownership, provenance) = metadata.take_ownership();
+        let last_applied = match metadata.annotations.set(LAST_APPLIED, None) {
+            Some(manifest) => LAST_APPLIED.len() + manifest.len(),
+            None => 0,
+        };
+        // An account that a deployment tool has taken is no longer ours to delete.
+        if let Some(record) = &mut ownership
+            && has_an_owner(&metadata, record)
+        {
+            record.created = false;
+            record.restored = false;
+            record.held = None;
+        }
+        let is_applied = last_applied > 0
+            || metadata.managed_fields.iter().flatten().any(Manager::applies)
+            || has_an_owners_mark(&metadata.labels, &metadata.annotations, &Ownership::default());
+        let appliers = Appliers::new(metadata.managed_fields.take());
+        let secrets = wire.image_pull_secrets.unwrap_or_default();
+        let meta = metadata.take_meta();
+        let fields = Fields {
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            pull_secrets: secrets.into_iter().map(|secret| secret.name.into()).collect(),
+            automount: wire.automount_service_account_token,
+            ownership: ownership.map(Box::new),
+            ..Fields::default()
+        };
+        Self { meta, fields, provenance, appliers, uncached_annotations: last_applied, is_applied }
+    }
+
     /// One that is not in a cluster.
     pub fn named(name: &str, fields: Fields) -> Self {
         Self {
@@ -151,16 +171,14 @@ impl ServiceAccount {
             fields,
             provenance: Provenance::Ours,
             appliers: Appliers::default(),
-            last_applied: 0,
+            uncached_annotations: 0,
+            is_applied: false,
         }
     }
 
     /// Whether someone keeps a manifest of it, which they apply whole.
     pub fn is_applied(&self) -> bool {
-        let Fields { labels, annotations, .. } = &self.fields;
-        !self.appliers.is_empty()
-            || self.last_applied > 0
-            || has_an_owners_mark(labels, annotations, &Ownership::default())
+        self.is_applied
     }
 }
 

@@ -97,6 +97,10 @@ impl ServiceAccount {
             let is_protected = |protected: &Protected| protected.keeps_item(name, item, record);
             results.retain(&old_owners.owners(item), wanting, is_protected).owners
         });
+        // We could not read it back. Many policies would have to share hundreds of values.
+        if new_record.is_too_large() {
+            new_record.forget_owners();
+        }
         after
     }
 

@@ -1,5 +1,7 @@
+use super::omitted::{is_placeholder, omit_others};
 use crate::kinds::account::{Fields, fields};
 use crate::kinds::owned::{Content, Owned, UnderFinalizer};
+use crate::model::limits::shortened;
 use crate::model::ownership::Ownership;
 use crate::model::{
     Grants, Metadata, Protected, Reason, Role, Subject, WantedAccount, WantedBinding, hash,
@@ -42,6 +44,16 @@ pub fn name_for(account: &str, role: &Role) -> String {
 /// The reverse. `None` for a binding that a policy named.
 fn account_of(binding: &str) -> Option<&str> {
     binding.strip_prefix(NAME_PREFIX)?.split(':').next()
+}
+
+/// Whether we put the subject in the binding of this name.
+fn is_recorded(subject: &Subject, record: Option<&Ownership>, namespace: &str, name: &str) -> bool {
+    match account_of(name) {
+        Some(account) => subject.is_account_of(namespace) && subject.name == account,
+        None => {
+            record.is_some_and(|record| record.subjects.binary_search(&subject.to_string()).is_ok())
+        }
+    }
 }
 
 /// A binding's labels and annotations, in the form that the code for accounts takes.
@@ -122,17 +134,19 @@ impl Content for Binding {
             return Self { role, subjects: Vec::new(), fields: None };
         }
         let role = match wire.role_ref.kind.as_str() {
-            "Role" => Role::Role(wire.role_ref.name),
-            _ => Role::ClusterRole(wire.role_ref.name),
+            "Role" => Role::Role(shortened(wire.role_ref.name)),
+            _ => Role::ClusterRole(shortened(wire.role_ref.name)),
         };
         let as_authorized = |subject: Subject| {
             Subject::new(&subject.kind, subject.name, Some(subject.namespace), &namespace)
         };
         let subjects = sorted(wire.subjects.into_iter().flatten().map(as_authorized).collect());
-        let mut binding = Self { role, subjects, fields: None };
+        let is_ours = |subject: &Subject| is_recorded(subject, record.as_ref(), &namespace, &name);
+        let mut binding = Self { role, subjects: omit_others(subjects, is_ours), fields: None };
         if is_named {
             let ownership = record.map(Box::new);
-            let fields = Fields { labels, annotations, ownership, ..Fields::default() };
+            let mut fields = Fields { labels, annotations, ownership, ..Fields::default() };
+            fields.omit_long_lists();
             binding.fields = Some(Box::new(fields));
         }
         binding
@@ -186,11 +200,9 @@ impl Content for Binding {
     }
 
     fn is_granted(&self, subject: &Subject, namespace: &str, name: &str, grants: &Grants) -> bool {
-        let is_recorded = match self.stored_record() {
-            Some(record) => record.subjects.binary_search(&subject.to_string()).is_ok(),
-            None => subject.is_account_of(namespace) && account_of(name) == Some(&subject.name),
-        };
-        is_recorded && grants.allows_subject(subject, namespace)
+        !is_placeholder(subject)
+            && is_recorded(subject, self.stored_record(), namespace, name)
+            && grants.allows_subject(subject, namespace)
     }
 
     fn is_kept_by(&self, protected: &Protected, name: &str, subject: &Subject) -> bool {
@@ -246,7 +258,7 @@ impl Content for Binding {
 
     fn conflict(&self, name: &str, wanted: &Self) -> Option<String> {
         let does_the_job = self.role == wanted.role
-            && wanted.subjects.iter().all(|subject| self.subjects.contains(subject));
+            && wanted.subjects.iter().all(|subject| self.subjects.binary_search(subject).is_ok());
         let fault = match account_of(name) {
             Some(_) if does_the_job => return None,
             Some(account) => format!(" and does not grant {} to {account}", wanted.role),

@@ -2,6 +2,7 @@
 
 mod checks;
 mod content;
+mod omitted;
 mod wanted;
 
 pub(crate) use checks::authorize;

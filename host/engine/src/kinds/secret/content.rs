@@ -24,7 +24,9 @@ thread_local!(static OUTLINES: Recent<Outline> = Recent::default());
 
 impl PartialEq for CopiedSecret {
     fn eq(&self, other: &Self) -> bool {
-        self.from == other.from && self.outline == other.outline
+        self.from == other.from
+            && self.outline.r#type == other.outline.r#type
+            && self.outline.has_the_data_of(&other.outline)
     }
 }
 
@@ -50,6 +52,9 @@ fn changed_keys<'a>(
     before: Option<&'a CopiedSecret>,
     after: &'a CopiedSecret,
 ) -> BTreeSet<&'a str> {
+    if before.is_some_and(|before| before.outline.has_the_data_of(&after.outline)) {
+        return BTreeSet::new();
+    }
     let mut keys: BTreeSet<&str> = after.keys().collect();
     if let Some(before) = before {
         keys.extend(before.keys());
@@ -87,8 +92,7 @@ impl Content for CopiedSecret {
     fn read(wire: Self::Wire, record: Option<Ownership>) -> Self {
         let mut outline = Outline::default();
         if record.is_some() {
-            outline.r#type = wire.r#type;
-            outline.keys = wire.data.into_iter().flatten().collect();
+            outline = Outline::of_copy(wire.r#type, wire.data.into_iter().flatten().collect());
         }
         Self {
             from: record.map(|record| record.source).unwrap_or_default(),
@@ -167,8 +171,10 @@ impl Content for CopiedSecret {
     }
 
     fn needs_replacing(&self, wanted: &Self) -> bool {
+        // A patch has to name each key that it removes.
+        let cannot_be_patched = self.is_immutable || self.outline.has_too_many_keys();
         self.outline.r#type != wanted.outline.r#type
-            || (self.is_immutable && self.outline != wanted.outline)
+            || (cannot_be_patched && !self.outline.has_the_data_of(&wanted.outline))
     }
 
     fn keeps_its_owners(&self, wanted: &Self) -> bool {

@@ -21,6 +21,21 @@ pub struct Fields {
     pub automount: Option<bool>,
     /// Absent also when the annotation is there but cannot be trusted.
     pub ownership: Option<Box<Ownership>>,
+    pub omitted: Omitted,
+}
+
+/// The lists that are too long to cache. Of those, the fields have only what the record claims.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Omitted {
+    pub labels: bool,
+    pub annotations: bool,
+    pub pull_secrets: bool,
+}
+
+impl Omitted {
+    pub fn any(self) -> bool {
+        self.labels || self.annotations || self.pull_secrets
+    }
 }
 
 impl Fields {
@@ -92,9 +107,6 @@ impl Fields {
 
 /// Gives each claimed key among `keys` the value that it had before we set it.
 fn undo_claims(map: &mut StringMap, claims: &Claims, keys: &Keys) {
-    for (key, claim) in claims {
-        if keys.has(key) {
-            map.set(key, claim.was.clone());
-        }
-    }
+    let read = claims.iter().filter(|(key, _)| keys.has(key));
+    map.set_all(read.map(|(key, claim)| (key.clone(), claim.was.clone())).collect());
 }

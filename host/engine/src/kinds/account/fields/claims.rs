@@ -16,13 +16,21 @@ pub fn grant(namespace: &str, current: &Fields, wanted: &WantedAccount) -> Field
         Some(record) => *record,
         None => Ownership::new(namespace, &wanted.name, false),
     };
-    grant_keys(&mut fields.labels, &mut record.labels, &wanted.labels);
-    grant_keys(&mut fields.annotations, &mut record.annotations, &wanted.annotations);
-    grant_pull_secrets(
-        &mut fields.pull_secrets,
-        &mut record.image_pull_secrets,
-        &wanted.pull_secrets,
+    let omitted = fields.omitted;
+    grant_keys(&mut fields.labels, &mut record.labels, &wanted.labels, omitted.labels);
+    grant_keys(
+        &mut fields.annotations,
+        &mut record.annotations,
+        &wanted.annotations,
+        omitted.annotations,
     );
+    if !omitted.pull_secrets {
+        grant_pull_secrets(
+            &mut fields.pull_secrets,
+            &mut record.image_pull_secrets,
+            &wanted.pull_secrets,
+        );
+    }
     if let Some(automount) = wanted.automount {
         let found = fields.automount.replace(automount);
         record.automount = updated_claim(record.automount, found, automount);
@@ -30,14 +38,23 @@ pub fn grant(namespace: &str, current: &Fields, wanted: &WantedAccount) -> Field
     with_record(fields, record)
 }
 
-fn grant_keys(map: &mut StringMap, claims: &mut Claims, wanted: &StringMap) {
+/// With `is_omitted` the map has only the claimed keys, so no other is set.
+fn grant_keys(map: &mut StringMap, claims: &mut Claims, wanted: &StringMap, is_omitted: bool) {
+    let mut changes = Vec::new();
     for (key, value) in wanted.pairs() {
-        let found = map.set(key, Some(value.clone()));
         let earlier = claims.remove(key);
+        if is_omitted && earlier.is_none() {
+            continue;
+        }
+        let found = map.get(key).cloned();
+        if found.as_ref() != Some(value) {
+            changes.push((key.clone(), Some(value.clone())));
+        }
         if let Some(claim) = updated_claim(earlier, found, value.clone()) {
             claims.insert(key.clone(), claim);
         }
     }
+    map.set_all(changes);
 }
 
 fn grant_pull_secrets(listed: &mut Vec<String>, claimed: &mut Vec<String>, wanted: &[String]) {
@@ -77,11 +94,13 @@ pub fn withdraw(current: &Fields, wanted: &WantedAccount) -> Fields {
     let Some(mut record) = fields.ownership.take() else { return fields };
     withdraw_keys(&mut fields.labels, &mut record.labels, &wanted.labels);
     withdraw_keys(&mut fields.annotations, &mut record.annotations, &wanted.annotations);
-    withdraw_pull_secrets(
-        &mut fields.pull_secrets,
-        &mut record.image_pull_secrets,
-        &wanted.pull_secrets,
-    );
+    if !fields.omitted.pull_secrets {
+        withdraw_pull_secrets(
+            &mut fields.pull_secrets,
+            &mut record.image_pull_secrets,
+            &wanted.pull_secrets,
+        );
+    }
     if wanted.automount.is_none()
         && let Some(claim) = record.automount.take()
         && fields.automount == Some(claim.set)
@@ -92,11 +111,13 @@ pub fn withdraw(current: &Fields, wanted: &WantedAccount) -> Fields {
 }
 
 fn withdraw_keys(map: &mut StringMap, claims: &mut Claims, wanted: &StringMap) {
+    let mut changes = Vec::new();
     for (key, claim) in claims.extract_if(.., |key, _| wanted.get(key).is_none()) {
         if map.get(&key) == Some(&claim.set) {
-            map.set(&key, claim.was);
+            changes.push((key, claim.was));
         }
     }
+    map.set_all(changes);
 }
 
 /// Each claim takes one entry with it, the first. A second entry of that name is someone else's.

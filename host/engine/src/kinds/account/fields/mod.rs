@@ -10,6 +10,7 @@
 
 mod account_fields;
 mod claims;
+mod omitted;
 mod other_writers;
 mod patch;
 

@@ -8,17 +8,21 @@ use super::account_fields::{Claims, Fields};
 use crate::model::{NameSet, StringMap, WantedAccount};
 
 /// `after`, with the wanted fields that we own in `before` put back where it leaves them out. A
-/// value that contradicts ours stays as it is.
+/// value that contradicts ours stays as it is, and so does a list that is too long to read.
 pub fn refill(before: &Fields, after: &Fields, wanted: &WantedAccount) -> Fields {
     let mut fields = after.clone();
     let Some(record) = &before.ownership else { return fields };
-    refill_keys(&mut fields.labels, &record.labels, &wanted.labels);
-    refill_keys(&mut fields.annotations, &record.annotations, &wanted.annotations);
+    if !after.omitted.labels {
+        refill_keys(&mut fields.labels, &record.labels, &wanted.labels);
+    }
+    if !after.omitted.annotations {
+        refill_keys(&mut fields.annotations, &record.annotations, &wanted.annotations);
+    }
 
     let claimed = NameSet::new(&record.image_pull_secrets);
     let listed = NameSet::new(&after.pull_secrets);
     for name in &wanted.pull_secrets {
-        if claimed.contains(name) && !listed.contains(name) {
+        if !after.omitted.pull_secrets && claimed.contains(name) && !listed.contains(name) {
             fields.pull_secrets.push(name.clone());
         }
     }
@@ -33,11 +37,13 @@ pub fn refill(before: &Fields, after: &Fields, wanted: &WantedAccount) -> Fields
 }
 
 fn refill_keys(map: &mut StringMap, claims: &Claims, wanted: &StringMap) {
+    let mut missing = Vec::new();
     for (key, value) in wanted.pairs() {
         if claims.contains_key(key) && map.get(key).is_none() {
-            map.set(key, Some(value.clone()));
+            missing.push((key.clone(), Some(value.clone())));
         }
     }
+    map.set_all(missing);
 }
 
 /// The wanted fields that we own in `before` and that `after` changes.
