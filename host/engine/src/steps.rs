@@ -2,10 +2,9 @@
 
 use crate::compose::Decision;
 use crate::kinds::{ServiceAccount, account, binding, owned, secret};
-use crate::model::limits::{MOST_BYTES, MOST_ENTRIES};
 use crate::model::{DEFAULT_ACCOUNT, Grants, Note, Reason, Wanted, WantedAccount, hash, printable};
 use crate::objects::Snapshot;
-use crate::planning::{Plan, Planner, PolicyResult, Results};
+use crate::planning::{Plan, Planner, Results};
 
 const MOST_PROBLEMS: usize = 100;
 
@@ -25,51 +24,6 @@ pub fn authorize(answer: &mut Wanted, namespace: &str, grants: &Grants) {
 
 /// The changes that make a namespace what the policies have decided together.
 pub fn plan(decision: &Decision, results: &Results, grants: &Grants, snapshot: &Snapshot) -> Plan {
-    if snapshot.namespace.is_too_large {
-        return plan_too_large(decision, results, grants, snapshot);
-    }
-    plan_every_kind(decision, results, grants, snapshot)
-}
-
-/// The policies have answered without the namespace's labels, and one of those may forbid what they
-/// want. So all access is withdrawn. Accounts cannot be made again as they were, so they stay.
-fn plan_too_large(
-    decision: &Decision,
-    results: &Results,
-    grants: &Grants,
-    snapshot: &Snapshot,
-) -> Plan {
-    let why = format!(
-        "the namespace has over {MOST_ENTRIES} labels or annotations, or {} KiB of labels, so it \
-         is out of every policy's scope; remove some",
-        MOST_BYTES >> 10
-    );
-    let mut nothing = Wanted::out_of_scope(why.clone());
-    nothing.protected.accounts = true;
-    let mut all = Vec::new();
-    for policy in &results.all {
-        let is_replaced = policy.answer.is_some() && !policy.is_withdrawn;
-        let answer = if is_replaced { Some(&nothing) } else { policy.answer };
-        all.push(PolicyResult { owner: policy.owner.clone(), answer, ..*policy });
-    }
-
-    // Pods need `default`, whatever else was wanted.
-    let mut wanted = Wanted::default();
-    if decision.wanted.account(DEFAULT_ACCOUNT).is_some_and(|default| default.create) {
-        let name = DEFAULT_ACCOUNT.to_owned();
-        wanted.accounts.push(WantedAccount { name, create: true, ..WantedAccount::default() });
-    }
-    let notes = vec![Note::new(Reason::PolicyProblem, why)];
-    let decision = Decision { wanted: wanted.into(), notes };
-    plan_every_kind(&decision, &Results { all, peers: results.peers }, grants, snapshot)
-}
-
-fn plan_every_kind(
-    decision: &Decision,
-    results: &Results,
-    grants: &Grants,
-    snapshot: &Snapshot,
-) -> Plan {
     let wanted = &*decision.wanted;
     let mut planner =
         Planner { decision: wanted, results, grants, snapshot, plan: Plan::default() };

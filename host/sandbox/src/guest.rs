@@ -11,6 +11,7 @@ use sakeeper_engine::model::{
     AccountInput, Batch, Existing, Inputs, Namespace, RuleResult, Size, Wanted, naming_invisible,
     printable,
 };
+use serde::Serialize;
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -31,8 +32,12 @@ impl Module {
     }
 
     /// Has the module check these settings.
-    pub fn with_settings(self: &Arc<Self>, json: &Value) -> Result<Guest, PolicyError> {
-        let json = json.to_string();
+    pub fn with_settings(
+        self: &Arc<Self>,
+        settings: &impl Serialize,
+    ) -> Result<Guest, PolicyError> {
+        let json = serde_json::to_string(settings)
+            .map_err(|error| PolicyError::Host(error.to_string()))?;
         let limits = self.runtime.limits();
         if json.len() > limits.max_settings_size.0 {
             return Err(PolicyError::SettingsTooLarge(limits.max_settings_size));

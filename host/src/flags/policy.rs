@@ -46,7 +46,7 @@ impl PolicyFlags {
             names: names.into_iter().collect(),
             label: None,
             all: self.all_policies,
-            flags: Spec { settings, ..Spec::default() },
+            flags: Spec { settings: settings.into(), ..Spec::default() },
         }
     }
 

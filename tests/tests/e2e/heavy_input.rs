@@ -1,10 +1,15 @@
 //! Modules and documents that are small to write and costly to load. Memory is read from /proc.
 
+use crate::webhook::serving_at;
+use reqwest::Method;
 use rustix::process::{Pid, Signal, kill_process};
 use sakeeper_tests::guests::Wat;
+use sakeeper_tests::policy_resource::POLICIES;
 use sakeeper_tests::sakeeper::document;
+use sakeeper_tests::tools::free_port;
 use sakeeper_tests::{Controller, Outcome, Plane, Workspace};
 use sakeeper_tests::{assert_mentions, wait_for, wait_until};
+use serde_json::json;
 use std::fs;
 use std::process::Command;
 
@@ -201,7 +206,7 @@ fn heavy_documents() -> Vec<(&'static str, String, &'static str)> {
     let merges = format!("{}{merged}{}", "{<<: ".repeat(50), "}".repeat(50));
     vec![
         ("small maps", settings("{k: v}", 300_000), "200000 values"),
-        ("fewer small maps", settings("{k: v}", 60_000), "20000 maps"),
+        ("fewer small maps", settings("{k: v}", 60_000), "35000 maps"),
         ("maps in maps", settings(&chain, 10_000), "200000 values"),
         ("small lists", settings("[v]", 500_000), "200000 values"),
         ("JSON", json.clone(), "200000 values"),
@@ -223,7 +228,7 @@ fn many_rules(count: usize) -> String {
       match: {{names: [team-{number}]}}
       accounts:
         - name: deployer
-          imagePullSecrets: [registry-of-team-{number}, mirror]\n"
+          annotations: {{example.com/role: 'role/team-{number}'}}\n"
         )
     };
     let rules: String = (0..count).map(rule).collect();
@@ -254,8 +259,9 @@ fn no_policy_file_takes_the_controller_100_mib_above_idle() {
 
     // These are just within the limits on files, so they get as far as the module.
     offer(&plane, "the longest text", &text((4 << 20) - 1000), "refused");
-    let maps = list_of("{k: v}", 19_900);
-    offer(&plane, "the most maps", &with_settings(&format!("{{x: {maps}}}")), "refused");
+    let maps = list_of("{k: v}", 34_900);
+    let fullest = with_settings(&format!("{{x: {maps}, y: {}}}", list_of("[[[v]]]", 23_000)));
+    offer(&plane, "the most maps and lists", &fullest, "refused");
 }
 
 #[test]
@@ -313,9 +319,15 @@ fn settings_of_small_maps_in_a_resource_are_refused() {
     let plane = Plane::start();
     plane.install_crd();
     plane.set_policy("");
-    let controller = plane.files.start("--all-policies");
+    let controller = plane.files.start(&format!("--all-policies {}", serving_at(free_port())));
+    let misspelt = json!({"spec": {"settings": {"rulez": []}}});
+    wait_until("the webhook checks policies", || {
+        plane.call(Method::PATCH, &format!("{POLICIES}/test?dryRun=All"), Some(&misspelt)).0 == 403
+    });
     let idle = peak_memory(controller.id()).unwrap();
-    plane.set_policy(&format!("settings: {{x: {}}}", list_of("{k: v}", 21_000)));
-    assert_mentions(&plane.wait_for_verdict("InvalidSpec").to_string(), &["20000 maps"]);
+    // About as much as etcd takes.
+    let maps = vec![json!({"k": 1}); 170_000];
+    plane.patch(&format!("{POLICIES}/test"), json!({"spec": {"settings": {"x": maps}}}));
+    assert_mentions(&plane.wait_for_verdict("InvalidSpec").to_string(), &["35000 maps"]);
     assert_within_100_mib(&controller, idle, "the resource");
 }

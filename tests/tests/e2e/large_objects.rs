@@ -98,7 +98,7 @@ fn inflated_accounts_lose_our_annotation_and_nothing_of_their_own() {
 }
 
 #[test]
-fn an_inflated_binding_and_copy_are_repaired_and_an_inflated_namespace_loses_its_access() {
+fn an_inflated_binding_and_copy_are_repaired_and_an_inflated_namespace_is_served() {
     let (plane, controller) = start(1);
     let ours = plane.get(&binding_path()).unwrap()["subjects"].take();
     let users: Value =
@@ -117,21 +117,14 @@ fn an_inflated_binding_and_copy_are_repaired_and_an_inflated_namespace_loses_its
         plane.secret("web", "registry").is_some_and(|copy| copy["data"] == source["data"])
     });
 
-    let set_labels = |value: Value| {
-        plane.patch(
-            &format!("{NAMESPACES}/web"),
-            json!({"metadata": {"labels": many_keys(5000, value)}}),
-        )
-    };
-    set_labels(json!(""));
-    controller.wait_for_line(&["web", "over 1000 labels"]);
+    let labels = many_keys(20_000, json!(""));
+    plane.patch(&format!("{NAMESPACES}/web"), json!({"metadata": {"labels": labels}}));
+    controller.settle(&plane);
+    assert!(plane.get(&binding_path()).is_some());
+    plane.label("web", "team: null");
     wait_until("its access is gone", || {
-        plane.get(&binding_path()).is_none()
-            && plane.secret("web", "registry").is_none()
-            && !has_role(&plane.get(&account_path(0)).unwrap())
+        plane.get(&binding_path()).is_none() && !has_role(&plane.get(&account_path(0)).unwrap())
     });
-    set_labels(Value::Null);
-    wait_until("the binding is back", || plane.get(&binding_path()).is_some());
     assert!(controller.log().lines().all(|line| line.len() < 5000));
 }
 

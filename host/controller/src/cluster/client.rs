@@ -13,6 +13,7 @@ use anyhow::anyhow;
 use futures::{StreamExt, stream};
 use kube::core::{ApiResource, NamespaceResourceScope};
 use kube::{Api, Resource};
+use sakeeper_engine::document::yaml::{check_maps, count_maps_in_json};
 use sakeeper_engine::model::{Trimmed, with_causes};
 use std::sync::Arc;
 use std::time::Duration;
@@ -96,9 +97,12 @@ async fn send_and_repair(
     service: Next<ApiError>,
     request: Request,
 ) -> Result<Response<ApiError>, ApiError> {
+    let is_write = request.method() != http::Method::GET;
     let (head, body) = service.run(request).await?.into_parts();
     let mut body = collect(body).await?;
-    if let Ok(json) = read_repairing(&body) {
+    // The reply to a status write has the whole policy, which may be one that is refused as too large.
+    let is_too_large = is_write && check_maps(count_maps_in_json(&body)).is_err();
+    if !is_too_large && let Ok(json) = read_repairing(&body) {
         body = json.to_string().into();
     }
     Ok(Response::from_parts(head, stream::iter([Ok(body)]).boxed()))

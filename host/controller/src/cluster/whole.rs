@@ -4,7 +4,7 @@ use super::store::Store;
 use sakeeper_engine::model::{Meta, Metadata, Trimmed};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub struct Whole<K> {
     pub meta: Meta,
@@ -17,11 +17,18 @@ pub struct WholeWire<K> {
     pub object: K,
 }
 
+#[derive(Deserialize)]
+struct OnlyMetadata {
+    metadata: Metadata,
+}
+
 impl<'de, K: DeserializeOwned> Deserialize<'de> for WholeWire<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = Value::deserialize(deserializer)?;
-        let metadata = Metadata::deserialize(&json["metadata"]).map_err(D::Error::custom)?;
-        let object = K::deserialize(json).map_err(D::Error::custom)?;
+        // Text, because a policy's settings can take a hundred times as much once they are parsed.
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let OnlyMetadata { metadata } =
+            serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        let object = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
         Ok(Self { metadata, object })
     }
 }
@@ -46,8 +53,8 @@ impl<K: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Store<Whol
     /// [`Store::learn`], for what a call through kube's `Api` returned.
     pub fn learn_object(&self, object: K) {
         // Nothing is lost if this fails, because the watch brings the object too.
-        if let Ok(json) = serde_json::to_value(&object)
-            && let Ok(metadata) = Metadata::deserialize(&json["metadata"])
+        if let Ok(json) = serde_json::to_string(&object)
+            && let Ok(OnlyMetadata { metadata }) = serde_json::from_str(&json)
         {
             self.learn(WholeWire { metadata, object });
         }

@@ -24,7 +24,7 @@ pub struct Policy {
 /// Has the module check the spec's settings, on another thread.
 pub async fn configure(module: Arc<Module>, spec: &Spec) -> Result<Arc<Guest>, PolicyError> {
     let runtime = module.runtime.clone();
-    let settings = spec.settings.clone().into();
+    let settings = spec.settings.clone();
     let guest =
         runtime.offload(Urgency::Routine, move || module.with_settings(&settings)).await??;
     Ok(Arc::new(guest))
@@ -51,12 +51,13 @@ impl Policy {
 
     fn new(name: &PolicyName, spec: Spec, module: &str) -> Self {
         // The fields that release a hold are left out, so that setting them keeps its ID.
-        let content = serde_json::json!([name, module, spec.prune, spec.priority, spec.settings]);
+        let content = (name, module, spec.prune, spec.priority, &spec.settings);
+        let content = serde_json::to_vec(&content).unwrap_or_default();
         Self {
             name: name.clone(),
             spec: Arc::new(spec),
             // It starts with a letter, so that YAML never reads it as a number.
-            id: format!("h{}", short_hash(content.to_string().as_bytes(), 12)),
+            id: format!("h{}", short_hash(&content, 12)),
             is_withdrawn: false,
             is_from_file: false,
             evaluator: None,

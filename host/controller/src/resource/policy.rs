@@ -5,8 +5,11 @@
 //! it is in. The spec is therefore kept as it was written, and is parsed in a step of its own.
 
 use super::status::{RELEASE_ANNOTATION, Release, Status};
-use sakeeper_engine::document::Spec;
+use crate::cluster::read_repairing;
+use sakeeper_engine::document::yaml::{check_maps, count_maps_in_json};
+use sakeeper_engine::document::{OnDelete, Spec};
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 /// Less than `cluster::read_repairing` keeps, so that what it has cut off is never taken for whole.
@@ -15,7 +18,7 @@ const DEEPEST_SPEC: usize = 100;
 const DEEPEST_STATUS: usize = DEEPEST_SPEC + 2;
 
 /// A policy's spec as it was written, with any unknown keys and nulls.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, kube::CustomResource)]
+#[derive(Clone, Debug, Serialize, Deserialize, kube::CustomResource)]
 #[expect(clippy::duplicated_attributes, reason = "several columns have the same type")]
 #[kube(
     group = "sakeeper.dev",
@@ -58,36 +61,56 @@ const DEEPEST_STATUS: usize = DEEPEST_SPEC + 2;
 )]
 #[serde(transparent)]
 pub struct RawSpec {
-    /// `None` if the object has no spec, as in a watch's bookmark.
-    json: Option<Value>,
+    /// `None` if the object has no spec, as in a watch's bookmark. It is kept as text, which can take
+    /// a hundredth of the memory.
+    json: Option<Box<RawValue>>,
 }
 
 impl RawSpec {
     /// The error says what is wrong, in words for the status.
     pub fn parse(&self) -> Result<Spec, String> {
-        match &self.json {
-            Some(json) if depth(json) > DEEPEST_SPEC => {
-                Err(format!("spec is nested more than {DEEPEST_SPEC} levels deep"))
-            }
-            Some(json) => Spec::from_json(json),
-            None => Err("spec is missing; write `spec: {}` for the defaults".to_owned()),
+        let Some(text) = self.text() else {
+            return Err("spec is missing; write `spec: {}` for the defaults".to_owned());
+        };
+        check_maps(count_maps_in_json(text.as_bytes()))?;
+        let json = read_repairing(text.as_bytes()).map_err(|why| format!("spec: {why}"))?;
+        if depth(&json) > DEEPEST_SPEC {
+            return Err(format!("spec is nested more than {DEEPEST_SPEC} levels deep"));
         }
+        Spec::from_json(&json)
     }
 
     /// Whether it says `onDelete: Orphan`, even if the rest of it is invalid.
     pub fn orphans(&self) -> bool {
-        self.json.as_ref().is_some_and(|json| json["onDelete"] == "Orphan")
+        let spec = serde_json::from_str::<OnlyOnDelete>(self.text().unwrap_or_default());
+        spec.is_ok_and(|spec| spec.on_delete == OnDelete::Orphan)
     }
 
     /// Its length in bytes, as JSON.
     pub fn size(&self) -> usize {
-        self.json.as_ref().map_or(0, |json| json.to_string().len())
+        self.text().map_or(0, str::len)
+    }
+
+    fn text(&self) -> Option<&str> {
+        self.json.as_deref().map(RawValue::get)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct OnlyOnDelete {
+    on_delete: OnDelete,
+}
+
+impl PartialEq for RawSpec {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text()
     }
 }
 
 impl From<&Spec> for RawSpec {
     fn from(spec: &Spec) -> Self {
-        Self { json: Some(json!(spec)) }
+        Self { json: to_raw_value(spec).ok() }
     }
 }
 

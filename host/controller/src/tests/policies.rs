@@ -24,6 +24,6 @@ pub fn configured(spec: &str) -> (Spec, Arc<Guest>) {
         Runtime::new(limits, None).unwrap().compile(BUILTIN).unwrap()
     });
     let spec: Spec = serde_saphyr::from_str(&format!("{{{spec}}}")).unwrap();
-    let guest = MODULE.with(|module| module.with_settings(&spec.settings.clone().into())).unwrap();
+    let guest = MODULE.with(|module| module.with_settings(&spec.settings)).unwrap();
     (spec, Arc::new(guest))
 }

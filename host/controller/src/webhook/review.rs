@@ -8,12 +8,16 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use kube::core::DynamicObject;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use sakeeper_engine::document::yaml::count_maps_in_json;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::time::Duration;
 
 /// An update holds two objects, each of which etcd limits to 1.5 MiB.
 const LARGEST_BODY: usize = 4 << 20;
+/// A review with more would take too much memory to parse. Its object is left to the controller.
+const MOST_MAPS: usize = 10_000;
+const MOST_VALUES: usize = 100_000;
 const SLOWEST_BODY: Duration = Duration::from_secs(2);
 
 pub type Request = AdmissionRequest<DynamicObject>;
@@ -28,14 +32,23 @@ pub enum Answer {
 /// Reads a review, or gives the reply for one that cannot be read.
 pub async fn read(body: Incoming) -> Result<Request, Box<Reply>> {
     let bytes = read_body(body).await?;
-    let json: Value = read_repairing(&bytes).unwrap_or_default();
-    if let Some(request) = request_in(&json) {
+    if let Some(request) = request_in(&bytes) {
         return Ok(request);
     }
-    match json["request"]["uid"].as_str() {
-        Some(uid) => Err(Box::new(allow_unreadable(uid))),
-        None => Err(refusal(StatusCode::BAD_REQUEST, "the body is not an AdmissionReview")),
+    match serde_json::from_str::<OnlyRequest>(&String::from_utf8_lossy(&bytes)) {
+        Ok(review) => Err(Box::new(allow_unreadable(&review.request.uid))),
+        Err(_) => Err(refusal(StatusCode::BAD_REQUEST, "the body is not an AdmissionReview")),
     }
+}
+
+#[derive(Deserialize)]
+struct OnlyRequest {
+    request: OnlyUid,
+}
+
+#[derive(Deserialize)]
+struct OnlyUid {
+    uid: String,
 }
 
 async fn read_body(body: Incoming) -> Result<Bytes, Box<Reply>> {
@@ -52,7 +65,12 @@ async fn read_body(body: Incoming) -> Result<Bytes, Box<Reply>> {
     }
 }
 
-fn request_in(json: &Value) -> Option<Request> {
+fn request_in(bytes: &[u8]) -> Option<Request> {
+    let values = bytes.iter().filter(|byte| **byte == b',').count();
+    if values > MOST_VALUES || count_maps_in_json(bytes) > MOST_MAPS {
+        return None;
+    }
+    let json = read_repairing(bytes).ok()?;
     let review = AdmissionReview::<DynamicObject>::deserialize(json).ok()?;
     review.try_into().ok()
 }
@@ -61,7 +79,7 @@ fn refusal(status: StatusCode, why: &str) -> Box<Reply> {
     Box::new(text(status, why))
 }
 
-/// A request that kube's types cannot hold must be allowed. Its answer is written by hand, because
+/// A request that we cannot read must be allowed. Its answer is written by hand, because
 /// kube builds one only from a request.
 fn allow_unreadable(uid: &str) -> Reply {
     let review = json!({

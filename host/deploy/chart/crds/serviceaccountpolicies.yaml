@@ -78,13 +78,13 @@ spec:
                 nullable: true
                 type: string
               onDelete:
-                description: "What becomes of what the policy made when it is deleted. Withdraw: The policy is treated as wanting nothing, under its `prune` and `maxRemovals`. Orphan: It stays."
+                description: "What becomes of what the policy made when it is deleted. The default is Withdraw. Withdraw: The policy is treated as wanting nothing, under its `prune` and `maxRemovals`. Orphan: It stays."
                 nullable: true
                 type: string
               priority:
                 description: >-
                   Of several policies that want different things under one key or name, the
-                  highest wins.
+                  highest wins. The default is 0.
                 format: int64
                 nullable: true
                 type: integer

@@ -4,7 +4,7 @@ use super::yaml;
 use crate::kinds::{AccountWire, ServiceAccount};
 use crate::model::Namespace;
 use crate::model::names::check_namespace_name;
-use crate::model::wire::NamespaceWire;
+use crate::model::wire::{NamespaceWire, Trimmed};
 use crate::objects::Snapshot;
 use serde_json::{Map, Value};
 use std::collections::HashMap;
@@ -94,7 +94,7 @@ impl Manifests {
         require_name(&wire.metadata.name, "Namespace", at)?;
         check_namespace_name(&wire.metadata.name)
             .map_err(|why| format!("{}: {why}", field_path(at, "metadata.name")))?;
-        self.namespaces.push(Namespace::whole(wire));
+        self.namespaces.extend(Namespace::trim(wire));
         Ok(())
     }
 

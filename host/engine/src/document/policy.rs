@@ -7,6 +7,7 @@ use crate::model::naming_invisible;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::sync::Arc;
 
 pub const API_VERSION: &str = "sakeeper.dev/v1alpha1";
 pub const KIND: &str = "ServiceAccountPolicy";
@@ -63,7 +64,8 @@ pub struct Spec {
     #[serde(skip_serializing_if = "is_default")]
     pub on_delete: OnDelete,
     /// Passed to the module.
-    pub settings: Map<String, Value>,
+    // Shared, because a spec is cloned often and its settings can take tens of MiB.
+    pub settings: Arc<Map<String, Value>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,7 +98,7 @@ impl Default for Spec {
             release_hold: None,
             priority: 0,
             on_delete: OnDelete::Withdraw,
-            settings: Map::new(),
+            settings: Arc::default(),
         }
     }
 }

@@ -12,12 +12,14 @@ use std::borrow::Cow;
 
 /// Keys, scalars, lists and maps, with aliases written out. The parser stops at this many.
 const MOST_VALUES: usize = 200_000;
-const MOST_MAPS: usize = 20_000;
+const MOST_MAPS: usize = 35_000;
 const MOST_TEXT: Size = Size(4 << 20);
 const MOST_OBJECTS: usize = 1000;
 /// How many values aliases may add to a file.
 const ALIASED_VALUES: usize = 100_000;
-/// What each object in an export adds to `MOST_VALUES`.
+/// Enough for one object with as many labels as etcd takes.
+const MOST_EXPORTED_VALUES: usize = 400_000;
+/// What each object in an export adds to that.
 const VALUES_PER_EXPORTED_OBJECT: usize = 1000;
 /// Limits on what is inside `<<` merges, and inside keys that are themselves lists or maps.
 const BUFFERED_VALUES: usize = 50_000;
@@ -63,7 +65,7 @@ pub fn exported_documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
     // Every object has this key, so the count is never too low.
     let objects = text.matches("metadata").count();
     let budget = Budget {
-        values: MOST_VALUES + objects * VALUES_PER_EXPORTED_OBJECT,
+        values: MOST_EXPORTED_VALUES + objects * VALUES_PER_EXPORTED_OBJECT,
         text: Size(MOST_TEXT.0 + 2 * text.len()),
     };
     parse(&text, budget)
@@ -237,7 +239,12 @@ fn count_maps(value: &Value) -> usize {
     }
 }
 
-fn check_maps(maps: usize) -> Result<(), String> {
+/// The same for JSON as the API server writes it, without parsing it. It may count a few too many.
+pub fn count_maps_in_json(json: &[u8]) -> usize {
+    json.windows(2).filter(|pair| pair == b"{\"").count()
+}
+
+pub fn check_maps(maps: usize) -> Result<(), String> {
     if maps > MOST_MAPS {
         return Err(format!("{TOO_LARGE}: it has more than {MOST_MAPS} maps; split it"));
     }

@@ -32,8 +32,6 @@ pub struct Namespace {
     pub meta: Meta,
     pub labels: StringMap,
     pub annotations: StringMap,
-    /// It has too many labels or annotations to cache, so no policy can be shown them.
-    pub is_too_large: bool,
 }
 
 impl Namespace {
@@ -43,6 +41,6 @@ impl Namespace {
             labels.set(NAME_LABEL, Some(meta.name.clone()));
         }
         annotations.set(LAST_APPLIED, None);
-        Self { meta, labels, annotations, is_too_large: false }
+        Self { meta, labels, annotations }
     }
 }

@@ -9,7 +9,6 @@
 //! We still take off the values that the record claims, but we never delete the account, and never
 //! put back a value that the record says was there before.
 
-use super::limits::{MOST_ENTRIES, is_too_long};
 use super::managers::Manager;
 use super::ownership::{ANNOTATION, CREATED_LABEL, FIELD_MANAGER, Ownership, Provenance};
 use super::{Meta, Namespace, StringMap};
@@ -147,16 +146,6 @@ pub struct NamespaceWire {
     pub metadata: Metadata,
 }
 
-impl Namespace {
-    /// With all its labels and annotations, for one that is not cached.
-    pub fn whole(wire: NamespaceWire) -> Self {
-        let mut metadata = wire.metadata;
-        // A namespace's phase is Terminating exactly when it has a deletion timestamp.
-        let meta = metadata.take_meta();
-        Self::new(meta, metadata.labels, metadata.annotations)
-    }
-}
-
 impl Trimmed for Namespace {
     type Wire = NamespaceWire;
 
@@ -164,14 +153,11 @@ impl Trimmed for Namespace {
         &wire.metadata
     }
 
+    // A namespace's phase is Terminating exactly when it has a deletion timestamp.
     fn trim(wire: NamespaceWire) -> Option<Self> {
-        let whole = Self::whole(wire);
-        let label_sizes = whole.labels.pairs().iter().map(|(key, value)| key.len() + value.len());
-        if is_too_long(label_sizes) || whole.annotations.pairs().len() > MOST_ENTRIES {
-            let bare = Self::new(whole.meta, StringMap::default(), StringMap::default());
-            return Some(Self { is_too_large: true, ..bare });
-        }
-        Some(whole)
+        let mut metadata = wire.metadata;
+        let meta = metadata.take_meta();
+        Some(Self::new(meta, metadata.labels, metadata.annotations))
     }
 
     fn meta(&self) -> &Meta {

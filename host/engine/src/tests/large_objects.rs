@@ -7,7 +7,7 @@ use crate::kinds::{RoleBinding, ServiceAccount};
 use crate::model::limits::{MOST_BYTES, MOST_ENTRIES, MOST_RECORD_ENTRIES};
 use crate::model::ownership::ANNOTATION;
 use crate::model::{Role, Subject, Wanted, WantedAccount, WantedBinding};
-use crate::testing::{ACCOUNT, BINDING, Key, NAMESPACE, Objects, key};
+use crate::testing::{ACCOUNT, BINDING, Key, Objects, key};
 use serde_json::{Value, json};
 
 fn wanted() -> Wanted {
@@ -170,16 +170,4 @@ fn a_record_that_its_owners_would_make_too_large_names_none() {
     assert_eq!(granted.all[&app()]["metadata"]["labels"]["k2499"], "");
     let withdrawn = settled(&Wanted::default(), &granted);
     assert_eq!(withdrawn.all[&app()]["metadata"]["labels"], json!({}));
-}
-
-#[test]
-fn a_namespace_with_too_many_labels_loses_its_access_but_no_account() {
-    let mut objects = Objects::default();
-    objects.label("ns", "");
-    objects = settled(&wanted(), &objects);
-    let labels = many_keys(MOST_ENTRIES + 1, json!(""));
-    objects.put(&key(NAMESPACE, "ns", "ns"), &json!({"metadata": {"labels": labels}}), "tenant");
-    objects = settled(&wanted(), &objects);
-    assert!(objects.all[&app()]["metadata"]["annotations"]["role"].is_null());
-    assert!(!objects.all.contains_key(&team()));
 }

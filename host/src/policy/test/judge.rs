@@ -37,7 +37,7 @@ pub async fn judge(policy: &PolicyUnderTest, case: &Case, grants: Grants) -> Ver
     let expected = sorted(case.expect.clone().unwrap_or_default(), namespace_name);
     let mut spec = policy.spec.clone();
     if let Some(settings) = &case.settings {
-        spec.settings = settings.clone();
+        spec.settings = settings.clone().into();
     }
 
     let guest = match configure(policy.module.clone(), &spec).await {
