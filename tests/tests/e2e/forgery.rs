@@ -11,7 +11,8 @@ use sakeeper_tests::process::Signal;
 use sakeeper_tests::{Api, Controller, Plane, assert_mentions, wait_until};
 use serde_json::{Value, json};
 
-const VALUES: &str = "policy: {name: test, spec: {prune: true, settings: {scope: {selector: team}, rules: [{
+const VALUES: &str = "allowedSecrets: [infra/other],
+    policy: {name: test, spec: {prune: true, settings: {scope: {selector: team}, rules: [{
     accounts: [{name: '*', imagePullSecrets: [registry], annotations: {role: team-role, json: '{\"a\": 1}'}}, {name: ci}]}]}}}";
 
 /// The chart with its defaults, and a tenant who may write anything in the namespace `a`.

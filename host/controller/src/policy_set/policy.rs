@@ -93,7 +93,7 @@ impl Policy {
         // One tenant must not keep a resource from being deleted. The speed limit still applies.
         if matches!(admission, Admission::Held(_))
             && is_deleted_resource
-            && impact.outliers(self.spec.max_removals).len() == 1
+            && impact.may_be_one_tenants_doing(self.spec.max_removals, kind)
         {
             return Admission::Allowed;
         }

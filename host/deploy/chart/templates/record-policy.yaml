@@ -5,6 +5,7 @@ created, and puts back the value that the record says was there. So a tenant may
 {{- /* It is on also where an upgrade reuses values that do not have it. */}}
 {{- if ne (toString .Values.protectRecords) "false" }}
 {{- $name := include "sakeeper.name" . }}
+{{- $copies := concat (include "sakeeper.copies" . | fromJsonArray) (include "sakeeper.revoked" . | fromJsonArray) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -21,7 +22,7 @@ spec:
     resourceRules:
       - apiGroups: ["", rbac.authorization.k8s.io]
         apiVersions: [v1]
-        resources: [serviceaccounts, secrets, rolebindings]
+        resources: [serviceaccounts, rolebindings{{ if $copies }}, secrets{{ end }}]
         operations: [CREATE, UPDATE]
   matchConditions:
     - name: by-someone-else

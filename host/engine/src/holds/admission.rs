@@ -18,6 +18,8 @@ pub struct Impact {
     pub objects: BTreeMap<String, usize>,
     /// The UIDs of the accounts among them that would be deleted.
     pub deletions: HashSet<String>,
+    /// How many of them would only be updated, by namespace.
+    updates: BTreeMap<String, usize>,
 }
 
 impl Impact {
@@ -47,6 +49,9 @@ impl Impact {
 
     fn add(&mut self, namespace: &str, change: &Change) {
         *self.objects.entry(namespace.to_owned()).or_default() += 1;
+        if matches!(change.action, Action::Update(..)) {
+            *self.updates.entry(namespace.to_owned()).or_default() += 1;
+        }
         if change.deletion.is_some()
             && let Action::Delete(account) = &change.action
         {
@@ -61,7 +66,7 @@ impl Impact {
     /// The namespaces that alone take the count past the limit: each has over half of it, and all the
     /// others together are within it. A tenant decides how much is due in their own namespace, and
     /// must not hold up the others by that.
-    pub fn outliers(&self, max_removals: u64) -> BTreeMap<String, usize> {
+    pub(super) fn outliers(&self, max_removals: u64) -> BTreeMap<String, usize> {
         let mut outliers = self.objects.clone();
         outliers.retain(|_, objects| *objects as u64 > max_removals.div_ceil(2));
         let in_outliers: usize = outliers.values().sum();
@@ -69,6 +74,16 @@ impl Impact {
             outliers.clear();
         }
         outliers
+    }
+
+    /// Whether one tenant could have taken the count past the limit. They can add updates, by making
+    /// accounts under a `*` rule. Forged deletions count only for a first version, because for a
+    /// later one they were due already.
+    pub fn may_be_one_tenants_doing(&self, max_removals: u64, kind: HoldKind) -> bool {
+        let outliers = Vec::from_iter(self.outliers(max_removals).into_keys());
+        let [namespace] = outliers.as_slice() else { return false };
+        let updates = self.updates.get(namespace).copied().unwrap_or(0);
+        kind == HoldKind::FirstVersion || (self.count() - updates) as u64 <= max_removals
     }
 }
 
