@@ -113,10 +113,16 @@ generate: build
 	@$(call BUILD_EMBEDDED,host/sandbox)
 	UPDATE_SCHEMAS=1 cargo test $(WORKSPACE) --lib the_published_schema
 
-# Each crate builds from its own archive, without this checkout.
+# Each crate compiles from its own archive, without this checkout. cargo's own verification would
+# build the dependencies again for each crate, so they are checked together.
+UNPACKED = $(TARGET)/package/$(1)-$(VERSION)
+HOST_LIBRARIES := $(filter-out sakeeper sakeeper-guest,$(PUBLISHED))
 package: tools
-	cargo package --locked --allow-dirty --no-default-features $(PUBLISHED:%=--package %)
-	cargo check --target $(WASM) --target-dir "$(TARGET)" --manifest-path "$(TARGET)/package/sakeeper-guest-$(VERSION)/Cargo.toml"
+	cargo package --locked --allow-dirty --no-verify $(PUBLISHED:%=--package %)
+	cd "$(TARGET)/package" && for crate in $(PUBLISHED:%=%-$(VERSION)); do rm -rf $$crate && tar -xzmf $$crate.crate; done
+	cargo check --no-default-features --target-dir "$(TARGET)" --manifest-path "$(call UNPACKED,sakeeper)/Cargo.toml" \
+		$(foreach crate,$(HOST_LIBRARIES),--config 'patch.crates-io.$(crate).path="$(call UNPACKED,$(crate))"')
+	cargo check --target $(WASM) --target-dir "$(TARGET)" --manifest-path "$(call UNPACKED,sakeeper-guest)/Cargo.toml"
 
 release: tools
 	cargo build --locked --release --package sakeeper
