@@ -5,6 +5,7 @@
 //! has a record in it, and applying that is an ordinary thing to do. So the webhook first puts back
 //! the record that was there, or on a new account takes it out.
 
+use sakeeper_engine::model::managers::{record_key, record_only};
 use sakeeper_engine::model::ownership::{ANNOTATION, Ownership};
 use serde_json::{Value, json};
 
@@ -40,7 +41,7 @@ pub fn disowned(old: &Value, new: &Value) -> Value {
     let mut managers = managers_of(new).to_vec();
     for manager in &mut managers {
         if let Some(Value::Object(keys)) = manager.pointer_mut(MANAGED_ANNOTATIONS) {
-            keys.remove(&format!("f:{ANNOTATION}"));
+            keys.remove(&record_key());
         }
     }
     for earlier in managers_of(old).iter().filter(|manager| manages_the_record(manager)) {
@@ -55,21 +56,18 @@ fn managers_of(object: &Value) -> &[Value] {
 }
 
 fn manages_the_record(manager: &Value) -> bool {
-    manager
-        .pointer(MANAGED_ANNOTATIONS)
-        .is_some_and(|keys| keys[format!("f:{ANNOTATION}")].is_object())
+    manager.pointer(MANAGED_ANNOTATIONS).is_some_and(|keys| keys[record_key()].is_object())
 }
 
 fn give_the_record_to(earlier: &Value, managers: &mut Vec<Value>) {
-    let record_only = json!({"f:metadata": {"f:annotations": {format!("f:{ANNOTATION}"): {}}}});
     let is_same = |manager: &&mut Value| {
         manager["manager"] == earlier["manager"] && manager["operation"] == earlier["operation"]
     };
     match managers.iter_mut().find(is_same) {
-        Some(manager) => json_patch::merge(manager, &json!({"fieldsV1": record_only})),
+        Some(manager) => json_patch::merge(manager, &json!({"fieldsV1": record_only()})),
         None => {
             let mut manager = earlier.clone();
-            manager["fieldsV1"] = record_only;
+            manager["fieldsV1"] = record_only();
             managers.push(manager);
         }
     }

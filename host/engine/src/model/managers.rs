@@ -176,11 +176,11 @@ impl Appliers {
 }
 
 /// How `fieldsV1` spells our annotation.
-fn record_key() -> String {
+pub fn record_key() -> String {
     format!("f:{ANNOTATION}")
 }
 
 /// The `fieldsV1` of a manager of our annotation and nothing else.
-fn record_only() -> Value {
+pub fn record_only() -> Value {
     json!({"f:metadata": {"f:annotations": {record_key(): {}}}})
 }
