@@ -47,6 +47,8 @@ async fn orphan(api: &Api<ServiceAccountPolicy>, name: &str) -> Result<(), ApiEr
         }));
         match api.patch(name, &PatchParams::default(), &patch).await.map_err(ApiError::from) {
             Ok(_) => break,
+            // It was already being deleted, and the controller finished first.
+            Err(error) if error.is_not_found() => break,
             Err(error) if error.is_lost_race() && retries < RETRIES => retries += 1,
             Err(error) => return Err(error),
         }
