@@ -79,7 +79,7 @@ test-oldest: build
 lint: tools test-tools
 	cargo fmt --all --check
 	cargo clippy $(WORKSPACE) --all-targets --test node -- --deny warnings
-	cargo clippy --locked --target $(WASM) $(POLICY_CRATES:%=--package %) --package sakeeper-guest -- --deny warnings
+	cargo clippy --locked --target $(WASM) $(POLICY_CRATES:%=--package %) --package sakeeper-guest --package sakeeper-cel -- --deny warnings
 	shellcheck .ci/run .ci/install-* .ci/check-dist host/deploy/stage-image tests/tests/node/init.sh
 	selene --config .ci/selene.toml host/deploy/argocd-health.lua
 	helm lint --strict --quiet host/deploy/chart
@@ -87,11 +87,11 @@ lint: tools test-tools
 	ruff check policies host/templates/python
 	rm -rf "$(TARGET)/python" && componentize-py --quiet -d wit/2.0.0 -w policy bindings "$(TARGET)/python"
 	for app in policies/previews host/templates/python; do \
-		MYPYPATH="$(TARGET)/python" mypy --strict --follow-imports=silent $$app/app.py; done
-	biome ci --indent-style=space --line-width=100 host/templates/javascript/policy.js
+		MYPYPATH="$(TARGET)/python" mypy --strict --follow-imports=silent $$app/*.py; done
+	biome ci --indent-style=space --line-width=100 host/templates/javascript/*.js
 	rm -rf "$(TARGET)/javascript" && jco guest-types --quiet wit/2.0.0 --out-dir "$(TARGET)/javascript"
 	tsc --noEmit --strict --allowJs --checkJs --target es2022 --module es2022 \
-		"$(TARGET)"/javascript/*.d.ts host/templates/javascript/policy.js
+		"$(TARGET)"/javascript/*.d.ts host/templates/javascript/*.js
 
 # The bytes depend on no path of the machine that builds them.
 BUILD_EMBEDDED = for module in $(EMBEDDED); do CARGO_TARGET_DIR="$(TARGET)/builtin" \

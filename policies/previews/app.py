@@ -6,11 +6,13 @@ The account is labelled with the expression's named groups.
 import json
 import re
 
+import sakeeper
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports import decide
 
 
+@sakeeper.policy
 class Decide(exports.Decide):
     def configure(self, settings: str) -> bytes:
         match json.loads(settings):

@@ -77,7 +77,8 @@ pub enum PolicyError {
         "the policy wants to create {0} accounts in one namespace, more than {1}; make it want fewer or raise --max-accounts"
     )]
     TooManyAccounts(usize, usize),
-    #[error("the policy crashed {0}: {1}; reproduce it with `sakeeper eval` and fix the policy")]
+    /// Every command and the controller print this, so it sends the reader to none of them.
+    #[error("the policy crashed {0}: {1}")]
     Crashed(Phase, String),
     #[error("the policy described an invalid scope: {0}; fix its selectors")]
     InvalidScope(String),

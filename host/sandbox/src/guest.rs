@@ -42,10 +42,11 @@ impl Module {
         if json.len() > limits.max_settings_size.0 {
             return Err(PolicyError::SettingsTooLarge(limits.max_settings_size));
         }
-        let (result, _) =
+        let (result, usage) =
             self.runtime.call(Phase::Configure, None, self.max_prepared_size(), |store| {
                 self.adapter.configure(store, &json)
             });
+        trace_log(Phase::Configure, &usage);
         let prepared =
             result?.map_err(|why| PolicyError::SettingsRefused(naming_invisible(&why, &json)))?;
         let (description, inputs) = self.describe_with(Some(&prepared))?;
@@ -68,10 +69,11 @@ impl Module {
     }
 
     fn describe_with(&self, prepared: Option<&[u8]>) -> Result<(Description, Inputs), PolicyError> {
-        let (result, _) =
+        let (result, usage) =
             self.runtime.call(Phase::Describe, None, self.max_prepared_size(), |store| {
                 self.adapter.describe(store, prepared)
             });
+        trace_log(Phase::Describe, &usage);
         let (description, inputs) = result?;
         for selector in description.scope.iter().flatten() {
             check_selector(selector).map_err(|why| PolicyError::InvalidScope(printable(&why)))?;
@@ -134,6 +136,13 @@ impl Guest {
             call(existing, None, limits.max_decision_size)
         };
         (result.and_then(|wanted| check_account_count(wanted, limits.max_accounts)), usage)
+    }
+}
+
+/// Only `evaluate` hands its log to the caller.
+fn trace_log(phase: Phase, usage: &Usage) {
+    for line in &usage.log {
+        tracing::debug!("policy log {phase}: {line}");
     }
 }
 

@@ -77,10 +77,16 @@ impl Instance {
     }
 }
 
+/// For a trap whose cause the guest did not log.
 fn explain(trap: Trap) -> String {
     match trap {
         // Rust keeps its own stack at the bottom of memory, and overflows it out of bounds.
         Trap::MemoryOutOfBounds => format!("{trap}, as after a stack overflow"),
+        // Python and JavaScript end so when they reach for WASI, or cannot convert a result.
+        Trap::UnreachableCodeReached => format!(
+            "{trap}, with no cause logged; look for a result of the wrong type, a use of files, \
+             the clock or randomness, or an exception that is not logged at the level `error`"
+        ),
         _ => trap.to_string(),
     }
 }

@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const WIT: &str = "vendor/wit";
+const BUNDLE_CONFIG: &str = "bundle.config.js";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Language {
@@ -59,7 +60,12 @@ impl Language {
                 ("componentize-py", format!("-d {WIT} -w policy componentize --stub-wasi app -o"))
             }
             Self::JavaScript => {
-                ("jco", format!("componentize policy.js --wit {WIT} --disable all --out"))
+                let mut arguments = format!("componentize policy.js --wit {WIT} --disable all");
+                // Without it, policy.js can import no file, but keeps its line numbers.
+                if dir.join(BUNDLE_CONFIG).is_file() {
+                    arguments += &format!(" --bundle --bundle-config {BUNDLE_CONFIG}");
+                }
+                ("jco", arguments + " --out")
             }
         };
         let fix = format!("put sakeeper's wit/{INTERFACE_VERSION}/policy.wit there");

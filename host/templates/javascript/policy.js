@@ -1,7 +1,9 @@
 // vendor/wit/policy.wit documents every type, and `npm run types` gives them to your editor.
+// `console.log` goes to sakeeper's log.
 
-/** @type {typeof import("sakeeper:policy/decide@2.0.0")} */
-export const decide = {
+import { policy } from "./sakeeper.js";
+
+export const decide = policy({
   configure(settings) {
     const { pullSecret, ...others } = JSON.parse(settings);
     if (typeof pullSecret !== "string" || Object.keys(others).length > 0) {
@@ -30,4 +32,4 @@ export const decide = {
     const rest = { bindings: [], secrets: [], others: [], problems: [] };
     return { tag: "in-scope", val: { accounts: [account], ...rest } };
   },
-};
+});

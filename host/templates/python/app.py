@@ -1,12 +1,14 @@
-"""vendor/wit/policy.wit documents every type."""
+"""vendor/wit/policy.wit documents every type. `print` goes to sakeeper's log."""
 
 import json
 
+import sakeeper
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports import decide
 
 
+@sakeeper.policy
 class Decide(exports.Decide):
     def configure(self, settings: str) -> bytes:
         match json.loads(settings):

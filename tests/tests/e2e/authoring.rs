@@ -64,32 +64,6 @@ fn frozen_test_files_still_pass_and_the_interface_is_unedited() {
     assert!(then == now, "the WIT was edited");
 }
 
-fn a_new_policy_builds_and_passes_its_cases(language: &str, compiler: &str) {
-    let files = Workspace::new();
-    files.run(&format!("policy new team-rules --language {language}")).exits(0);
-    files.run("policy build team-rules").refuses(&[&format!("cannot run {compiler}; run `")]);
-    let folder = std::path::PathBuf::from(tool(compiler).get_program()).with_file_name("");
-    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
-    Outcome::of(files.command("policy build team-rules").env("PATH", path), b"").exits(0);
-    files.run("policy test team-rules").exits(0).says(&["2 passed, 0 failed"]);
-    files
-        .run("policy inspect team-rules")
-        .says(&["name:      team-rules", "sakeeper:policy@2.0.0"]);
-    let slip = files.read("team-rules/policy.yaml").replace("pullSecret", "pullsecret");
-    files.write("team-rules/policy.yaml", slip);
-    files.run("policy test team-rules").exits(1).says(&["give exactly one key"]);
-}
-
-#[test]
-fn a_new_python_policy_builds_and_passes_its_cases() {
-    a_new_policy_builds_and_passes_its_cases("python", "componentize-py");
-}
-
-#[test]
-fn a_new_javascript_policy_builds_and_passes_its_cases() {
-    a_new_policy_builds_and_passes_its_cases("javascript", "jco");
-}
-
 #[test]
 fn a_python_policy_passes_its_cases_and_is_swapped_in_live() {
     let plane = Plane::start();

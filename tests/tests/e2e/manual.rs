@@ -80,6 +80,7 @@ fn the_tutorial_leads_from_an_empty_folder_to_accounts() {
     for block in page.split("```").skip(1).step_by(2) {
         let (info, body) = block.split_once('\n').unwrap();
         script += &match info.split('"').nth(1) {
+            Some("app.py" | "policy.js") => continue,
             Some(file) => format!("cat > {file} <<'END'\n{body}END\n"),
             None => body.to_owned(),
         };
@@ -93,6 +94,197 @@ fn the_tutorial_leads_from_an_empty_folder_to_accounts() {
         "is active",
     ]);
     assert_eq!(plane.account("shop", "ci-prod").unwrap()["metadata"]["labels"]["team"], "web");
+    home.write("shop.yaml", SHOP);
+    home.run("eval --policy my-policy/policy.yaml -f shop.yaml --stats").exits(0).says(&[PRINTED]);
+}
+
+const SHOP: &str = "{apiVersion: v1, kind: Namespace, \
+    metadata: {name: shop, labels: {team: web}, annotations: {envs: dev prod}}}";
+const PRINTED: &str = "log info: web gets 2 environments";
+
+fn tutorial_file(language: &str, file: &str) -> String {
+    blocks("docs/tutorial.md", &format!("{language} title=\"{file}\"")).remove(0)
+}
+
+/// A build takes a minute, so one module holds three policies and the settings choose among them:
+/// the scaffold's, the tutorial's, and one with bugs.
+struct Language {
+    name: &'static str,
+    compiler: &'static str,
+    extension: &'static str,
+    main_file: &'static str,
+    tutorial: String,
+    chooser: &'static str,
+    buggy: &'static str,
+}
+
+const PYTHON_CHOOSER: &str = r#"
+import buggy, scaffold, tutorial
+
+def chosen(settings):
+    if b"environments" in settings:
+        return tutorial.Decide()
+    return buggy.Decide() if b"bug" in settings else scaffold.Decide()
+
+class Decide:
+    def configure(self, settings):
+        return chosen(settings.encode()).configure(settings)
+    def describe(self, settings):
+        return chosen(settings or b"").describe(settings)
+    def evaluate(self, settings, request):
+        return chosen(settings).evaluate(settings, request)
+"#;
+
+const PYTHON_BUGGY: &str = r#"import json, sakeeper, scaffold
+@sakeeper.policy
+class Decide(scaffold.Decide):
+    def configure(self, settings):
+        print("reading", end="")
+        return json.loads(json.loads(settings)["bug"]).encode()
+    def evaluate(self, settings, request):
+        print("looking at", request.namespace.name)
+        if settings == b"bug in the result":
+            return None
+        return owner(request.namespace)
+def owner(namespace):
+    return dict(namespace.labels)["owner"]
+"#;
+
+const JAVASCRIPT_CHOOSER: &str = r#"
+import { decide as buggy } from "./buggy.js";
+import { decide as scaffold } from "./scaffold.js";
+import { decide as tutorial } from "./tutorial.js";
+
+function chosen(settings) {
+  const text = typeof settings === "string" ? settings : new TextDecoder().decode(settings);
+  if (text.includes("environments")) return tutorial;
+  return text.includes("bug") ? buggy : scaffold;
+}
+
+export const decide = {
+  configure: (settings) => chosen(settings).configure(settings),
+  describe: (settings) => chosen(settings ?? "").describe(settings),
+  evaluate: (settings, request) => chosen(settings).evaluate(settings, request),
+};
+"#;
+
+const JAVASCRIPT_BUGGY: &str = r#"import { policy } from "./sakeeper.js";
+export const decide = policy({
+  describe: () => ({ name: "buggy", version: "0" }),
+  configure(settings) {
+    console.log("reading");
+    return new TextEncoder().encode(JSON.parse(JSON.parse(settings).bug));
+  },
+  evaluate(settings, { namespace }) {
+    console.log("looking at", namespace.name);
+    if (new TextDecoder().decode(settings) === "bug in the result") {
+      const rest = { bindings: [], secrets: [], others: [], problems: [] };
+      return { tag: "in-scope", val: { accounts: new Set(), ...rest } };
+    }
+    return owner(namespace);
+  },
+});
+function owner(namespace) {
+  return new Map(namespace.labels).get("owner").trim();
+}
+"#;
+
+/// Leaves the module in the folder `team-rules`.
+fn build_three_policies(files: &Workspace, language: &Language) {
+    let Language { name, compiler, extension, main_file, .. } = language;
+    files.run(&format!("policy new team-rules --language {name}")).exits(0);
+    files.run("policy build team-rules").refuses(&[&format!("cannot run {compiler}; run `")]);
+    let main_file = format!("team-rules/{main_file}");
+    files.write(&format!("team-rules/scaffold.{extension}"), files.read(&main_file));
+    files.write(&format!("team-rules/tutorial.{extension}"), &language.tutorial);
+    files.write(&format!("team-rules/buggy.{extension}"), language.buggy);
+    files.write(&main_file, language.chooser);
+    let folder = PathBuf::from(tool(compiler).get_program()).with_file_name("");
+    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    Outcome::of(files.command("policy build team-rules").env("PATH", path), b"").exits(0);
+}
+
+const TEST: &str = "policy test team-rules --cache-dir cache";
+const EVAL: &str = "eval --policy team-rules/policy.yaml -f shop.yaml --cache-dir cache";
+
+fn check_the_scaffold_and_the_tutorial(files: &Workspace) {
+    files.run(TEST).exits(0).says(&["2 passed, 0 failed"]);
+    files
+        .run("policy inspect team-rules --cache-dir cache")
+        .says(&["name:      team-rules", "sakeeper:policy@2.0.0"]);
+    let slip = files.read("team-rules/policy.yaml").replace("pullSecret", "pullsecret");
+    files.write("team-rules/policy.yaml", slip);
+    files.run(TEST).exits(1).says(&["refused its settings", "give exactly one key"]);
+
+    for file in ["policy.yaml", "tests/cases.yaml"] {
+        files.write(&format!("team-rules/{file}"), tutorial_file("yaml", file));
+    }
+    files.run(TEST).exits(0).says(&["1 passed, 0 failed"]);
+    files.write("shop.yaml", SHOP);
+    files.run(&format!("{EVAL} --stats")).exits(0).says(&["ci-prod", PRINTED]);
+}
+
+/// `bug` is JSON for a string, and the buggy policy crashes in `configure` on anything else.
+fn choose_bug(files: &Workspace, bug: &str) {
+    let document = tutorial_file("yaml", "policy.yaml");
+    let document = document.replace("environments: [dev, prod]", &format!("bug: '{bug}'"));
+    files.write("team-rules/policy.yaml", document);
+}
+
+fn check_a_bug_in_evaluate(files: &Workspace, bug: &str, cause: &[&str]) {
+    choose_bug(files, &format!("{bug:?}"));
+    for command in [EVAL, TEST] {
+        let outcome = files.run(command).exits(1).says(cause);
+        outcome.says(&["the policy crashed in evaluate", "log info: looking at shop"]);
+    }
+}
+
+fn check_a_bug_in_configure(files: &Workspace, cause: &str) {
+    choose_bug(files, "no JSON");
+    let crash = format!("the policy crashed in configure: {cause}");
+    files.run(TEST).exits(1).says(&[&crash]);
+    let outcome = files.run(&format!("{EVAL} --log-level debug")).exits(2);
+    outcome.says(&[&crash, "policy log in configure: info: reading"]);
+}
+
+#[test]
+fn a_new_python_policy_passes_its_cases_and_the_tutorials_and_shows_its_bugs() {
+    let files = Workspace::new();
+    let python = Language {
+        name: "python",
+        compiler: "componentize-py",
+        extension: "py",
+        main_file: "app.py",
+        tutorial: tutorial_file("python", "app.py"),
+        chooser: PYTHON_CHOOSER,
+        buggy: PYTHON_BUGGY,
+    };
+    build_three_policies(&files, &python);
+    check_the_scaffold_and_the_tutorial(&files);
+    let exception = "evaluate: buggy.py:13: KeyError: 'owner' (called from buggy.py:11)";
+    check_a_bug_in_evaluate(&files, "bug", &[exception]);
+    check_a_bug_in_evaluate(&files, "bug in the result", &["a result of the wrong type"]);
+    check_a_bug_in_configure(&files, "buggy.py:6: JSONDecodeError: Expecting value");
+}
+
+#[test]
+fn a_new_javascript_policy_passes_its_cases_and_the_tutorials_and_shows_its_bugs() {
+    let files = Workspace::new();
+    let javascript = Language {
+        name: "javascript",
+        compiler: "jco",
+        extension: "js",
+        main_file: "policy.js",
+        tutorial: tutorial_file("js", "policy.js"),
+        chooser: JAVASCRIPT_CHOOSER,
+        buggy: JAVASCRIPT_BUGGY,
+    };
+    build_three_policies(&files, &javascript);
+    check_the_scaffold_and_the_tutorial(&files);
+    let exception = ["evaluate: buggy.js:18: TypeError: ", "(called from buggy.js:14, policy.js:"];
+    check_a_bug_in_evaluate(&files, "bug", &exception);
+    check_a_bug_in_evaluate(&files, "bug in the result", &["`accounts` in the decision must be"]);
+    check_a_bug_in_configure(&files, "buggy.js:6: SyntaxError: ");
 }
 
 /// bash as an administrator of the plane, with the `sakeeper` in `bin`.

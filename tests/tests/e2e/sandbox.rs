@@ -224,16 +224,40 @@ fn limits_are_flags_and_a_panic_reaches_the_user() {
     let eval = |flags: &str| {
         Outcome::of(&mut files.command(&format!("eval --policy policy.yaml {flags}")), input)
     };
-    eval("").exits(1).says(&[
+    let outcome = eval("").exits(1).says(&[
         "a: failed: the policy crashed in evaluate",
         "src/lib.rs",
         "no luck in a",
         "b: in scope",
     ]);
+    assert!(!outcome.stdout.contains("sakeeper eval"));
     eval("--max-fuel 100").refuses(&["--max-fuel"]);
     eval("--max-memory 64KiB").refuses(&["more than 64 KiB of memory"]);
     eval("--max-module-size 1Ki").refuses(&["--max-module-size"]);
     eval("--max-settings-size 4").refuses(&["--max-settings-size"]);
+}
+
+#[test]
+fn a_panic_withdraws_nothing_and_shows_its_line_in_the_log_the_status_and_explain() {
+    let plane = Plane::start();
+    let spec =
+        format!("module: {}, settings: {{tricks: [panic], accounts: [{{name: a}}]}}", puppet());
+    plane.files.policy(&spec);
+    plane.create_namespace("web", "");
+    plane.install_crd();
+    plane.set_policy("");
+    let controller = plane.files.start("--policy-name test");
+    plane.files.run("policy push policy.yaml").exits(0);
+    plane.wait_for_account("web", "a");
+    plane.kubectl("label namespace web trick=panic", "").exits(0);
+
+    let crash = ["the policy crashed in evaluate: panicked at", "src/lib.rs:", "no luck in web"];
+    controller.wait_for_line(&crash);
+    plane.wait_for_status(|status| {
+        crash.iter().all(|part| status["failures"].to_string().contains(part))
+    });
+    plane.files.run("explain web --policy-name test").says(&crash);
+    assert!(plane.account("web", "a").is_some());
 }
 
 #[test]

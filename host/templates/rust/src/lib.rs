@@ -1,3 +1,5 @@
+// `println!` goes nowhere in wasm. Print with `sakeeper_guest::log::info`.
+
 use sakeeper_guest::v2::*;
 
 /// The `spec.settings` of policy.yaml.
