@@ -8,11 +8,11 @@ use crate::entry::{EntryKind, WantedObject};
 use crate::error::FieldError;
 use crate::evaluation::EntryEvaluation;
 use crate::expression::ObjectMeta;
-use crate::fuel::{FuelBudget, PER_BYTE_OF_MEMORY};
 use crate::reader::{FieldReader, Mode};
 use crate::rule::IndexedRule;
 use crate::settings::Settings;
 use crate::{explain, limits, patterns, size};
+use sakeeper_cel::{FuelBudget, PER_BYTE_OF_MEMORY};
 use sakeeper_guest::v2::{Account, Decision, Limits, Problem, Request};
 
 pub fn decide(settings: &Settings, request: &Request) -> Decision {

@@ -5,11 +5,12 @@
 //! is wanted, and `api` stays in the cluster with its labels.
 
 use crate::entry::{Entry, EntryKind, WantedObject};
-use crate::error::{EvalResult, FieldError, FieldResult};
-use crate::expression::{Expression, ObjectMeta, Value};
-use crate::fuel::Fuel;
+use crate::error::{FieldError, FieldResult};
+use crate::expression::{ObjectMeta, reads_account};
+use crate::items::Item;
 use crate::reader::{FieldReader, Mode};
 use crate::size;
+use sakeeper_cel::{EvalResult, Expression, Fuel};
 use sakeeper_guest::v2::{Glob, Kept, Problem, Request};
 
 /// Further errors of one entry are only counted.
@@ -36,7 +37,7 @@ pub struct EntryEvaluation<'a> {
 /// A name or a pattern, and the `item` that gave it.
 pub struct Target<'a> {
     pub name: String,
-    item: Option<Value<'a>>,
+    item: Option<Item<'a>>,
 }
 
 /// The names that the entry is skipped for.
@@ -73,7 +74,7 @@ impl<'a> EntryEvaluation<'a> {
     /// Finds the targets. This reads no account, so every batch finds the same.
     pub fn find_targets(&mut self, fuel: &Fuel) {
         // A `when` that reads the account is evaluated later, for each account.
-        let when = self.entry.when().filter(|when| !when.root.reads_account());
+        let when = self.entry.when().filter(|when| !reads_account(when));
         let reader = FieldReader::new(self.namespace, Mode::Evaluate(fuel));
         let items = match reader.for_each(self.entry.for_each()) {
             Ok(items) => items,
@@ -257,8 +258,7 @@ impl<'a> EntryEvaluation<'a> {
             }
             ObjectResult::FieldFailed(error) => {
                 charge_for_report(&error, fuel)?;
-                let access =
-                    fuel.with_half(|| self.entry.kept_access(name.clone(), reader.variables, fuel));
+                let access = fuel.with_half(|| self.entry.kept_access(name.clone(), reader, fuel));
                 if let Some(kept) = access {
                     fuel.charge_bytes(size::of_kept(&kept))?;
                     self.kept_access.push(kept);
@@ -271,7 +271,7 @@ impl<'a> EntryEvaluation<'a> {
 
     fn read_object(&self, name: &str, reason: &str, reader: FieldReader<'_, 'a>) -> ObjectResult {
         // Any other `when` was evaluated when the targets were found.
-        let when = self.entry.when().filter(|when| when.root.reads_account());
+        let when = self.entry.when().filter(|when| reads_account(when));
         match reader.when(when) {
             Ok(true) => {}
             Ok(false) => return ObjectResult::WhenIsFalse,

@@ -3,10 +3,10 @@
 use crate::entry::EntryKind;
 use crate::evaluation::EntryEvaluation;
 use crate::expression::ObjectMeta;
-use crate::fuel::FuelBudget;
 use crate::reader::{FieldReader, Mode};
 use crate::rule::Rule;
 use crate::settings::Settings;
+use sakeeper_cel::FuelBudget;
 use sakeeper_guest::v2::{Namespace, Request, RuleResult};
 
 /// `evaluations` are the finished ones of the rules that apply.
@@ -40,7 +40,7 @@ fn unmet_condition(rule: &Rule, namespace: &Namespace, budget: &mut FuelBudget) 
         budget.spend(|fuel| FieldReader::new(namespace, Mode::Evaluate(fuel)).when(Some(when)));
     match applies {
         Ok(true) => None,
-        Ok(false) => Some(format!("`{}` is false", when.source)),
+        Ok(false) => Some(format!("`{}` is false", when.source())),
         Err(error) => Some(error.into_message()),
     }
 }
@@ -71,13 +71,13 @@ fn why_nothing_is_wanted(evaluation: &EntryEvaluation) -> Option<String> {
     let entry = evaluation.entry;
     let mut causes = Vec::new();
     if let Some(for_each) = entry.for_each() {
-        causes.push(format!("`{}` is empty", for_each.source));
+        causes.push(format!("`{}` is empty", for_each.source()));
     }
     if entry.is_pattern() {
         causes.push("no account matches".to_owned());
     }
     if let Some(when) = entry.when() {
-        causes.push(format!("`{}` is false", when.source));
+        causes.push(format!("`{}` is false", when.source()));
     }
     if causes.is_empty() {
         return None;

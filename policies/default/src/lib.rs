@@ -9,7 +9,7 @@ mod error;
 mod evaluation;
 mod explain;
 mod expression;
-mod fuel;
+mod items;
 mod limits;
 mod patterns;
 mod reader;

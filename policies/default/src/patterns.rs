@@ -7,8 +7,8 @@
 use crate::entry::WantedObject;
 use crate::evaluation::EntryEvaluation;
 use crate::expression::ObjectMeta;
-use crate::fuel::FuelBudget;
 use crate::size;
+use sakeeper_cel::FuelBudget;
 use sakeeper_guest::StringMap;
 use sakeeper_guest::v2::{Account, Glob, Kept, Problem, Request};
 use std::collections::{BTreeMap, BTreeSet};

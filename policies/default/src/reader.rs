@@ -4,11 +4,10 @@
 //! For example, `ci-${namespace.labels['team']}` reads as `ci-web` when it is evaluated, and as
 //! `ci-*` with a placeholder. When it is validated, the label `team` is added to the inputs.
 
-use crate::error::{EvalError, EvalResult, FieldError, FieldResult};
-use crate::expression::{
-    Expression, ObjectMeta, Part, Text, Validation, Value, Variables, evaluate,
-};
-use crate::fuel::Fuel;
+use crate::error::{FieldError, FieldResult};
+use crate::expression::{ObjectMeta, Part, Text, Validation, Variables};
+use crate::items::{Item, Items};
+use sakeeper_cel::{EvalError, EvalResult, Expression, Fuel, Type, Value};
 use sakeeper_guest::v2::{Inputs, Kept};
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -17,6 +16,8 @@ use std::fmt::Display;
 pub struct FieldReader<'r, 'a> {
     pub variables: Variables<'a>,
     pub mode: Mode<'r>,
+    /// Known only when the settings are validated.
+    item_type: Option<Type>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +38,12 @@ pub type TextCheck = fn(&str) -> Result<(), String>;
 
 impl<'r, 'a> FieldReader<'r, 'a> {
     pub fn new(namespace: ObjectMeta<'a>, mode: Mode<'r>) -> Self {
-        Self { variables: Variables::new(namespace), mode }
+        Self { variables: Variables::new(namespace), mode, item_type: None }
+    }
+
+    pub fn with_mode(mut self, mode: Mode<'r>) -> Self {
+        self.mode = mode;
+        self
     }
 
     pub fn with_account(mut self, account: ObjectMeta<'a>) -> Self {
@@ -46,9 +52,11 @@ impl<'r, 'a> FieldReader<'r, 'a> {
     }
 
     /// With `None`, the item of an outer `forEach` stays.
-    pub fn with_item(mut self, item: Option<Value<'a>>) -> Self {
-        if item.is_some() {
-            self.variables.item = item;
+    pub fn with_item(mut self, item: Option<Item<'a>>) -> Self {
+        match item {
+            Some(Item::Value(value)) => self.variables.item = Some(value),
+            Some(Item::OfType(item_type)) => self.item_type = Some(item_type),
+            None => {}
         }
         self
     }
@@ -77,23 +85,19 @@ impl<'r, 'a> FieldReader<'r, 'a> {
     /// Reads a `when`. It is true if it is absent, and in the modes that evaluate nothing.
     pub fn when(&self, when: Option<&'a Expression>) -> FieldResult<bool> {
         let Some(when) = when else { return Ok(true) };
-        self.condition(when).map_err(|error| FieldError::new("when", error.at(when.root.position)))
+        self.condition(when).map_err(|error| FieldError::new("when", error.at(when.position())))
     }
 
     /// Reads a `forEach`, and yields each `item`. If it is absent, yields a single `None`, so that
     /// the caller's loop runs once.
-    pub fn for_each(
-        &self,
-        for_each: Option<&'a Expression>,
-    ) -> FieldResult<impl Iterator<Item = Option<Value<'a>>> + use<'a>> {
-        let has_items = for_each.is_some();
+    pub fn for_each(&self, for_each: Option<&'a Expression>) -> FieldResult<Items<'a>> {
         let items = match for_each {
             Some(list) => self
                 .items(list)
-                .map_err(|error| FieldError::new("forEach", error.at(list.root.position)))?,
-            None => &[Value::Null],
+                .map_err(|error| FieldError::new("forEach", error.at(list.position())))?,
+            None => Items::Once(None),
         };
-        Ok(items.iter().map(move |&item| if has_items { Some(item) } else { None }))
+        Ok(items)
     }
 
     /// Runs a check that depends on no namespace. It runs only when the settings are validated.
@@ -112,21 +116,24 @@ impl<'r, 'a> FieldReader<'r, 'a> {
             Mode::BestEffort(fuel) => Ok(self.evaluate_condition(condition, fuel).unwrap_or(false)),
             Mode::Placeholder(_) => Ok(true),
             Mode::Validate(inputs) => {
-                self.validation(&mut inputs.borrow_mut()).check_tree(&condition.root)?;
+                self.validation(&mut inputs.borrow_mut()).check(condition, Type::require_bool)?;
                 Ok(true)
             }
         }
     }
 
-    /// The modes that evaluate nothing give one null, so that what uses `item` is read once.
-    fn items(&self, list: &'a Expression) -> EvalResult<&'a [Value<'a>]> {
+    /// The modes that evaluate nothing give one item, so that what uses `item` is read once.
+    fn items(&self, list: &'a Expression) -> EvalResult<Items<'a>> {
         match self.mode {
-            Mode::Evaluate(fuel) => self.evaluate_list(list, fuel),
-            Mode::BestEffort(fuel) => Ok(self.evaluate_list(list, fuel).unwrap_or(&[])),
-            Mode::Placeholder(_) => Ok(&[Value::Null]),
+            Mode::Evaluate(fuel) => self.evaluate_list(list, fuel).map(Items::Values),
+            Mode::BestEffort(fuel) => {
+                Ok(Items::Values(self.evaluate_list(list, fuel).unwrap_or(&[])))
+            }
+            Mode::Placeholder(_) => Ok(Items::Values(&[Value::Null])),
             Mode::Validate(inputs) => {
-                self.validation(&mut inputs.borrow_mut()).check_tree(&list.root)?;
-                Ok(&[Value::Null])
+                let mut inputs = inputs.borrow_mut();
+                let item_type = self.validation(&mut inputs).check(list, Type::require_elements)?;
+                Ok(Items::Once(Some(Item::OfType(item_type))))
             }
         }
     }
@@ -141,11 +148,11 @@ impl<'r, 'a> FieldReader<'r, 'a> {
     }
 
     fn evaluate_condition(&self, condition: &'a Expression, fuel: &Fuel) -> EvalResult<bool> {
-        evaluate(&condition.root, &self.variables, fuel)?.to_bool()
+        condition.evaluate(&self.variables, fuel)?.to_bool()
     }
 
     fn evaluate_list(&self, list: &'a Expression, fuel: &Fuel) -> EvalResult<&'a [Value<'a>]> {
-        evaluate(&list.root, &self.variables, fuel)?.elements(fuel)
+        list.evaluate(&self.variables, fuel)?.elements(fuel)
     }
 
     /// Checks each `${…}`, and then the text with an `x` in place of each.
@@ -159,8 +166,8 @@ impl<'r, 'a> FieldReader<'r, 'a> {
         for part in &text.parts {
             match part {
                 Part::Literal(_) => {}
-                Part::Reference(op) => validation.check_op(op)?,
-                Part::Expression(expression) => validation.check_tree(&expression.root)?,
+                Part::Reference(reference) => validation.add_read(&reference.path())?,
+                Part::Expression(expression) => validation.check(expression, Type::require_text)?,
             }
         }
         let example = text.with_placeholder("x", "x");
@@ -171,7 +178,7 @@ impl<'r, 'a> FieldReader<'r, 'a> {
     fn validation<'i>(&self, inputs: &'i mut Inputs) -> Validation<'i> {
         Validation {
             has_account: self.variables.account.is_some(),
-            has_item: self.variables.item.is_some(),
+            item_type: self.item_type,
             inputs,
         }
     }

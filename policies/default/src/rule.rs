@@ -2,8 +2,8 @@
 
 use crate::entry::{AccountEntry, BindingEntry, Entry, SecretEntry};
 use crate::error::{FieldError, FieldResult};
-use crate::expression::Expression;
 use crate::reader::FieldReader;
+use sakeeper_cel::Expression;
 use sakeeper_guest::v2::Filter;
 use serde::{Deserialize, Serialize};
 

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+const MAX_SHOWN_REFUSALS: usize = 10;
+
 /// The settings of sakeeper's built-in policy.
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -99,8 +101,10 @@ impl Settings {
         let rules = self.all_rules();
         let inputs = RefCell::new(self.inputs_of_selectors(&rules));
         let reader = FieldReader::new(ObjectMeta::named(""), Mode::Validate(&inputs));
-        for rule in rules {
-            rule.validate(reader)?;
+        let refusals: Vec<String> =
+            rules.iter().filter_map(|rule| rule.validate(reader).err()).collect();
+        if !refusals.is_empty() {
+            return Err(describe_refusals(&refusals));
         }
         let mut inputs = inputs.into_inner();
         if has_any_key(&inputs.account_labels) || has_any_key(&inputs.account_annotations) {
@@ -120,6 +124,16 @@ impl Settings {
         inputs.account_annotations = Some(BTreeSet::new());
         inputs
     }
+}
+
+/// Several rules are named at once, so that they can all be mended in one go.
+fn describe_refusals(refusals: &[String]) -> String {
+    let (shown, others) = refusals.split_at(refusals.len().min(MAX_SHOWN_REFUSALS));
+    let mut message = shown.join(". Also ");
+    if !others.is_empty() {
+        message += &format!(". Also {} more", others.len());
+    }
+    message
 }
 
 /// `None` stands for all keys.

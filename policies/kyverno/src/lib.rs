@@ -8,6 +8,7 @@
 //! "expected struct Labels". Renaming one changes those messages.
 
 mod anchors;
+mod cel_preconditions;
 mod conditions;
 mod context;
 mod decide;

@@ -1,5 +1,6 @@
 //! The calls that sakeeper makes into this module.
 
+use crate::cel_preconditions::CelPreconditions;
 use crate::decide::decide;
 use crate::document::{self, Refusal};
 use crate::reads::Reads;
@@ -84,13 +85,23 @@ impl Policy for Kyverno {
         reads.inputs
     }
 
+    /// The rules as JSON, and then each rule's parsed CEL.
     fn prepare(&self, _json: String) -> Result<Vec<u8>, String> {
         let rule_set = self.rule_set.as_ref()?;
-        serde_json::to_vec(rule_set).map_err(|error| error.to_string())
+        let json = serde_json::to_vec(rule_set).map_err(|error| error.to_string())?;
+        let conditions: Vec<&CelPreconditions> =
+            rule_set.rules.iter().map(|rule| &rule.cel_preconditions).collect();
+        postcard::to_allocvec(&(json, conditions)).map_err(|error| error.to_string())
     }
 
     fn restore(prepared: &[u8]) -> Result<Self, String> {
-        let rule_set = serde_json::from_slice(prepared).map_err(|error| error.to_string())?;
+        let (json, conditions): (&[u8], Vec<CelPreconditions>) =
+            postcard::from_bytes(prepared).map_err(|error| error.to_string())?;
+        let mut rule_set: RuleSet =
+            serde_json::from_slice(json).map_err(|error| error.to_string())?;
+        for (rule, cel_preconditions) in rule_set.rules.iter_mut().zip(conditions) {
+            rule.cel_preconditions = cel_preconditions;
+        }
         Ok(Self { rule_set: Ok(rule_set) })
     }
 }

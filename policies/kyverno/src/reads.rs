@@ -118,6 +118,13 @@ impl Reads {
         Ok(())
     }
 
+    /// `keys` lead into the object that the rule matches.
+    pub fn add_trigger_path(&mut self, keys: &[&str]) -> Result<(), String> {
+        let mut path = vec!["request".to_owned(), "object".to_owned()];
+        path.extend(keys.iter().map(|key| key.to_string()));
+        self.add_path(&path)
+    }
+
     /// For an expression that starts from the variables, as most do.
     pub fn add_expression(&mut self, expression: &str) -> Result<(), String> {
         self.add_expression_at(expression, Some(&[]))

@@ -1,5 +1,6 @@
 //! One rule of a ClusterPolicy. A key that is not known here refuses the rule.
 
+use crate::cel_preconditions::CelPreconditions;
 use crate::conditions::Conditions;
 use crate::context::Context;
 use crate::generate::Generate;
@@ -32,6 +33,9 @@ pub struct Rule {
     pub context: Context,
     #[serde(default)]
     pub preconditions: Conditions,
+    /// Stored apart from the rest, in a form that needs no parsing.
+    #[serde(default, skip_serializing)]
+    pub cel_preconditions: CelPreconditions,
     pub generate: Option<Generate>,
     pub mutate: Option<Mutate>,
 }
@@ -83,6 +87,7 @@ impl Rule {
         }
         self.context.check(reads)?;
         self.preconditions.check(reads)?;
+        self.cel_preconditions.check(reads)?;
         match (&self.generate, &self.mutate) {
             (Some(generate), None) if trigger_kind == Kind::Namespace => {
                 generate.check(self.trigger(), reads)

@@ -104,6 +104,40 @@ fn settings_that_can_never_work_are_refused_by_rule_field_and_position() {
     }
 }
 
+#[test]
+fn a_slip_that_would_grant_is_refused_with_its_likely_fix() {
+    for (fields, parts) in [
+        (r#"when: "namespace.labels.frozen != true""#, ["write != 'true'", "column 25"]),
+        (r#"when: "namespace.labels.?env != 'prod'""#, ["add .orValue('')", "column 23"]),
+        (r#"when: "!(namespace.labels[?'env'] in ['prod'])""#, ["add .orValue('')", "column 28"]),
+        (r#"when: "dyn(namespace.labels.frozen) != true""#, ["write != 'true'", "dyn(…) does not"]),
+        (
+            r#"when: "!has(namespace.label.frozen)""#,
+            ["when: unknown field", "did you mean labels?"],
+        ),
+        (
+            r#"when: "namespace.labels.ci""#,
+            ["when: it gives string, not true or false", "== 'true'"],
+        ),
+        (
+            r#"forEach: "namespace.labels.apps""#,
+            ["forEach: it gives string, not a list", ".split("],
+        ),
+        (r#"forEach: "namespace.labels", when: "item != 1""#, ["when: != does not", "!= '1'"]),
+        (r#"labels: {a: "${namespace.labels.?a}"}"#, ["labels.a: it gives optional", "not text"]),
+    ] {
+        let rules = format!("{{accounts: [{{name: a, {fields}}}]}}");
+        run(&rules, json!({}), vec![], "").refuses(&parts);
+    }
+    run(
+        "{when: '1', accounts: []}, {accounts: []}, {when: nope, accounts: []}",
+        json!({}),
+        vec![],
+        "",
+    )
+    .refuses(&["rules[0].when: it gives int", "Also settings.rules[2].when: unknown variable"]);
+}
+
 /// Each is as costly as a tenant can make it. The estimates that end it have to be above the real
 /// cost, or the sandbox would end the whole call first.
 #[test]
@@ -127,7 +161,18 @@ fn fuel_ends_a_runaway_expression_and_it_costs_only_its_entry() {
         "S.split('').exists(a, S.split('').exists(b, int(b) * 2 < 0))",
         "S.split('').exists(a, S.split('').exists(b, size(b) * 2 - 1 < 0))",
         "S.split('').exists(a, S.split('').exists(b, '%.100f'.format([1e308]) == ''))",
-        "S.split('').exists(a, S.split('').map(b, {'k': [namespace, ?optional.of(b)]}) == [])",
+        "T.findAll('a').size() == 0",
+        "S.split('').exists(a, S.findAll('(a*b)?') == [])",
+        "S.split('').exists(a, S.find('(a|b)*(a|c)*(a|d)*x') == 'x')",
+        "S.split('').exists(a, ''.matches('\\\\Q' + T))",
+        "S.split('').exists(a, S.split('').exists(b, ''.matches(b + '[-.,;!#%&]')))",
+        "sets.intersects(T.split('', 9000), T.split('a,a,', 9000).map(a, 'x'))",
+        "S.split('').transformMapEntry(i, a, S.split('').transformMap(j, b, b)).size() == 0",
+        "S.split('').exists(a, S.split('').max() == string(S.split('').map(b, size(b)).sum()))",
+        "S.split('').exists(a, S.split('').exists(b, string(double(size(b)) * 1.7e308) == ''))",
+        "S.split('').exists(a, double('2.4703282292062327' + S.replace('a', '2') + 'e-324') < 0.0)",
+        "S.split('').exists(a, '%x %s'.format([S, S.split('').transformMap(i, b, [b])]) == '')",
+        "S.split('').exists(a, S.split('').map(b, {'k': [namespace, ?optional.of(namespace)]}) == [])",
     ] {
         let body =
             body.replace('T', "namespace.annotations.t").replace('S', "namespace.annotations.s");

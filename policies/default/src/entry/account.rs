@@ -3,8 +3,9 @@
 use super::fields::{TextMap, accept_any, read_annotations, read_labels};
 use super::pull_secret::PullSecret;
 use crate::error::{FieldError, FieldResult};
-use crate::expression::{Expression, ObjectMeta, Part, Text};
+use crate::expression::{ObjectMeta, Part, Text};
 use crate::reader::{FieldReader, Mode, TextCheck};
+use sakeeper_cel::Expression;
 use sakeeper_guest::names;
 use sakeeper_guest::v2::{Account, AccountInput, Glob, Inputs, Role, Selector};
 use serde::{Deserialize, Serialize};

@@ -4,9 +4,9 @@ use super::account::AccountEntry;
 use super::binding::BindingEntry;
 use super::secret::SecretEntry;
 use crate::error::FieldResult;
-use crate::expression::{Expression, ObjectMeta, Text, Variables};
-use crate::fuel::Fuel;
+use crate::expression::{ObjectMeta, Text};
 use crate::reader::{FieldReader, Mode};
+use sakeeper_cel::{Expression, Fuel};
 use sakeeper_guest::v2::{Account, Binding, Kept, SecretCopy};
 use std::fmt;
 
@@ -122,8 +122,13 @@ impl<'a> Entry<'a> {
 
     /// The access that also stays where the entry applies but one of its fields fails: that which
     /// can still be computed.
-    pub fn kept_access(self, name: String, variables: Variables<'a>, fuel: &Fuel) -> Option<Kept> {
-        let reader = FieldReader { variables, mode: Mode::BestEffort(fuel) };
+    pub fn kept_access(
+        self,
+        name: String,
+        reader: FieldReader<'_, 'a>,
+        fuel: &Fuel,
+    ) -> Option<Kept> {
+        let reader = reader.with_mode(Mode::BestEffort(fuel));
         let object = self.read_object(name, "", reader).ok()?;
         Kept::from(object).computed()
     }

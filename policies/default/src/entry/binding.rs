@@ -2,8 +2,9 @@
 
 use super::fields::{TextMap, accept_any, read_annotations, read_labels};
 use crate::error::{FieldError, FieldResult};
-use crate::expression::{Expression, Text};
+use crate::expression::Text;
 use crate::reader::{FieldReader, Mode};
+use sakeeper_cel::Expression;
 use sakeeper_guest::names;
 use sakeeper_guest::v2::{Binding, Role, Subject};
 use serde::{Deserialize, Serialize};

@@ -2,8 +2,9 @@
 
 use super::fields::accept_any;
 use crate::error::FieldResult;
-use crate::expression::{Expression, Text};
+use crate::expression::Text;
 use crate::reader::{FieldReader, Mode, TextCheck};
+use sakeeper_cel::Expression;
 use sakeeper_guest::names;
 use sakeeper_guest::v2::SecretCopy;
 use serde::{Deserialize, Serialize};

@@ -3,14 +3,9 @@
 //! What is filled in is never expanded again, and a part that comes out empty is an error. For
 //! example, `ci-${namespace.labels['team']}` gives `ci-web`, and never `ci-`.
 
-use super::evaluate::evaluate;
-use super::parse;
-use super::parsed::Expression;
-use super::tree::{ObjectKind, Op};
-use super::value::Value;
+use super::reference::Reference;
 use super::variables::Variables;
-use crate::error::{EvalError, EvalResult};
-use crate::fuel::Fuel;
+use sakeeper_cel::{EvalError, EvalResult, Expression, Fuel, Value, closing_brace};
 use sakeeper_guest::Template;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -30,7 +25,7 @@ pub struct Text {
 pub enum Part {
     Literal(String),
     /// A name or a quoted key, such as `${namespace.labels['team']}`. Its errors need no position.
-    Reference(Op),
+    Reference(Reference),
     /// Any other `${…}`.
     Expression(Expression),
 }
@@ -41,11 +36,11 @@ impl Text {
         for part in &self.parts {
             let value = match part {
                 Part::Literal(literal) => Value::String(literal),
-                Part::Reference(op) => variables.read(op)?,
-                Part::Expression(expression) => evaluate(&expression.root, variables, fuel)?,
+                Part::Reference(reference) => Value::String(reference.read(variables)?),
+                Part::Expression(expression) => expression.evaluate(variables, fuel)?,
             };
             match value {
-                Value::String("") => return Err(part.result_error(part.empty_error(variables))),
+                Value::String("") => return Err(part.result_error(part.empty_error())),
                 Value::String(piece) => {
                     fuel.charge_copy(piece.len())?;
                     text.push_str(piece);
@@ -66,7 +61,7 @@ impl Text {
         for part in &self.parts {
             let piece = match part {
                 Part::Literal(literal) => literal,
-                Part::Reference(Op::Name(ObjectKind::Namespace)) => namespace_name,
+                Part::Reference(Reference::NamespaceName) => namespace_name,
                 _ => placeholder,
             };
             text.push_str(piece);
@@ -90,22 +85,20 @@ impl Part {
         let inside = &source[open + "${".len()..close];
         let code = inside.trim();
         let code_start = close - inside.trim_start().len();
-        let root = parse::parse(source, code_start..code_start + code.len());
+        let expression = Expression::parse_within(source, code_start..code_start + code.len());
         // The guest library's templates take exactly the names and quoted keys.
-        let is_reference = source[open..=close].parse::<Template>().is_ok();
-        if is_reference {
-            Self::Reference(root.op)
-        } else {
-            Self::Expression(Expression { root, source: code.to_owned() })
+        if source[open..=close].parse::<Template>().is_ok()
+            && let Some(path) = expression.as_path()
+            && let Some(reference) = Reference::from_path(&path)
+        {
+            return Self::Reference(reference);
         }
+        Self::Expression(expression)
     }
 
-    fn empty_error(&self, variables: &Variables) -> EvalError {
+    fn empty_error(&self) -> EvalError {
         match self {
-            Self::Reference(Op::MetadataValue(field, key)) => {
-                let object = variables.describe(field.object_kind());
-                format!("{object}'s {} {key:?} is empty", field.noun()).into()
-            }
+            Self::Reference(reference) => reference.empty_error(),
             _ => format!("{self} is empty").into(),
         }
     }
@@ -114,7 +107,7 @@ impl Part {
     /// not as an invalid result.
     fn result_error(&self, mut error: EvalError) -> EvalError {
         if let Self::Expression(expression) = self {
-            error.position = Some(expression.root.position);
+            error.position = Some(expression.position());
             error.is_invalid_result = true;
         }
         error
@@ -159,19 +152,15 @@ impl FromStr for Text {
 /// An unclosed quote hides the brace. Then the last one is taken, so that the parser reports the
 /// quote.
 fn find_closing_brace(code: &str) -> Option<usize> {
-    parse::closing_brace(code).or_else(|| code.rfind('}'))
+    closing_brace(code).or_else(|| code.rfind('}'))
 }
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Literal(literal) => f.write_str(&literal.replace("${", "$${")),
-            Self::Reference(Op::Name(kind)) => write!(f, "${{{kind}.name}}"),
-            Self::Reference(Op::MetadataValue(field, key)) => {
-                write!(f, "${{{}.{}s['{key}']}}", field.object_kind(), field.noun())
-            }
-            Self::Reference(_) => Ok(()),
-            Self::Expression(expression) => write!(f, "${{{}}}", expression.source),
+            Self::Reference(reference) => write!(f, "${{{reference}}}"),
+            Self::Expression(expression) => write!(f, "${{{}}}", expression.source()),
         }
     }
 }

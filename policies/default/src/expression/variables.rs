@@ -1,10 +1,25 @@
 //! What an expression can read: `namespace`, `account` and `item`.
 
-use super::tree::{MetadataField, ObjectKind, Op};
-use super::value::Value;
-use crate::error::{EvalError, EvalResult, abridged};
+use sakeeper_cel::{Declaration, EvalResult, Expression, Fuel, Map, MapOrigin, Type, Value};
 use sakeeper_guest::StringMap;
 use sakeeper_guest::v2::{ExistingAccount, Namespace};
+
+pub const NAMESPACE: &str = "namespace";
+pub const ACCOUNT: &str = "account";
+pub const ITEM: &str = "item";
+
+/// The type of `namespace` and of `account`.
+pub const OBJECT_TYPE: Type = Type::Object(&[
+    Declaration::new("name", Type::String),
+    Declaration::new("labels", Type::STRING_MAP),
+    Declaration::new("annotations", Type::STRING_MAP),
+]);
+
+pub const NAMESPACE_LABELS: &MapOrigin = &MapOrigin { variable: NAMESPACE, noun: "label" };
+pub const NAMESPACE_ANNOTATIONS: &MapOrigin =
+    &MapOrigin { variable: NAMESPACE, noun: "annotation" };
+const ACCOUNT_LABELS: &MapOrigin = &MapOrigin { variable: ACCOUNT, noun: "label" };
+const ACCOUNT_ANNOTATIONS: &MapOrigin = &MapOrigin { variable: ACCOUNT, noun: "annotation" };
 
 /// The metadata of a namespace or an account.
 #[derive(Clone, Copy)]
@@ -45,67 +60,45 @@ impl<'a> Variables<'a> {
     pub fn new(namespace: ObjectMeta<'a>) -> Self {
         Self { namespace, account: None, item: None }
     }
+}
 
-    /// The value of an operation that has no arguments: a literal, or a read of a variable.
-    pub(super) fn read(&self, op: &'a Op) -> EvalResult<Value<'a>> {
-        let value = match op {
-            Op::Null => Value::Null,
-            Op::Bool(value) => Value::Bool(*value),
-            Op::Int(value) => Value::Int(*value),
-            Op::Uint(value) => Value::Uint(*value),
-            Op::Double(value) => Value::Double(*value),
-            Op::String(value) => Value::String(value),
-            Op::Bytes(value) => Value::Bytes(value),
-            Op::Type(name) => Value::Type(name),
-            Op::Item => self.item.unwrap_or(Value::Null),
-            Op::Name(kind) => Value::String(self.object(*kind).name),
-            Op::Metadata(field) => Value::Metadata(self.metadata(*field), *field),
-            Op::MetadataValue(field, key) => match self.metadata(*field).get(key) {
-                Some(value) => Value::String(value),
-                None => return Err(self.missing_key_error(*field, key)),
-            },
-            Op::Object(kind) => self.object_as_map(*kind),
-            _ => return Err("it is malformed".into()),
+impl<'a> sakeeper_cel::Variables<'a> for Variables<'a> {
+    fn value(&self, variable: &str, fuel: &Fuel) -> EvalResult<Value<'a>> {
+        if variable == ITEM {
+            return Ok(self.item.unwrap_or(Value::Null));
+        }
+        fuel.charge_elements(6)?;
+        let mut entries = Vec::new();
+        for name in ["annotations", "labels", "name"] {
+            if let Some(value) = self.field(variable, name) {
+                entries.push((Value::String(name), value));
+            }
+        }
+        Ok(Value::Map(Map::Entries(entries.leak())))
+    }
+
+    fn field(&self, variable: &str, field: &str) -> Option<Value<'a>> {
+        let (object, labels, annotations) = match variable {
+            NAMESPACE => (self.namespace, NAMESPACE_LABELS, NAMESPACE_ANNOTATIONS),
+            ACCOUNT => (self.account?, ACCOUNT_LABELS, ACCOUNT_ANNOTATIONS),
+            _ => return None,
         };
-        Ok(value)
-    }
-
-    /// What a message calls the object.
-    pub(super) fn describe(&self, kind: ObjectKind) -> String {
-        match kind {
-            ObjectKind::Namespace => "the namespace".to_owned(),
-            ObjectKind::Account => format!("account {}", self.object(kind).name),
-        }
-    }
-
-    pub(super) fn missing_key_error(&self, field: MetadataField, key: &str) -> EvalError {
-        let object = self.describe(field.object_kind());
-        format!("{object} has no {} {:?}", field.noun(), abridged(key)).into()
-    }
-
-    fn object(&self, kind: ObjectKind) -> ObjectMeta<'a> {
-        match kind {
-            ObjectKind::Namespace => self.namespace,
-            ObjectKind::Account => self.account.unwrap_or(ObjectMeta::named("")),
-        }
-    }
-
-    fn metadata(&self, field: MetadataField) -> &'a StringMap {
         match field {
-            MetadataField::Labels(kind) => self.object(kind).labels,
-            MetadataField::Annotations(kind) => self.object(kind).annotations,
+            "name" => Some(Value::String(object.name)),
+            "labels" => Some(Value::Map(Map::Strings(object.labels, labels))),
+            "annotations" => Some(Value::Map(Map::Strings(object.annotations, annotations))),
+            _ => None,
         }
     }
 
-    fn object_as_map(&self, kind: ObjectKind) -> Value<'a> {
-        let object = self.object(kind);
-        let annotations = Value::Metadata(object.annotations, MetadataField::Annotations(kind));
-        let labels = Value::Metadata(object.labels, MetadataField::Labels(kind));
-        let entries = Box::new([
-            (Value::String("annotations"), annotations),
-            (Value::String("labels"), labels),
-            (Value::String("name"), Value::String(object.name)),
-        ]);
-        Value::Map(Box::leak(entries))
+    fn describe(&self, variable: &str) -> String {
+        match self.account {
+            Some(account) if variable == ACCOUNT => format!("account {}", account.name),
+            _ => format!("the {variable}"),
+        }
     }
+}
+
+pub fn reads_account(expression: &Expression) -> bool {
+    expression.reads_variable(ACCOUNT)
 }

@@ -9,11 +9,13 @@ use super::mutation::Mutation;
 use super::rule_run::RuleRun;
 use crate::object::Object;
 use crate::rule::Rule;
-use sakeeper_guest::v2::{Account, Decision, Kept, Problem, Request, RuleResult};
+use sakeeper_cel::PER_BYTE_OF_MEMORY;
+use sakeeper_guest::v2::{Account, Decision, Kept, Limits, Problem, Request, RuleResult};
 
 pub fn decide(rules: &[Rule], request: &Request) -> Decision {
     let namespace = Object::from_namespace(request.namespace.clone());
     let mut accounts = Accounts::new(request);
+    let cel_fuel = cel_fuel_per_rule(rules, &request.limits);
     let mut results = Vec::new();
     let mut problems = Vec::new();
 
@@ -22,7 +24,7 @@ pub fn decide(rules: &[Rule], request: &Request) -> Decision {
     let mut generator = Generator::new(max_elements);
     for rule in rules {
         let Some(generate) = &rule.generate else { continue };
-        let mut run = RuleRun::new(rule, &namespace);
+        let mut run = RuleRun::new(rule, &namespace, cel_fuel);
         let unmet = generator.run(&mut run, generate, &mut accounts);
         results.push(RuleResult::new(format!("rule {}", rule.name), unmet));
         problems.extend(run.into_problems());
@@ -31,7 +33,7 @@ pub fn decide(rules: &[Rule], request: &Request) -> Decision {
     let failed_accounts = accounts.add_failed(&problems);
     for rule in rules {
         let Some(mutate) = &rule.mutate else { continue };
-        let mut run = RuleRun::new(rule, &namespace);
+        let mut run = RuleRun::new(rule, &namespace, cel_fuel);
         let unmet = Mutation::new(&mut run, mutate, &mut accounts).apply();
         results.push(RuleResult::new(format!("rule {}", rule.name), unmet));
         problems.extend(run.into_problems());
@@ -50,6 +52,13 @@ pub fn decide(rules: &[Rule], request: &Request) -> Decision {
         .with_problems(problems);
     decision.rules = results;
     decision
+}
+
+/// The rules that have CEL share a quarter of the call's fuel and memory evenly.
+fn cel_fuel_per_rule(rules: &[Rule], limits: &Limits) -> u64 {
+    let total = limits.fuel.min(limits.memory.saturating_mul(PER_BYTE_OF_MEMORY)) / 4;
+    let sharers = rules.iter().filter(|rule| !rule.cel_preconditions.is_empty()).count();
+    total / sharers.max(1) as u64
 }
 
 /// An account that could not be generated stays, even if its name is not known. This keeps the

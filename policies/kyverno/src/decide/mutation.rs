@@ -72,8 +72,7 @@ impl<'a, 'request> Mutation<'a, 'request> {
     /// The error says why the rule does not apply.
     fn trigger_from_anywhere(&mut self, kind: Kind, targets: &[&Target]) -> Result<(), String> {
         let trigger = Object::named(kind, SOME_NAMESPACE);
-        let variables = Variables::for_trigger(&trigger, SOME_NAMESPACE);
-        let variables = self.run.try_preconditions(variables, ANY)?;
+        let variables = self.run.try_preconditions(&trigger, SOME_NAMESPACE, ANY)?;
         self.patch_targets(targets, &variables);
         Ok(())
     }

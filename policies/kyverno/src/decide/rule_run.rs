@@ -8,6 +8,7 @@ use crate::object::Object;
 use crate::pattern::ANY;
 use crate::rule::Rule;
 use crate::variables::Variables;
+use sakeeper_cel::Fuel;
 use sakeeper_guest::v2::{Account, Kept, Problem};
 
 /// Of one rule's failures, only so many are reported.
@@ -16,6 +17,8 @@ const MAX_PROBLEMS: usize = 5;
 pub struct RuleRun<'a> {
     pub rule: &'a Rule,
     pub namespace: &'a Object,
+    /// For the rule's CEL, on all of its triggers.
+    fuel: Fuel,
     failures: Vec<Failure>,
     /// What could still be computed of the objects that the rule failed on.
     partial: Vec<Kept>,
@@ -29,8 +32,14 @@ struct Failure {
 }
 
 impl<'a> RuleRun<'a> {
-    pub fn new(rule: &'a Rule, namespace: &'a Object) -> Self {
-        Self { rule, namespace, failures: Vec::new(), partial: Vec::new() }
+    pub fn new(rule: &'a Rule, namespace: &'a Object, cel_fuel: u64) -> Self {
+        Self {
+            rule,
+            namespace,
+            fuel: Fuel::new(cel_fuel),
+            failures: Vec::new(),
+            partial: Vec::new(),
+        }
     }
 
     /// The rule's variables if this object triggers it, and otherwise why it does not.
@@ -44,19 +53,25 @@ impl<'a> RuleRun<'a> {
         if let Some(unmet) = self.rule.trigger().unmet(object, self.namespace) {
             return Err(unmet);
         }
-        let variables = Variables::for_trigger(object, &self.namespace.name);
-        self.try_preconditions(variables, account_name)
+        self.try_preconditions(object, &self.namespace.name, account_name)
     }
 
-    /// Adds the rule's context to the variables. Returns them if the rule's preconditions hold, and
+    /// The rule's variables for a trigger in `namespace` if the rule's preconditions hold, and
     /// otherwise why they do not. A precondition that cannot be evaluated is a failure too.
     pub fn try_preconditions(
         &mut self,
-        mut variables: Variables,
+        trigger: &Object,
+        namespace: &str,
         account_name: &str,
     ) -> Result<Variables, String> {
+        let mut variables = Variables::for_trigger(trigger, namespace);
         self.rule.context.add_to(&mut variables);
-        match self.rule.preconditions.unmet(&variables) {
+        let mut unmet = self.rule.preconditions.unmet(&variables);
+        if unmet == Ok(None) {
+            let conditions = &self.rule.cel_preconditions;
+            unmet = self.fuel.with_half(|| conditions.unmet(trigger, namespace, &self.fuel));
+        }
+        match unmet {
             Ok(None) => Ok(variables),
             Ok(Some(unmet)) => Err(unmet),
             Err(why) => {

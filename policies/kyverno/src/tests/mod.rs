@@ -1,3 +1,4 @@
+mod cel_preconditions;
 mod expressions;
 mod failures;
 mod generate;

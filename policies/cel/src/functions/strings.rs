@@ -1,10 +1,9 @@
-//! The functions on strings that can grow a value or that most rules use. Each is charged before
-//! it runs.
+//! The functions on strings. Each is charged before it runs. An index counts characters, not bytes.
 
-use super::regex;
-use super::value::Value;
+use super::{format, regex};
 use crate::error::EvalResult;
 use crate::fuel::Fuel;
+use crate::value::Value;
 use cel::common::ast::operators::ADD;
 
 /// Calls a function whose first argument is `text`. Returns `None` if it is not one of these.
@@ -23,6 +22,50 @@ pub fn call<'a>(
         (&[Value::String(pattern)], "matches") => {
             let regex = regex::compile(pattern, fuel)?;
             Value::Bool(regex.is_match(text, fuel)?)
+        }
+        (&[Value::String(pattern)], "find") => {
+            let found = regex::compile(pattern, fuel)?.find_all(text, 1, fuel)?;
+            found.first().copied().unwrap_or(Value::String(""))
+        }
+        (&[Value::String(pattern), ref rest @ ..], "findAll") => {
+            let Some(limit) = optional_limit(rest) else { return Ok(None) };
+            Value::List(regex::compile(pattern, fuel)?.find_all(text, limit, fuel)?)
+        }
+        (&[Value::List(list)], "format") => format::format(text, list, fuel)?,
+        (&[Value::Int(index)], "charAt") => {
+            let rest = &text[byte_offset(text, index, fuel)?..];
+            Value::String(&rest[..rest.ceil_char_boundary(1)])
+        }
+        (&[Value::Int(start)], "substring") => {
+            Value::String(&text[byte_offset(text, start, fuel)?..])
+        }
+        (&[Value::Int(start), Value::Int(end)], "substring") => {
+            let range = byte_offset(text, start, fuel)?..byte_offset(text, end, fuel)?;
+            Value::String(text.get(range).ok_or("the substring ends before it starts")?)
+        }
+        (&[Value::String(part)], "indexOf") => {
+            fuel.charge_bytes(text.len() + part.len())?;
+            character_index(text, text.find(part))
+        }
+        (&[Value::String(part)], "lastIndexOf") => {
+            fuel.charge_bytes(text.len() + part.len())?;
+            character_index(text, text.rfind(part))
+        }
+        (&[Value::String(part), Value::Int(start)], "indexOf") => {
+            let start = byte_offset(text, start, fuel)?;
+            character_index(text, text[start..].find(part).map(|offset| start + offset))
+        }
+        (&[Value::String(part), Value::Int(last_start)], "lastIndexOf") => {
+            let end = byte_offset(text, last_start, fuel)? + part.len();
+            character_index(text, text[..text.floor_char_boundary(end)].rfind(part))
+        }
+        ([], "reverse") => {
+            fuel.charge_bytes(3 * text.len())?;
+            Value::String(text.chars().rev().collect::<String>().leak())
+        }
+        ([], "strings.quote") => {
+            fuel.charge_bytes(3 * text.len())?;
+            Value::String(quote(text).leak())
         }
         ([], "size") => Value::from_count(text.chars().count()),
         ([], "trim") => Value::String(text.trim()),
@@ -66,7 +109,7 @@ fn bytes_read(text: &str, name: &str, args: &[Value]) -> usize {
     }
 }
 
-/// The last argument of `split` and `replace`. Absent or negative, it sets no limit. Returns
+/// The last argument of `split`, `replace` and `findAll`. Absent or negative, it sets no limit. Returns
 /// `None` if it is not an int.
 fn optional_limit(args: &[Value]) -> Option<usize> {
     match args {
@@ -110,4 +153,36 @@ fn replace<'a>(
     }
     fuel.charge_bytes(text.len())?;
     Ok(Value::String(text.replacen(old, new, limit).leak()))
+}
+
+/// Where the character with this index starts. One past the last character is the text's end.
+fn byte_offset(text: &str, index: i64, fuel: &Fuel) -> EvalResult<usize> {
+    fuel.charge_bytes(text.len())?;
+    let mut offsets = text.char_indices().map(|(offset, _)| offset).chain([text.len()]);
+    let offset = usize::try_from(index).ok().and_then(|index| offsets.nth(index));
+    offset.ok_or_else(|| format!("the index {index} is outside the string").into())
+}
+
+/// The index of the character at a byte offset, or -1 for none.
+fn character_index<'a>(text: &str, offset: Option<usize>) -> Value<'a> {
+    match offset {
+        Some(offset) => Value::from_count(text[..offset].chars().count()),
+        None => Value::Int(-1),
+    }
+}
+
+fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        match character {
+            '\x07' => quoted.push_str("\\a"),
+            '\x08' => quoted.push_str("\\b"),
+            '\x0b' => quoted.push_str("\\v"),
+            '\x0c' => quoted.push_str("\\f"),
+            '\n' | '\r' | '\t' | '\\' | '"' => quoted.extend(character.escape_default()),
+            _ => quoted.push(character),
+        }
+    }
+    quoted.push('"');
+    quoted
 }

@@ -1,10 +1,10 @@
 //! CEL's values. What they point to is leaked: the instance lives for one call, and every
 //! allocation is charged to [`Fuel`].
 
-use super::tree::MetadataField;
 use crate::error::{EvalError, EvalResult};
 use crate::fuel::Fuel;
-use sakeeper_guest::StringMap;
+use serde_json::Value as Json;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Value<'a> {
@@ -17,10 +17,24 @@ pub enum Value<'a> {
     Bytes(&'a [u8]),
     Type(&'a str),
     List(&'a [Value<'a>]),
-    Map(&'a [(Value<'a>, Value<'a>)]),
-    /// Labels or annotations. To an expression they are a map, but they are never copied.
-    Metadata(&'a StringMap, MetadataField),
+    Map(Map<'a>),
     Optional(Option<&'a Value<'a>>),
+}
+
+/// To an expression these are all the same. A guest's own maps are never copied.
+#[derive(Clone, Copy, Debug)]
+pub enum Map<'a> {
+    Entries(&'a [(Value<'a>, Value<'a>)]),
+    Strings(&'a BTreeMap<String, String>, &'static MapOrigin),
+    Json(&'a serde_json::Map<String, Json>),
+}
+
+/// Where a map of strings comes from, for the message about a missing key.
+#[derive(Debug)]
+pub struct MapOrigin {
+    pub variable: &'static str,
+    /// What one entry is called, such as `label`.
+    pub noun: &'static str,
 }
 
 impl<'a> Value<'a> {
@@ -31,7 +45,31 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn from_count(count: usize) -> Self {
+    /// An object is converted only as far as it is read. A whole number is an int, as in
+    /// Kubernetes.
+    pub fn from_json(json: &'a Json, fuel: &Fuel) -> EvalResult<Self> {
+        fuel.charge_elements(1)?;
+        let value = match json {
+            Json::Null => Self::Null,
+            Json::Bool(value) => Self::Bool(*value),
+            Json::Number(number) => match number.as_i64() {
+                Some(whole) => Self::Int(whole),
+                None => Self::Double(number.as_f64().unwrap_or(f64::NAN)),
+            },
+            Json::String(text) => Self::String(text),
+            Json::Array(array) => {
+                let mut elements = Vec::new();
+                for element in array {
+                    elements.push(Self::from_json(element, fuel)?);
+                }
+                Self::List(elements.leak())
+            }
+            Json::Object(map) => Self::Map(Map::Json(map)),
+        };
+        Ok(value)
+    }
+
+    pub(crate) fn from_count(count: usize) -> Self {
         Self::Int(count.try_into().unwrap_or(i64::MAX))
     }
 
@@ -46,7 +84,7 @@ impl<'a> Value<'a> {
             Self::Bytes(_) => "bytes",
             Self::Type(_) => "type",
             Self::List(_) => "list",
-            Self::Map(_) | Self::Metadata(..) => "map",
+            Self::Map(_) => "map",
             Self::Optional(_) => "optional_type",
         }
     }
@@ -69,8 +107,9 @@ impl<'a> Value<'a> {
         match self {
             Self::Bytes(bytes) => Some(bytes.len()),
             Self::List(elements) => Some(elements.len()),
-            Self::Map(entries) => Some(entries.len()),
-            Self::Metadata(map, _) => Some(map.len()),
+            Self::Map(Map::Entries(entries)) => Some(entries.len()),
+            Self::Map(Map::Strings(map, _)) => Some(map.len()),
+            Self::Map(Map::Json(map)) => Some(map.len()),
             _ => None,
         }
     }
@@ -79,7 +118,7 @@ impl<'a> Value<'a> {
     pub fn elements(self, fuel: &Fuel) -> EvalResult<&'a [Self]> {
         match self {
             Self::List(elements) => Ok(elements),
-            Self::Map(_) | Self::Metadata(..) => {
+            Self::Map(_) => {
                 let entries = self.entries(fuel)?;
                 let keys: Vec<Self> = entries.iter().map(|&(key, _)| key).collect();
                 Ok(keys.leak())
@@ -91,16 +130,24 @@ impl<'a> Value<'a> {
     /// A map's keys, each with its value.
     pub fn entries(self, fuel: &Fuel) -> EvalResult<&'a [(Self, Self)]> {
         match self {
-            Self::Map(entries) => {
+            Self::Map(Map::Entries(entries)) => {
                 fuel.charge_elements(entries.len())?;
                 Ok(entries)
             }
-            Self::Metadata(map, _) => {
+            Self::Map(Map::Strings(map, _)) => {
                 fuel.charge_elements(2 * map.len())?;
                 let entries: Vec<(Self, Self)> = map
                     .iter()
                     .map(|(key, value)| (Self::String(key), Self::String(value)))
                     .collect();
+                Ok(entries.leak())
+            }
+            Self::Map(Map::Json(map)) => {
+                fuel.charge_elements(2 * map.len())?;
+                let mut entries = Vec::with_capacity(map.len());
+                for (key, value) in map {
+                    entries.push((Self::String(key), Self::from_json(value, fuel)?));
+                }
                 Ok(entries.leak())
             }
             _ => Err(self.type_error("a map")),
@@ -110,14 +157,17 @@ impl<'a> Value<'a> {
     /// A list's element or a map's value, if it has one there.
     pub fn get(self, key: Self, fuel: &Fuel) -> EvalResult<Option<Self>> {
         match self {
-            Self::Metadata(map, _) => {
+            Self::Map(Map::Strings(map, _)) => {
                 let Self::String(key) = key else { return Ok(None) };
-                // No valid key is longer than 320 bytes, so no comparison reads more.
-                let comparisons = map.len().max(1).ilog2() as usize * 4;
-                fuel.charge_bytes(key.len().min(320) * comparisons)?;
+                charge_for_lookup(key, map.len(), fuel)?;
                 Ok(map.get(key).map(|value| Self::String(value)))
             }
-            Self::Map(entries) => {
+            Self::Map(Map::Json(map)) => {
+                let Self::String(key) = key else { return Ok(None) };
+                charge_for_lookup(key, map.len(), fuel)?;
+                map.get(key).map(|value| Self::from_json(value, fuel)).transpose()
+            }
+            Self::Map(Map::Entries(entries)) => {
                 for (candidate, value) in entries {
                     if candidate.equals(key, fuel)? {
                         return Ok(Some(*value));
@@ -158,9 +208,7 @@ impl<'a> Value<'a> {
             (Self::Optional(None), Self::Optional(None)) => Ok(true),
             (Self::Optional(Some(left)), Self::Optional(Some(right))) => left.equals(*right, fuel),
             (Self::List(left), Self::List(right)) => Self::lists_are_equal(left, right, fuel),
-            (Self::Map(_) | Self::Metadata(..), Self::Map(_) | Self::Metadata(..)) => {
-                Self::maps_are_equal(self, other, fuel)
-            }
+            (Self::Map(_), Self::Map(_)) => Self::maps_are_equal(self, other, fuel),
             _ => Ok(false),
         }
     }
@@ -190,7 +238,7 @@ impl<'a> Value<'a> {
         Ok(true)
     }
 
-    fn to_integer(self) -> Option<i128> {
+    pub(crate) fn to_integer(self) -> Option<i128> {
         match self {
             Self::Int(value) => Some(value.into()),
             Self::Uint(value) => Some(value.into()),
@@ -198,4 +246,10 @@ impl<'a> Value<'a> {
             _ => None,
         }
     }
+}
+
+fn charge_for_lookup(key: &str, map_length: usize, fuel: &Fuel) -> EvalResult<()> {
+    // No valid key of a label is longer than 320 bytes, so no comparison reads more.
+    let comparisons = map_length.max(1).ilog2() as usize * 4;
+    fuel.charge_bytes(key.len().min(320) * comparisons)
 }

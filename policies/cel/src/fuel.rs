@@ -19,11 +19,17 @@ const OUT_OF_FUEL: &str =
 /// The fuel that one entry, or one rule's `when`, may still use.
 pub struct Fuel {
     remaining: Cell<u64>,
+    has_run_out: Cell<bool>,
 }
 
 impl Fuel {
     pub fn new(amount: u64) -> Self {
-        Self { remaining: Cell::new(amount) }
+        Self { remaining: Cell::new(amount), has_run_out: Cell::new(false) }
+    }
+
+    /// Whether a charge was ever refused.
+    pub(crate) fn has_run_out(&self) -> bool {
+        self.has_run_out.get()
     }
 
     pub fn charge_elements(&self, count: usize) -> EvalResult<()> {
@@ -41,7 +47,7 @@ impl Fuel {
 
     /// An expression may go on after an error, so the work of writing the message is charged too.
     /// An error that has a position was charged already, and is only being passed up.
-    pub fn charge_error(&self, error: &EvalError) {
+    pub(crate) fn charge_error(&self, error: &EvalError) {
         let is_new = error.position.is_none();
         let bytes = if is_new { 50 + 3 * error.message.len() as u64 } else { 10 };
         self.remaining.set(self.remaining.get().saturating_sub(bytes * PER_BYTE_READ));
@@ -60,6 +66,7 @@ impl Fuel {
     fn charge(&self, count: usize, price: u64) -> EvalResult<()> {
         let cost = (count as u64).saturating_mul(price);
         let Some(remaining) = self.remaining.get().checked_sub(cost) else {
+            self.has_run_out.set(true);
             return Err(OUT_OF_FUEL.into());
         };
         self.remaining.set(remaining);

@@ -1,11 +1,8 @@
-//! Seeded fuzzing of expressions and of `${…}`. `FUZZ_SEEDS=FROM..TO` runs other seeds.
+//! Seeded fuzzing of expressions. `FUZZ_SEEDS=FROM..TO` runs other seeds.
 
-use super::{run, to_json};
-use crate::expression::tree::Node;
-use crate::expression::{ObjectMeta, Text, Validation, Variables, evaluate, parse};
-use crate::fuel::Fuel;
+use super::helpers::{DECLARED, run};
+use crate::{Expression, closing_brace};
 use fastrand::Rng;
-use sakeeper_guest::v2::{Inputs, Namespace};
 use serde_json::{Value as Json, json};
 use std::ops::Range;
 
@@ -64,34 +61,24 @@ fn damaged(rng: &mut Rng, source: &str, other: &str) -> String {
 #[test]
 fn a_damaged_expression_never_panics_and_gives_the_same_once_it_is_stored() {
     let mut examples = Vec::new();
-    for line in include_str!("../../../cel-spec/examples.jsonl").lines() {
+    for line in include_str!("../../cel-spec/examples.jsonl").lines() {
         let (_, source, _): (String, String, Json) = serde_json::from_str(line).unwrap();
         examples.push(source);
     }
-    let namespace = Namespace::new("web").with_label("team", "é");
-    let variables = Variables::new(ObjectMeta::of_namespace(&namespace));
-    let value_of = |node: &Node| {
-        let value = evaluate(node, &variables, &Fuel::new(1_000_000));
-        value.map(to_json).map_err(|error| error.message)
-    };
     for seed in seeds() {
         let rng = &mut Rng::with_seed(seed);
         let example = &examples[rng.usize(..examples.len())];
         let other = &examples[rng.usize(..examples.len())];
         let source = damaged(rng, example, other);
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            let node = parse::parse(&source, 0..source.len());
-            let mut inputs = Inputs::default();
-            let mut validation =
-                Validation { has_account: false, has_item: false, inputs: &mut inputs };
-            let _ = validation.check_tree(&node);
-            let stored: Node =
-                postcard::from_bytes(&postcard::to_allocvec(&node).unwrap()).unwrap();
-            assert_eq!(value_of(&stored), value_of(&node));
-
-            if let Ok(text) = format!("a${{{source}}}b").parse::<Text>() {
-                let _ = text.render(&variables, &Fuel::new(1_000_000));
-            }
+            let expression = Expression::parse(&source);
+            let _ = expression.check(DECLARED);
+            expression.reads();
+            closing_brace(&source);
+            let stored =
+                postcard::from_bytes(&postcard::to_allocvec(&expression).unwrap()).unwrap();
+            assert_eq!(run(&stored), run(&expression));
+            let _ = run(&Expression::parse(&format!("'a'.matches({source:?})")));
         }));
         assert!(outcome.is_ok(), "seed {seed}: {source:?}");
     }
@@ -162,6 +149,6 @@ fn arithmetic_and_logic_agree_with_rust() {
     for seed in seeds() {
         let Known { source, value } = integer(&mut Rng::with_seed(seed), 3);
         let expected = value.map(|value| json!({"int": value.to_string()}));
-        assert_eq!(run(&source).ok(), expected, "seed {seed}: {source}");
+        assert_eq!(run(&Expression::parse(&source)).ok(), expected, "seed {seed}: {source}");
     }
 }

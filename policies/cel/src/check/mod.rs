@@ -1,0 +1,11 @@
+//! Refuses an expression when the settings load.
+
+mod advice;
+mod checker;
+mod constants;
+mod format;
+mod passes;
+mod signatures;
+mod unify;
+
+pub use passes::check;

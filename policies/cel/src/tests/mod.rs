@@ -1,0 +1,4 @@
+mod checks;
+mod fuzz;
+mod helpers;
+mod values;
