@@ -40,9 +40,20 @@ pub struct Position {
 impl Position {
     /// The position of the byte at `offset`.
     pub fn of(text: &str, offset: usize) -> Self {
-        let before = &text[..text.floor_char_boundary(offset)];
-        let last_line = before.rsplit('\n').next().unwrap_or_default();
-        Self { line: before.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
+        Self { line: 1, column: 1 }.after(&text.as_bytes()[..text.floor_char_boundary(offset)])
+    }
+
+    /// The position at the end of UTF-8 text that starts here.
+    pub(crate) fn after(mut self, text: &[u8]) -> Self {
+        for byte in text {
+            match byte {
+                b'\n' => self = Self { line: self.line + 1, column: 1 },
+                // These continue a character.
+                0x80..0xC0 => {}
+                _ => self.column += 1,
+            }
+        }
+        self
     }
 }
 

@@ -10,7 +10,7 @@
 //! Only the parser is the `cel` crate's. Its evaluator, as of 0.16, stops only between iterations,
 //! so two `split`s or one `replace` on a tenant's 256 KiB of annotations can fail the whole call,
 //! where here only the entry fails. A condition that calls `endsWith` also takes about 200,000
-//! fuel with it, against under 30,000 here.
+//! fuel with it, against about 30,000 here.
 
 mod check;
 mod error;

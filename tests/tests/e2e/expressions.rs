@@ -164,7 +164,7 @@ fn fuel_ends_a_runaway_expression_and_it_costs_only_its_entry() {
         "T.findAll('a').size() == 0",
         "S.split('').exists(a, S.findAll('(a*b)?') == [])",
         "S.split('').exists(a, S.find('(a|b)*(a|c)*(a|d)*x') == 'x')",
-        "S.split('').exists(a, ''.matches('\\\\Q' + T))",
+        "S.split('').exists(a, ''.matches('\\\\\\\\Q' + T))",
         "S.split('').exists(a, S.split('').exists(b, ''.matches(b + '[-.,;!#%&]')))",
         "sets.intersects(T.split('', 9000), T.split('a,a,', 9000).map(a, 'x'))",
         "S.split('').transformMapEntry(i, a, S.split('').transformMap(j, b, b)).size() == 0",

@@ -17,7 +17,16 @@ pub fn always_fails(mut cause: EvalError) -> EvalError {
 }
 
 pub fn unknown_variable(name: &str, variables: &[Declaration]) -> EvalError {
-    format!("unknown variable {name:?}; {}", suggest(name, variables)).into()
+    let mut message = format!("unknown variable {name:?}; {}", suggest(name, variables));
+    // `team` for the label of that name is the usual slip.
+    if !variables.iter().any(|variable| is_near(name, variable.name))
+        && let Some(Declaration { name: variable, value_type: Type::Object(fields) }) =
+            variables.first()
+        && let Some(map) = fields.iter().find(|field| field.value_type == Type::STRING_MAP)
+    {
+        message += &format!(", as in {variable}.{}['key']", map.name);
+    }
+    message.into()
 }
 
 pub fn unknown_field(name: &str, fields: &[Declaration]) -> EvalError {

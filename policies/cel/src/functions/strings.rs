@@ -51,6 +51,13 @@ pub fn call<'a>(
             fuel.charge_bytes(text.len() + part.len())?;
             character_index(text, text.rfind(part))
         }
+        // Kubernetes answers in these two cases, where the specification has an error.
+        (&[Value::String(""), start @ Value::Int(_)], "indexOf" | "lastIndexOf") => start,
+        (&[Value::String(_), Value::Int(start)], "indexOf" | "lastIndexOf")
+            if start >= text.chars().count() as i64 =>
+        {
+            Value::Int(-1)
+        }
         (&[Value::String(part), Value::Int(start)], "indexOf") => {
             let start = byte_offset(text, start, fuel)?;
             character_index(text, text[start..].find(part).map(|offset| start + offset))

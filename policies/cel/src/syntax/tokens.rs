@@ -22,6 +22,8 @@ pub struct Tokens<'a> {
     next: usize,
     /// The position of the token that was passed last.
     pub position: Position,
+    /// The same place, as an offset in `source`.
+    offset: usize,
     /// The text for the parser.
     pub disguised_source: String,
     disguises: Vec<Disguise<'a>>,
@@ -43,6 +45,7 @@ impl<'a> Tokens<'a> {
             tokens: lex(source).collect(),
             next: 0,
             position: Position::of(field_text, range.start),
+            offset: 0,
             disguised_source: source.to_owned(),
             disguises: Vec::new(),
         };
@@ -76,8 +79,8 @@ impl<'a> Tokens<'a> {
 
     /// Moves to the next token with this text, if there is one.
     pub fn pass(&mut self, text: &str) {
-        let source = self.source;
-        self.pass_first(|token| text_of(source, token) == text);
+        let source = self.source.as_bytes();
+        self.pass_first(|token| source.get(token.start..token.end) == Some(text.as_bytes()));
     }
 
     pub fn pass_literal(&mut self) {
@@ -99,8 +102,9 @@ impl<'a> Tokens<'a> {
 
     fn pass_first(&mut self, is_wanted: impl Fn(&Token) -> bool) {
         if let Some(skipped) = self.tokens[self.next..].iter().position(is_wanted) {
-            let offset = self.start + self.tokens[self.next + skipped].start;
-            self.position = Position::of(self.field_text, offset);
+            let offset = self.tokens[self.next + skipped].start;
+            self.position = self.position.after(&self.source.as_bytes()[self.offset..offset]);
+            self.offset = offset;
             self.next += skipped + 1;
         }
     }
@@ -108,6 +112,9 @@ impl<'a> Tokens<'a> {
     fn disguise_words(&mut self) {
         let first_letter = self.unused_first_letter();
         for (index, token) in self.tokens.iter().enumerate() {
+            if !matches!(token.kind, TokenKind::TokIdent | TokenKind::TokReservedWord) {
+                continue;
+            }
             let written = text_of(self.source, token);
             let is_call = self.kind_at(index + 1) == Some(TokenKind::TokLeftParen);
             let is_reserved = token.kind == TokenKind::TokReservedWord;
@@ -119,7 +126,8 @@ impl<'a> Tokens<'a> {
             if !needs_disguise {
                 continue;
             }
-            let parsed = format!("{first_letter}{}", &written[1..]);
+            let mut parsed = String::from(first_letter);
+            parsed.push_str(&written[1..]);
             self.disguised_source.replace_range(token.start..token.end, &parsed);
             if !self.disguises.iter().any(|disguise| disguise.written == written) {
                 self.disguises.push(Disguise { written, parsed, is_reserved });
@@ -129,6 +137,10 @@ impl<'a> Tokens<'a> {
 
     /// A letter that starts no word, so that no disguise is a word of the author's.
     fn unused_first_letter(&self) -> char {
+        // Most expressions have no `_` at all.
+        if !self.source.contains('_') {
+            return '_';
+        }
         let is_unused = |letter: &char| {
             let mut words = self.tokens.iter().map(|token| text_of(self.source, token));
             !words.any(|word| word.trim_start_matches('`').starts_with(*letter))
