@@ -4,6 +4,7 @@ mod alerts;
 mod authoring;
 mod bad_input;
 mod bindings;
+mod cel_agreement;
 mod chart_rights;
 mod chart_webhook;
 mod ci;
