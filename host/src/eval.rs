@@ -94,7 +94,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         !options.files.is_empty() || !std::io::stdin().is_terminal(),
         "no namespaces given; pass -f FILE, or pipe in `kubectl get ns -o yaml`"
     );
-    let snapshots = manifests::read(&files)?;
+    let manifests::Input { snapshots, mut warnings } = manifests::read(&files)?;
     for line in selection.lines() {
         tracing::info!("{line}");
     }
@@ -113,7 +113,8 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     options.output.show(&entries, || {
         evaluations.iter().flat_map(|evaluation| evaluation.lines(stats)).collect()
     })?;
-    options.strict.judge(&warnings::find(&selection, &snapshots, &outcomes))?;
+    warnings.extend(warnings::find(&selection, &snapshots, &outcomes));
+    options.strict.judge(&warnings)?;
     Ok(Exit::findings_if(outcomes.iter().any(|outcome| outcome.failures().next().is_some())))
 }
 

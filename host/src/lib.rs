@@ -1,6 +1,7 @@
 //! The command line. Results go to standard output, and everything else to standard error.
 
 mod adopt;
+mod ambiguous_words;
 mod eval;
 mod exit;
 mod explain;

@@ -1,7 +1,9 @@
 //! Logs and progress, which share standard error.
 
+use crate::output::without_workflow_command;
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
+use sakeeper_engine::model::text::escaped;
 use std::io::{self, Write};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -31,7 +33,11 @@ impl LogOptions {
             Format::Json => tracing::error!("{error:#}"),
             Format::Text => {
                 let word = console::style("error:").for_stderr().red();
-                let _ = writeln!(io::stderr(), "{word} {error:#}");
+                let mut lines = Vec::new();
+                for line in format!("{error:#}").split('\n') {
+                    lines.push(without_workflow_command(&escaped(line)).into_owned());
+                }
+                let _ = writeln!(io::stderr(), "{word} {}", lines.join("\n"));
             }
         }
     }

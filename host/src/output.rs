@@ -3,8 +3,10 @@
 use console::style;
 use sakeeper_engine::kinds::binding::{self, Binding};
 use sakeeper_engine::kinds::{RoleBinding, SecretCopy, ServiceAccount};
+use sakeeper_engine::model::text::is_invisible;
 use sakeeper_engine::model::{Wanted, printable};
 use sakeeper_engine::objects::Managed;
+use std::borrow::Cow;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -28,7 +30,7 @@ impl Output {
         text: impl FnOnce() -> Vec<String>,
     ) -> anyhow::Result<()> {
         match self.output {
-            Format::Json => print(&[serde_json::to_string_pretty(json)?]),
+            Format::Json => print(&[to_json(json)?]),
             Format::Text => print(&text()),
             Format::Markdown => print(&fenced("text", &text())),
         }
@@ -37,6 +39,27 @@ impl Output {
     pub fn format(self) -> Format {
         self.output
     }
+}
+
+/// JSON in which no name can act on a terminal. It parses to the same values as without the escapes.
+pub fn to_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    let mut json = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        // A line feed here is layout. A longer code would take two escapes, which YAML does not join.
+        match u16::try_from(c) {
+            Ok(code) if c != '\n' && is_invisible(c) => json += &format!("\\u{code:04x}"),
+            _ => json.push(c),
+        }
+    }
+    Ok(json)
+}
+
+/// GitHub Actions obeys a line that starts with `::`, and a name or a message may start a line.
+pub fn without_workflow_command(line: &str) -> Cow<'_, str> {
+    if line.contains("::") && console::strip_ansi_codes(line).trim_start().starts_with("::") {
+        return line.replacen("::", r"\::", 1).into();
+    }
+    line.into()
 }
 
 /// Prints lines. A reader that has gone away, such as `head`, is no error.
@@ -50,7 +73,7 @@ pub fn print(lines: &[String]) -> anyhow::Result<()> {
 fn write_lines(lines: &[String]) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     for line in lines {
-        writeln!(out, "{line}")?;
+        writeln!(out, "{}", without_workflow_command(line))?;
     }
     out.flush()
 }

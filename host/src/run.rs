@@ -1,5 +1,6 @@
 //! `sakeeper run`: the controller.
 
+use crate::ambiguous_words;
 use crate::exit::Exit;
 use crate::flags::{ModuleFlags, PolicyFlags, RunFlags};
 use crate::logging::Progress;
@@ -36,6 +37,9 @@ pub async fn run(Options { run, policy, policy_label, modules }: Options) -> any
         source.files.is_empty() || !source.all,
         "`run` follows files or resources, not both; drop --policy or --all-policies"
     );
+    for file in &source.files {
+        ambiguous_words::log(file);
+    }
     let options = run.into_options();
     let once = options.once;
     let loader = modules.open()?;

@@ -1,5 +1,6 @@
 //! Which policies a command uses, under which grants, and how it says so.
 
+use crate::ambiguous_words;
 use crate::flags::PolicyFlags;
 use sakeeper_controller::cluster::{ApiError, Cluster};
 use sakeeper_controller::loader::Loader;
@@ -20,6 +21,8 @@ pub struct Selection {
     pub statuses: Statuses,
     pub used: Vec<Used>,
     pub refusals: Vec<RefusedPolicy>,
+    /// About how the policies' files are written.
+    pub file_warnings: Vec<String>,
 }
 
 /// What stands between a policy as it is written and its serving.
@@ -55,6 +58,9 @@ impl Selection {
     ) -> anyhow::Result<Self> {
         let source = flags.source();
         let mut desired = source.read(loader).await?;
+        // Before the modules see the settings, since a word may be why they refuse them.
+        let file_warnings =
+            source.files.iter().flat_map(|file| ambiguous_words::check(file)).collect();
         let subjects: Vec<PolicyName> = (desired.all.iter())
             .filter(|policy| source.files.is_empty() || policy.file.is_some())
             .map(|policy| policy.name.clone())
@@ -65,6 +71,7 @@ impl Selection {
         }
         let grants = with_defaults(grants, &status);
         let mut selection = Self::of(desired, loader, grants, version).await?;
+        selection.file_warnings = file_warnings;
         for used in &mut selection.used {
             used.is_subject = subjects.contains(&used.name);
             if !flags.are_given() {
@@ -110,7 +117,7 @@ impl Selection {
             let message = format!("{error:#}; it keeps what it had");
             refusals.push(RefusedPolicy { policy: desired.name, message });
         }
-        Ok(Self { set, statuses, used, refusals })
+        Ok(Self { set, statuses, used, refusals, file_warnings: Vec::new() })
     }
 
     /// The set, with what the cluster shows of other controllers' policies.

@@ -2,13 +2,14 @@
 
 use crate::selection::Selection;
 use sakeeper_controller::policy_set::{Answer, Outcome};
-use sakeeper_engine::model::{Note, PolicyName, Reason, counted};
+use sakeeper_engine::model::text::{escaped, is_invisible};
+use sakeeper_engine::model::{Grants, Note, PolicyName, Reason, Subject, counted, quoted};
 use sakeeper_engine::objects::Snapshot;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Strict {
-    /// Exit 2 for a problem, a refusal, an empty scope, or a rule that matches no namespace
+    /// Exit 2 for a problem, a refusal, an empty scope, a rule that matches no namespace, or a slip in a file or a subject
     #[arg(long)]
     strict: bool,
 }
@@ -32,7 +33,7 @@ impl Strict {
 pub fn find(selection: &Selection, snapshots: &[Snapshot], outcomes: &[Outcome]) -> Vec<String> {
     let subjects: Vec<&PolicyName> =
         selection.used.iter().filter(|used| used.is_subject).map(|used| &used.name).collect();
-    let mut warnings = Vec::new();
+    let mut warnings = selection.file_warnings.clone();
     for refused in &selection.refusals {
         if subjects.contains(&&refused.policy) {
             warnings.push(refused.message.clone());
@@ -51,6 +52,9 @@ pub fn find(selection: &Selection, snapshots: &[Snapshot], outcomes: &[Outcome])
             .filter(|answer| answer.input.policy == *name)
             .map(|answer| &**answer)
             .collect();
+        if let Some(warning) = doubtful_subjects(&answers) {
+            warnings.push(format!("{policy}: {warning}"));
+        }
         match empty_scope(&answers) {
             Some(warning) => warnings.push(format!("{policy}: {warning}")),
             None => {
@@ -60,7 +64,8 @@ pub fn find(selection: &Selection, snapshots: &[Snapshot], outcomes: &[Outcome])
             }
         }
     }
-    warnings
+    // The name of a policy in a file can be any text.
+    warnings.iter().map(|warning| escaped(warning)).collect()
 }
 
 /// One warning for all the namespaces in which something of these policies fails.
@@ -82,6 +87,51 @@ fn failing_namespaces(
     let (namespace, note) = failing.first()?;
     let count = counted(failing.len(), "namespace");
     Some(format!("something is wrong in {count}, first in {namespace}: {}", note.message))
+}
+
+/// One warning for all the subjects that a policy binds and that are probably not the ones meant.
+fn doubtful_subjects(answers: &[&Answer]) -> Option<String> {
+    let mut count = 0;
+    let mut first = None;
+    for answer in answers {
+        let Ok(wanted) = &answer.decision else { continue };
+        for binding in &wanted.bindings {
+            for subject in &binding.subjects {
+                let Some(why) = doubt_about(subject, &answer.input.grants) else { continue };
+                count += 1;
+                let namespace = answer.input.namespace_name();
+                let name = &binding.name;
+                first.get_or_insert(format!(
+                    "in {namespace}: \"{subject}\" of binding {name} {why}"
+                ));
+            }
+        }
+    }
+    Some(format!("{} may be wrong, first {}", counted(count, "subject"), first?))
+}
+
+/// Kubernetes compares names exactly, so such a subject is not the one that a reviewer sees.
+fn doubt_about(subject: &Subject, grants: &Grants) -> Option<String> {
+    let name = &subject.name;
+    if name.contains(is_invisible) {
+        return Some("has an invisible character; retype it where it comes from".to_owned());
+    }
+    if name.trim() != name {
+        return Some("starts or ends with a space; remove it, or use trim()".to_owned());
+    }
+    // The rest are names that someone could really have, which a grant can say.
+    let mut permitting = grants.subjects.iter().filter(|grant| grant.permits(subject));
+    let if_right = format!("if it is right, give --allow-subject {}", quoted(subject));
+    if name.ends_with(':') && !grants.subjects.contains(subject) {
+        return Some(format!(
+            "is only a prefix, so a variable was probably empty, or Flux's substitution blanked a \
+             ${{...}} in the policy; {if_right}"
+        ));
+    }
+    if name.contains(": ") && !permitting.any(|grant| grant.name.contains(": ")) {
+        return Some(format!("has a space after its prefix; use trim(), or {if_right}"));
+    }
+    None
 }
 
 /// A warning if each of a policy's answers says that its namespace is out of scope.

@@ -1,11 +1,13 @@
 //! Wraps Kyverno's documents as the settings of the module that runs them. It is the one to judge them.
 
+use crate::ambiguous_words;
 use crate::exit::Exit;
 use crate::flags::{ModuleFlags, values};
-use crate::output::print;
+use crate::output::{print, to_json, without_workflow_command};
 use anyhow::{bail, ensure};
 use sakeeper_controller::policy_source::{in_file, parse_file};
 use sakeeper_engine::document::{API_VERSION, KIND, ModuleRef, yaml};
+use sakeeper_engine::model::text::is_unprintable;
 use sakeeper_engine::model::{LAST_APPLIED, printable};
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -38,7 +40,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<Exit> {
     reporting["report"] = true.into();
     let report = module.log_of_configure(&reporting);
     for line in &report {
-        console::Term::stderr().write_line(&printable(&line.message))?;
+        console::Term::stderr().write_line(&without_workflow_command(&printable(&line.message)))?;
     }
     if let Err(error) = module.with_settings(&settings) {
         ensure!(report.is_empty(), "nothing is imported until each rule runs or is ignored");
@@ -50,7 +52,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<Exit> {
         "kind": KIND,
         "metadata": {"name": options.name},
         "spec": {"module": ModuleRef::Kyverno, "settings": settings},
-    }));
+    }))?;
     print(&[text.strip_suffix('\n').unwrap_or(&text).to_owned()])?;
     Ok(Exit::Clean)
 }
@@ -58,9 +60,11 @@ pub async fn run(mut options: Options) -> anyhow::Result<Exit> {
 fn read_cluster_policies(files: &[PathBuf]) -> anyhow::Result<Vec<Value>> {
     let mut policies = Vec::new();
     for file in files {
+        ambiguous_words::log(file);
         for object in parse_file(file, yaml::objects)? {
             if let Some(kind) = unrelated_kind(&object) {
-                tracing::warn!("{}", in_file(file, format!("passing over a {kind}")));
+                let warning = in_file(file, format!("passing over a {kind}"));
+                tracing::warn!("{}", printable(&warning.to_string()));
             } else if object.is_object() {
                 policies.push(as_written(object));
             } else {
@@ -91,13 +95,16 @@ fn as_written(mut object: Value) -> Value {
     object
 }
 
-/// Where the YAML would not read back as the same document, it is JSON, which is YAML too.
-fn as_yaml(document: &Value) -> String {
+/// Where the YAML would not read back as the same document, here or in kubectl, it is JSON, which
+/// is YAML too.
+fn as_yaml(document: &Value) -> serde_json::Result<String> {
     if let Ok(text) = serde_saphyr::to_string(document)
+        && !text.contains(|c| is_unprintable(c) && !matches!(c, '\n' | '\t'))
+        && yaml::ambiguous_words(text.as_bytes()).is_empty()
         && let Ok(read_back) = yaml::documents(text.as_bytes())
         && read_back == std::slice::from_ref(document)
     {
-        return text;
+        return Ok(text);
     }
-    format!("{document:#}")
+    to_json(document)
 }

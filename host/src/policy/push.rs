@@ -1,6 +1,7 @@
 use super::deploy::{Deploy, DeployOptions};
 use super::files::is_module;
 use super::managers;
+use crate::ambiguous_words;
 use crate::exit::Exit;
 use crate::flags::values;
 use crate::output::print;
@@ -82,6 +83,7 @@ async fn to_registry(options: &Options, reference: &OciRef) -> anyhow::Result<Ex
 async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     let file = policy_file(&options.path);
     let PolicyDocument { metadata, mut spec, .. } = parse_file(&file, PolicyDocument::parse)?;
+    options.strict.judge(&ambiguous_words::check(&file))?;
     let shown = files::name(&file);
     let name = options.name.clone().or(metadata.name);
     let name =

@@ -23,7 +23,7 @@ fn a_bad_document_is_refused_with_the_file_the_field_and_the_fix() {
     let account = |fields: &str| format!("settings: {{rules: [{{accounts: [{{{fields}}}]}}]}}");
     for (spec, parts) in [
         ("prun: true".into(), &["spec.prun", "unknown field", "`prune`"][..]),
-        ("prune: yes".into(), &["spec.prune", "expected a boolean"]),
+        ("prune: 'yes'".into(), &["spec.prune", "expected a boolean", "without quotes"]),
         ("maxRemovals: '5'".into(), &["spec.maxRemovals", "remove the quotes"]),
         ("settings: ".into(), &["spec.settings has no value"]),
         ("prune: true, prune: false".into(), &["duplicate", "prune", "line 4"]),

@@ -166,7 +166,7 @@ fn the_page_on_gitops_and_ci_works_as_written() {
     let plane = Plane::start();
     let _controller = run_pod(&plane, &install(&plane, "allowedRoles: [ClusterRole/edit]"), "");
     plane.wait_for_status_of("default", |status| status["conditions"][0]["status"] == "True");
-    let [values, namespace] = blocks("docs/gitops.md", "yaml").try_into().unwrap();
+    let [values, namespace, _for_flux] = blocks("docs/gitops.md", "yaml").try_into().unwrap();
     plane.files.write("values.yaml", values);
     plane.files.write("namespaces/shop.yaml", &namespace);
     plane.kubectl("create -f -", &namespace).exits(0);

@@ -1,14 +1,15 @@
 //! How Flux, Argo CD and Helm see a policy.
 
-use crate::packaging::{assert_nothing_was_forbidden, helm, install, pod_spec, run_pod};
+use crate::packaging::{assert_nothing_was_forbidden, helm, install, pod_spec, run_pod, token};
 use crate::revocation::condition;
 use crate::several::{wait_until_ready, wanting};
-use sakeeper_tests::api::{name_of, pull_secrets};
+use reqwest::Method;
+use sakeeper_tests::api::{Api, bindings, name_of, pull_secrets};
 use sakeeper_tests::policy_resource::POLICIES;
 use sakeeper_tests::proxy::Action;
 use sakeeper_tests::tools::{repository, tool};
 use sakeeper_tests::{Outcome, Plane, wait_until};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const CRD: &str =
     "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/serviceaccountpolicies.sakeeper.dev";
@@ -117,5 +118,56 @@ fn an_upgrade_from_release_1_brings_the_crd_up_to_date_whoever_installed_it() {
         helm(&plane, "upgrade", "replicas: 1").exits(0);
         crate::packaging::uninstall(&plane);
         assert_eq!(Vec::from_iter(plane.list(POLICIES).iter().map(name_of)), ["theirs"]);
+    }
+}
+
+#[test]
+fn a_problem_keeps_no_subject_that_is_only_its_grants_prefix() {
+    let plane = Plane::start();
+    plane.create_namespace("a", "");
+    let run = |names: [&str; 3], grants: &str| {
+        let subjects = json!(names.map(|name| json!({"kind": "Group", "name": name})));
+        plane.files.policy(&format!(
+            "settings: {{scope: {{names: [a]}}, rules: [{{bindings: [{{name: b, clusterRole: edit, subjects: {subjects}}}]}}]}}"
+        ));
+        let flags = "--policy . --allow-role ClusterRole/edit --allow-subject Group/oidc:*";
+        plane.files.run(&format!("run --once {flags} {grants}"))
+    };
+    let bound = || {
+        let subjects = plane.get(&format!("{}/b", bindings("a"))).unwrap()["subjects"].take();
+        Vec::from_iter(subjects.as_array().unwrap().iter().map(|subject| subject["name"].clone()))
+    };
+    run(["oidc:", "oidc:web", "oidc:ops"], "--allow-subject Group/oidc:").exits(0);
+    assert_eq!(bound(), ["oidc:", "oidc:ops", "oidc:web"]);
+    run(["oidc:", "oidc:web", "oidc:${namespace.labels.missing}"], "").exits(1);
+    assert_eq!(bound(), ["oidc:web"]);
+}
+
+#[test]
+fn the_charts_admission_policy_lets_no_wildcard_stand_for_nothing() {
+    let plane = Plane::start();
+    plane.create_namespace("a", "");
+    let subjects = "['Group/oidc:*', 'Group/t-**-*', 'Group/ldap:*', 'Group/ldap:']";
+    install(&plane, &format!("allowedRoles: [ClusterRole/edit], allowedSubjects: {subjects}"));
+    let sakeeper = Api::new(plane.server.clone(), &token(&plane));
+    let bind = |group: &str| {
+        let record = r#"{"v":1,"object":"a/b","created":true}"#;
+        let binding = json!({
+            "metadata": {"name": "b", "annotations": {crate::OWNERSHIP: record}},
+            "roleRef": {"kind": "ClusterRole", "name": "edit"},
+            "subjects": [{"kind": "Group", "name": group}],
+        });
+        sakeeper.call(Method::POST, &format!("{}?dryRun=All", bindings("a")), Some(&binding)).0
+    };
+    wait_until("the admission policy applies", || bind("other") == 422);
+    for (group, code) in [
+        ("oidc:", 422),
+        ("oidc:a", 201),
+        ("t--b", 422),
+        ("t-a-", 422),
+        ("t-a-b", 201),
+        ("ldap:", 201),
+    ] {
+        assert_eq!(bind(group), code, "{group}");
     }
 }

@@ -11,7 +11,8 @@ rights, so that a stolen token can neither act as another account nor take other
 {{- $patterns := list }}
 {{- range .Values.allowedSubjects }}
 {{- if regexMatch "[*?]" . }}
-{{- $patterns = append $patterns (printf "^%s$" (regexQuoteMeta . | replace `\*` ".*" | replace `\?` ".")) }}
+{{- /* As for sakeeper itself, a run of `*` stands for at least one character. */}}
+{{- $patterns = append $patterns (printf "^%s$" (regexReplaceAll `\*+` . "*" | regexQuoteMeta | replace `\*` ".+" | replace `\?` ".")) }}
 {{- else }}
 {{- $_ := set $subjects . true }}
 {{- end }}

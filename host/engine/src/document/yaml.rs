@@ -3,12 +3,14 @@
 //! A file's size says little about its cost: `{k: v}` is 6 bytes as text and 700 once it is read,
 //! and a policy's settings are copied several times. So values, maps and text are limited too.
 
+use super::advice;
+use super::booleans::{self, AmbiguousWord, UnquotedWords};
 use crate::model::Size;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use serde_path_to_error::{Path, Segment};
 use serde_saphyr::granit_parser::{Event, Parser};
-use std::borrow::Cow;
+
+pub use super::encoding::decode;
 
 /// Keys, scalars, lists and maps, with aliases written out. The parser stops at this many.
 const MOST_VALUES: usize = 200_000;
@@ -34,14 +36,40 @@ struct Budget {
     text: Size,
 }
 
+const WRITTEN_BY_HAND: Budget = Budget { values: MOST_VALUES, text: MOST_TEXT };
+
+#[derive(Default)]
+pub(super) struct Parsed {
+    pub documents: Vec<Value>,
+    pub ambiguous_words: Vec<AmbiguousWord>,
+}
+
+/// Which unquoted words are booleans.
+#[derive(PartialEq)]
+enum Version {
+    Yaml1_1,
+    Yaml1_2,
+}
+
 /// The non-empty documents in a file that a person writes.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
-    let documents = parse(&decode(bytes)?, Budget { values: MOST_VALUES, text: MOST_TEXT })?;
+    let documents = parse(&decode(bytes)?, WRITTEN_BY_HAND)?.documents;
     check_maps(documents.iter().map(count_maps).sum())?;
     Ok(documents)
 }
 
-/// The same, with the items of each `List` in its place.
+/// The warnings about such a file. One that cannot be read has none.
+pub fn ambiguous_words(bytes: &[u8]) -> Vec<AmbiguousWord> {
+    let text = decode(bytes).unwrap_or_default();
+    match scan(&text, WRITTEN_BY_HAND) {
+        Ok(words) if !words.is_empty() => {
+            parse(&text, WRITTEN_BY_HAND).unwrap_or_default().ambiguous_words
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The documents, with the items of each `List` in its place.
 pub fn objects(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let mut all = Vec::new();
     for mut document in documents(bytes)? {
@@ -60,7 +88,7 @@ pub fn objects(bytes: &[u8]) -> Result<Vec<Value>, String> {
 }
 
 /// The documents in what `kubectl get` prints, which may be as large as its objects are many.
-pub fn exported_documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
+pub(super) fn exported_documents(bytes: &[u8]) -> Result<Parsed, String> {
     let text = decode(bytes)?;
     // Every object has this key, so the count is never too low.
     let objects = text.matches("metadata").count();
@@ -71,9 +99,9 @@ pub fn exported_documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
     parse(&text, budget)
 }
 
-fn parse(text: &str, budget: Budget) -> Result<Vec<Value>, String> {
-    check_buffered(text, budget)?;
-    let mut documents = match parse_yaml(text, budget) {
+fn parse(text: &str, budget: Budget) -> Result<Parsed, String> {
+    let words = scan(text, budget)?;
+    let mut documents = match parse_yaml(text, budget, Version::Yaml1_2) {
         Ok(documents) => documents,
         Err(error) => {
             let why = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
@@ -86,14 +114,24 @@ fn parse(text: &str, budget: Budget) -> Result<Vec<Value>, String> {
                 .ok_or_else(|| format!("not valid YAML or JSON: {why}"))?
         }
     };
+    let mut ambiguous_words = Vec::new();
+    if !words.is_empty()
+        && let Ok(yaml_1_1) = parse_yaml(text, budget, Version::Yaml1_1)
+    {
+        ambiguous_words = booleans::resolve(&mut documents, &yaml_1_1, &words);
+    }
     documents.retain(|document| !document.is_null());
-    Ok(documents)
+    Ok(Parsed { documents, ambiguous_words })
 }
 
-fn parse_yaml(text: &str, budget: Budget) -> Result<Vec<Value>, serde_saphyr::Error> {
+fn parse_yaml(
+    text: &str,
+    budget: Budget,
+    version: Version,
+) -> Result<Vec<Value>, serde_saphyr::Error> {
     let options = serde_saphyr::options! {
-        // `no` and `007` stay the text that was typed.
-        strict_booleans: true,
+        strict_booleans: version == Version::Yaml1_2,
+        // `007` stays the text that was typed.
         leading_zero_numbers_as_strings: true,
         with_snippet: false,
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIASED_VALUES },
@@ -125,9 +163,12 @@ enum Position {
     MergedValue,
 }
 
+/// Notes the unquoted words, and checks what the parser would buffer.
+///
 /// The parser copies a key or a merged value whole before it reads it, again at each level, and
 /// outside its budget. So `{<<: {<<: {<<: ...}}}` could take any amount of memory.
-fn check_buffered(text: &str, budget: Budget) -> Result<(), String> {
+fn scan(text: &str, budget: Budget) -> Result<UnquotedWords, String> {
+    let mut words = UnquotedWords::default();
     let mut open: Vec<OpenCollection> = Vec::new();
     let mut values = 0;
     let mut buffered_values = 0;
@@ -146,6 +187,9 @@ fn check_buffered(text: &str, budget: Budget) -> Result<(), String> {
         };
         let mut buffered_levels = 0;
         if let Some(parent) = open.last_mut() {
+            if let Event::Scalar { value, style, .. } = &event {
+                words.add(value, style, parent.next == Position::Key);
+            }
             buffered_levels = parent.buffered_levels;
             let is_buffered = matches!(parent.next, Position::Key | Position::MergedValue);
             if is_buffered && first_position.is_some() {
@@ -176,7 +220,7 @@ fn check_buffered(text: &str, budget: Budget) -> Result<(), String> {
             break;
         }
     }
-    Ok(())
+    Ok(words)
 }
 
 /// `None` if the error is not about a limit.
@@ -256,39 +300,13 @@ pub fn typed<T: DeserializeOwned>(value: &Value, at: &str) -> Result<T, String> 
     // A value from the cluster has passed no limit yet, and converting it makes a copy.
     check_maps(count_maps(value))?;
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let advice = value_at(value, error.path()).map_or("", advice_for);
+        let advice = advice::for_value_at(value, error.path());
         let path = format!("{at}.{}", error.path());
         match path.trim_matches('.') {
             "" => format!("{}{advice}", error.inner()),
             path => format!("{path}: {}{advice}", error.inner()),
         }
     })
-}
-
-fn value_at<'a>(root: &'a Value, path: &Path) -> Option<&'a Value> {
-    let mut value = root;
-    for segment in path {
-        value = match segment {
-            Segment::Seq { index } => value.get(index)?,
-            Segment::Map { key } | Segment::Enum { variant: key } => value.get(key)?,
-            Segment::Unknown => return None,
-        };
-    }
-    Some(value)
-}
-
-/// The likely fix for a value that does not fit, to go at the end of the error.
-fn advice_for(value: &Value) -> &'static str {
-    match value {
-        Value::Bool(_) | Value::Number(_) => "; if it is meant as text, put it in quotes",
-        Value::String(text) if spells_bool_or_number(text) => "; remove the quotes",
-        Value::Null => "; give it a value or remove it",
-        _ => "",
-    }
-}
-
-fn spells_bool_or_number(text: &str) -> bool {
-    matches!(serde_json::from_str(text), Ok(Value::Bool(_) | Value::Number(_)))
 }
 
 /// Fails if one of the object's own keys has no value.
@@ -302,18 +320,4 @@ pub fn refuse_empty_keys(object: &Value, at: &str) -> Result<(), String> {
         }
     }
     Ok(())
-}
-
-/// UTF-8, or UTF-16 with a byte order mark, which is what PowerShell's `>` writes.
-pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
-    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(bytes);
-    if is_damaged {
-        let before_damage = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        let line = before_damage.split('\n').count();
-        return Err(format!("line {line} is not {}; save the file as UTF-8", encoding.name()));
-    }
-    if text.contains('\0') {
-        return Err("it has NUL bytes; save it as UTF-8".to_owned());
-    }
-    Ok(text)
 }

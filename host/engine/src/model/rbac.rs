@@ -116,10 +116,30 @@ impl Subject {
             && matches(&self.name, &other.name)
     }
 
-    /// The same as a grant, in which no wildcard can stand for `system:`.
+    /// The same as a grant, in which a wildcard stands neither for `system:` nor for nothing.
     pub fn permits(&self, other: &Self) -> bool {
+        self.reaches(other)
+            && fills_wildcards(&self.namespace, &other.namespace)
+            && fills_wildcards(&self.name, &other.name)
+    }
+
+    /// Whether this grant would permit `other` if a `*` could stand for nothing.
+    pub fn reaches(&self, other: &Self) -> bool {
         self.matches(other) && (self.name.starts_with(SYSTEM) || !other.name.starts_with(SYSTEM))
     }
+}
+
+/// Whether the name matches with at least one character for each run of `*`. A template whose
+/// variable came out empty gives `oidc:`, which `oidc:*` was never meant to allow.
+fn fills_wildcards(pattern: &str, name: &str) -> bool {
+    let mut stricter = String::new();
+    for c in pattern.chars() {
+        if c == '*' && !stricter.ends_with('*') {
+            stricter.push('?');
+        }
+        stricter.push(c);
+    }
+    matches(&stricter, name)
 }
 
 impl fmt::Display for Subject {
@@ -161,6 +181,26 @@ fn parse_subject(text: &str) -> Option<Subject> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wildcard_in_a_grant_stands_for_at_least_one_character() {
+        for (grant, subject, expected) in [
+            ("Group/oidc:*", "Group/oidc:", false),
+            ("Group/oidc:*", "Group/oidc:é", true),
+            ("Group/oidc:**", "Group/oidc:a", true),
+            ("Group/oidc:", "Group/oidc:", true),
+            ("User/*@example.com", "User/@example.com", false),
+            ("Group/team-*-*", "Group/team--dev", false),
+            ("Group/team-*-*", "Group/team-web-", false),
+            ("Group/team-*-*", "Group/team-a-b", true),
+            ("ServiceAccount/ci*/runner", "ServiceAccount/ci/runner", false),
+            ("ServiceAccount/ci/runner*", "ServiceAccount/ci/runner", false),
+        ] {
+            let grant: Subject = grant.parse().unwrap();
+            let subject: Subject = subject.parse().unwrap();
+            assert_eq!(grant.permits(&subject), expected, "{grant} and {subject}");
+        }
+    }
 
     #[test]
     fn a_wildcard_reaches_system_names_only_if_the_grant_spells_system_out() {

@@ -16,14 +16,7 @@ pub fn printable(text: &str) -> String {
             line.push('…');
             break;
         }
-        let is_bidi_or_break = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || is_bidi_or_break {
-            line.extend(c.escape_default());
-        } else if let Some(name) = invisible_name(c) {
-            line += &name;
-        } else {
-            line.push(c);
-        }
+        push_visibly(&mut line, c);
     }
     // Rust guests quote text with escapes such as `\u{a0}`, which few readers know by heart.
     for c in escaped_chars(&line) {
@@ -32,6 +25,37 @@ pub fn printable(text: &str) -> String {
         }
     }
     line
+}
+
+/// The same escapes, for text that must not be cut short.
+pub fn escaped(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        push_visibly(&mut line, c);
+    }
+    line
+}
+
+fn push_visibly(line: &mut String, c: char) {
+    if is_unprintable(c) {
+        line.extend(c.escape_default());
+    } else if let Some(name) = invisible_name(c) {
+        *line += &name;
+    } else {
+        line.push(c);
+    }
+}
+
+/// Whether it breaks a line, reorders text, acts on a terminal, or is not allowed in XML or YAML.
+pub fn is_unprintable(c: char) -> bool {
+    let is_bidi_or_break = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_noncharacter = matches!(c, '\u{fdd0}'..='\u{fdef}' | '\u{fffe}' | '\u{ffff}');
+    c.is_control() || is_bidi_or_break || is_noncharacter
+}
+
+/// Whether a reader could not tell that it is there, or could take it for a plain space.
+pub fn is_invisible(c: char) -> bool {
+    is_unprintable(c) || invisible_name(c).is_some()
 }
 
 /// The characters that the line spells as `\u{HEX}`.
@@ -56,14 +80,26 @@ fn invisible_name(c: char) -> Option<String> {
         '\u{200b}' => "zero-width space",
         '\u{200c}' => "zero-width non-joiner",
         '\u{200d}' => "zero-width joiner",
-        '\u{200e}' | '\u{200f}' => "direction mark",
+        '\u{61c}' | '\u{200e}' | '\u{200f}' => "direction mark",
         '\u{202f}' => "narrow no-break space",
         '\u{2060}' => "word joiner",
         '\u{feff}' => "byte order mark",
         '\u{1680}' | '\u{2000}'..='\u{200a}' | '\u{205f}' | '\u{3000}' => "typographic space",
-        '\u{34f}' | '\u{180e}' | '\u{2061}'..='\u{2064}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' => {
-            "invisible character"
-        }
+        // The rest of what Unicode calls default-ignorable, and the blank braille cell.
+        '\u{34f}'
+        | '\u{115f}'..='\u{1160}'
+        | '\u{17b4}'..='\u{17b5}'
+        | '\u{180b}'..='\u{180f}'
+        | '\u{2061}'..='\u{2065}'
+        | '\u{206a}'..='\u{206f}'
+        | '\u{2800}'
+        | '\u{3164}'
+        | '\u{fe00}'..='\u{fe0f}'
+        | '\u{ffa0}'
+        | '\u{fff0}'..='\u{fffb}'
+        | '\u{1bca0}'..='\u{1bca3}'
+        | '\u{1d173}'..='\u{1d17a}'
+        | '\u{e0000}'..='\u{e0fff}' => "invisible character",
         _ => return None,
     };
     Some(format!("<{name} U+{:04X}>", u32::from(c)))

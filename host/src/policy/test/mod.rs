@@ -5,6 +5,7 @@ mod report;
 mod update;
 
 use super::files::replace;
+use crate::ambiguous_words;
 use crate::exit::Exit;
 use crate::flags::OfflineFlags;
 use crate::output::Output;
@@ -72,6 +73,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
 async fn open(loader: &Loader, dir: &Path) -> anyhow::Result<(PolicyUnderTest, Vec<PathBuf>)> {
     let file = if dir.is_file() { dir.to_owned() } else { dir.join("policy.yaml") };
     let spec = parse_file(&file, PolicyDocument::parse)?.spec;
+    ambiguous_words::log(&file);
     let loaded = loader.get(&spec.module, Some(&file)).await.context(file.display().to_string())?;
     if let ModuleRef::File(built) = &spec.module
         && is_older_than_source(&file.with_file_name(built), &file.with_file_name("src"))
@@ -112,6 +114,8 @@ async fn run_file(
     options: &Options,
 ) -> anyhow::Result<Vec<CaseResult>> {
     let (cases, text) = parse_file(file, |bytes| Ok((cases::parse(bytes)?, bytes.to_vec())))?;
+    // No test file goes through kubectl, so text in one needs no quotes.
+    ambiguous_words::check(file);
     let mut results = Vec::new();
     let mut recordings = Vec::new();
     for (index, case) in cases.iter().enumerate() {

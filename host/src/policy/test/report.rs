@@ -2,6 +2,7 @@ use crate::output::coloured;
 use console::style;
 use quick_xml::escape::escape;
 use sakeeper_engine::model::printable;
+use sakeeper_engine::model::text::escaped;
 use serde::Serialize;
 use std::path::Path;
 
@@ -28,6 +29,7 @@ impl CaseResult {
             Ok(rest) if rest != Path::new("") => rest,
             _ => file,
         };
+        let details = details.iter().flat_map(|detail| detail.split('\n')).map(escaped).collect();
         Self { file: printable(&file.to_string_lossy()), name: printable(name), status, details }
     }
 

@@ -76,13 +76,17 @@ fn check_subject(subject: &Subject, namespace: &str, grants: &Grants) -> Result<
     if !subject.is_valid() {
         return Err("it is not a valid name".to_owned());
     }
-    if !grants.allows_subject(subject, namespace) {
-        return Err(format!(
-            "start sakeeper with --allow-subject {} to permit it",
-            quoted(subject)
-        ));
+    if grants.allows_subject(subject, namespace) {
+        return Ok(());
     }
-    Ok(())
+    let fix = format!("start sakeeper with --allow-subject {} to permit it", quoted(subject));
+    match grants.subjects.iter().find(|grant| grant.reaches(subject)) {
+        Some(grant) => Err(format!(
+            "it has nothing where the grant {grant} has a *, so a variable was probably empty, or \
+             Flux's substitution blanked a ${{...}} in the policy; if the name is right, {fix}"
+        )),
+        None => Err(fix),
+    }
 }
 
 fn validate(binding: &WantedBinding, namespace: &str) -> Result<(), String> {
