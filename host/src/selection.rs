@@ -216,6 +216,12 @@ pub fn with_defaults(mut grants: Grants, status: &Status) -> Grants {
     fill(&mut grants.subjects, &status.allowed_subjects);
     fill(&mut grants.secrets, &status.allowed_secrets);
     fill(&mut grants.revoke_secrets, &status.revoke_secrets);
+    fill(&mut grants.config_maps, &status.allowed_config_maps);
+    fill(&mut grants.resources, &status.allowed_resources);
+    fill(&mut grants.revoke_resources, &status.revoke_resources);
+    if grants.protected_namespaces.is_none() {
+        grants.protected_namespaces.clone_from(&status.protected_namespaces);
+    }
     grants
 }
 

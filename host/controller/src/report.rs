@@ -48,7 +48,7 @@ pub struct Counts {
 
 impl Summary {
     pub fn new(in_scope: Vec<PolicyName>, mut notes: Vec<Note>) -> Self {
-        notes.retain(|note| note.reason != Reason::Overridden);
+        notes.retain(|note| !note.reason.is_by_design());
         let missing = notes.extract_if(.., |note| note.reason == Reason::SourceMissing);
         let missing_sources = missing.map(|note| note.message).collect();
         let named: BTreeSet<&PolicyName> = notes.iter().flat_map(|note| &note.policies).collect();

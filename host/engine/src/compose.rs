@@ -8,7 +8,8 @@
 //! `shop` is told `Overridden` if `platform` has a higher priority, and otherwise `Conflict`.
 
 use crate::model::{
-    NameSet, Note, Reason, Role, StringMap, Wanted, WantedAccount, WantedBinding, WantedSecret,
+    ManifestKey, NameSet, Note, Reason, Role, StringMap, Wanted, WantedAccount, WantedBinding,
+    WantedCopy, WantedManifest,
 };
 use crate::planning::{PolicyResult, Results};
 use std::collections::BTreeMap;
@@ -33,6 +34,8 @@ pub fn compose(results: &Results) -> Decision {
         accounts: composer.accounts.into_values().collect(),
         bindings: composer.bindings.into_values().collect(),
         secrets: composer.secrets.into_values().collect(),
+        config_maps: composer.config_maps.into_values().collect(),
+        objects: composer.objects.into_values().collect(),
         problems: composer.problems,
         ..Wanted::default()
     };
@@ -57,7 +60,9 @@ fn out_of_scope_for_all(results: &Results) -> Option<String> {
 struct Composer<'a> {
     accounts: BTreeMap<&'a str, WantedAccount>,
     bindings: BTreeMap<&'a str, WantedBinding>,
-    secrets: BTreeMap<&'a str, WantedSecret>,
+    secrets: BTreeMap<&'a str, WantedCopy>,
+    config_maps: BTreeMap<ManifestKey<'a>, WantedCopy>,
+    objects: BTreeMap<ManifestKey<'a>, WantedManifest>,
     problems: Vec<String>,
     notes: Vec<Note>,
     results: &'a Results<'a>,
@@ -69,6 +74,8 @@ impl<'a> Composer<'a> {
             accounts: BTreeMap::new(),
             bindings: BTreeMap::new(),
             secrets: BTreeMap::new(),
+            config_maps: BTreeMap::new(),
+            objects: BTreeMap::new(),
             problems: Vec::new(),
             notes: Vec::new(),
             results,
@@ -87,6 +94,12 @@ impl<'a> Composer<'a> {
         }
         for secret in &answer.secrets {
             self.add_secret(policy, secret);
+        }
+        for copy in &answer.config_maps {
+            self.add_config_map(policy, copy);
+        }
+        for object in &answer.objects {
+            self.add_object(policy, object);
         }
     }
 
@@ -135,17 +148,47 @@ impl<'a> Composer<'a> {
         }
     }
 
-    /// The first policy that names a copy chooses its source.
-    fn add_secret(&mut self, policy: &PolicyResult, secret: &'a WantedSecret) {
+    /// The first policy that names a copy has it whole.
+    fn add_secret(&mut self, policy: &PolicyResult, secret: &'a WantedCopy) {
         let name = &secret.name;
-        let first = self.secrets.entry(name).or_insert_with(|| WantedSecret {
+        let first = self.secrets.entry(name).or_insert_with(|| WantedCopy {
             reason: with_policy_name(policy, &secret.reason),
             ..secret.clone()
         });
-        if first.source != secret.source {
+        if !first.means_the_same(secret) {
             let wants = |answer: &Wanted| answer.secrets.iter().any(|other| other.name == *name);
             self.note_loss(policy, &format!("Secret {name}"), wants);
         }
+    }
+
+    /// A ConfigMap is a copy or an object, whichever the first policy that names it says.
+    fn add_config_map(&mut self, policy: &PolicyResult, copy: &'a WantedCopy) {
+        let key = ManifestKey::of_config_map(&copy.name);
+        let with_reason =
+            || WantedCopy { reason: with_policy_name(policy, &copy.reason), ..copy.clone() };
+        let has_it = !self.objects.contains_key(&key)
+            && self.config_maps.entry(key).or_insert_with(with_reason).means_the_same(copy);
+        if !has_it {
+            self.note_lost_object(policy, key);
+        }
+    }
+
+    /// The first policy that names an object has it whole.
+    fn add_object(&mut self, policy: &PolicyResult, object: &'a WantedManifest) {
+        let key = object.key();
+        let with_reason = || WantedManifest {
+            reason: with_policy_name(policy, &object.reason),
+            ..object.clone()
+        };
+        let has_it = !self.config_maps.contains_key(&key)
+            && self.objects.entry(key).or_insert_with(with_reason).means_the_same(object);
+        if !has_it {
+            self.note_lost_object(policy, key);
+        }
+    }
+
+    fn note_lost_object(&mut self, loser: &PolicyResult, key: ManifestKey) {
+        self.note_loss(loser, &format!("{} {}", key.kind, key.name), |answer| answer.wants(key));
     }
 
     fn note_lost_field(

@@ -1,10 +1,13 @@
 //! The steps that go through every kind. This is the one place in the engine that lists them.
 
 use crate::compose::Decision;
-use crate::kinds::{ServiceAccount, account, binding, owned, secret};
+use crate::kinds::{
+    RoleBinding, SecretCopy, ServiceAccount, account, binding, object, owned, secret,
+};
 use crate::model::{DEFAULT_ACCOUNT, Grants, Note, Reason, Wanted, WantedAccount, hash, printable};
 use crate::objects::Snapshot;
 use crate::planning::{Plan, Planner, Results};
+use std::sync::Arc;
 
 const MOST_PROBLEMS: usize = 100;
 
@@ -13,6 +16,8 @@ pub fn authorize(answer: &mut Wanted, namespace: &str, grants: &Grants) {
     account::authorize(answer);
     binding::authorize(answer, namespace, grants);
     secret::authorize(answer, grants);
+    object::authorize(answer, namespace, grants);
+    answer.skipped.truncate(MOST_PROBLEMS);
 
     let more = answer.problems.len().saturating_sub(MOST_PROBLEMS);
     let shown = answer.problems.iter().take(MOST_PROBLEMS);
@@ -32,11 +37,18 @@ pub fn plan(decision: &Decision, results: &Results, grants: &Grants, snapshot: &
             let note = Note::new(Reason::PolicyProblem, problem);
             planner.plan.notes.push(note.of(&results.shown([policy.name()])));
         }
+        for skipped in policy.answer.iter().flat_map(|answer| &answer.skipped) {
+            let note = Note::new(Reason::Protected, skipped);
+            planner.plan.notes.push(note.of(&results.shown([policy.name()])));
+        }
     }
-    // In the order of the writes. Accounts are what pods wait for.
+    // In the order of the writes, but for those that go first. Accounts are what pods wait for.
     account::plan(&mut planner);
-    owned::plan(binding::wanted(wanted, snapshot), &mut planner);
-    owned::plan(secret::wanted(&mut planner), &mut planner);
+    let copies = snapshot.all::<SecretCopy>().iter().map(Arc::as_ref);
+    owned::plan(copies, secret::wanted(&mut planner), &mut planner);
+    object::plan(&mut planner);
+    let bindings = snapshot.all::<RoleBinding>().iter().map(Arc::as_ref);
+    owned::plan(bindings, binding::wanted(wanted, snapshot), &mut planner);
 
     let mut plan = planner.plan;
     plan.changes.sort_by_key(|change| !change.goes_first);
@@ -48,19 +60,25 @@ pub fn plan(decision: &Decision, results: &Results, grants: &Grants, snapshot: &
 /// A hash of all that a write could be for, other than a repair. `None` if only a bare `default` is
 /// wanted, whose repair is no news.
 pub fn goal(snapshot: &Snapshot, wanted: &Wanted) -> Option<u64> {
-    let Wanted { accounts, bindings, secrets, .. } = wanted;
-    if bindings.is_empty() && secrets.is_empty() && accounts.iter().all(is_bare_default) {
+    let Wanted { accounts, bindings, secrets, config_maps, objects, .. } = wanted;
+    let owns_nothing =
+        bindings.is_empty() && secrets.is_empty() && config_maps.is_empty() && objects.is_empty();
+    if owns_nothing && accounts.iter().all(is_bare_default) {
         return None;
     }
     let others_accounts: Vec<&String> = (snapshot.all::<ServiceAccount>().iter())
         .filter(|account| !account.fields.created_by_us())
         .map(|account| &account.meta.uid)
         .collect();
-    let source_versions: Vec<Option<u64>> = (snapshot.sources.iter())
+    let mut source_versions: Vec<Option<u64>> = (snapshot.sources.iter())
         .map(|(_, source)| source.as_ref().map(|source| source.meta.version))
         .collect();
+    for (_, source) in &snapshot.config_map_sources {
+        source_versions.push(source.as_ref().map(|source| source.meta.version));
+    }
     let namespace = &snapshot.namespace.meta.uid;
-    Some(hash((namespace, accounts, bindings, secrets, others_accounts, source_versions)))
+    let owned = (bindings, secrets, config_maps, objects, snapshot.kinds.len());
+    Some(hash((namespace, accounts, owned, others_accounts, source_versions)))
 }
 
 fn is_bare_default(account: &WantedAccount) -> bool {

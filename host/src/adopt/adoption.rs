@@ -12,7 +12,6 @@ use sakeeper_engine::kinds::account::has_an_owner;
 use sakeeper_engine::kinds::{SecretCopy, ServiceAccount};
 use sakeeper_engine::model::ownership::{ANNOTATION, CREATED_LABEL, Provenance};
 use sakeeper_engine::model::{DEFAULT_ACCOUNT, Metadata, ObjectId, Subject};
-use sakeeper_engine::objects::Managed;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -83,7 +82,7 @@ impl Adoption {
         }
 
         let differs = differing_fields(&object.data, wanted, &namespace);
-        let ObjectId { kind, name } = id;
+        let ObjectId { kind, name, .. } = id;
         Ok(Some(Self {
             namespace,
             kind,

@@ -6,7 +6,7 @@ use sakeeper_controller::caches::api_resource;
 use sakeeper_controller::cluster::{ApiError, Client};
 use sakeeper_engine::kinds::{RoleBinding, SecretCopy, ServiceAccount};
 use sakeeper_engine::model::{Grants, ObjectId};
-use sakeeper_engine::objects::Managed;
+use sakeeper_engine::objects::Kind;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The objects that match in one namespace.
@@ -25,13 +25,13 @@ pub async fn find(
     selector: &str,
 ) -> Result<BTreeMap<String, Matches>, ApiError> {
     let mut search = Search { client, grants, selector, found: BTreeMap::new() };
-    search.list::<ServiceAccount>(None).await?;
+    search.list(ServiceAccount::KIND, None).await?;
     if grants.has_bindings() {
-        search.list::<RoleBinding>(None).await?;
+        search.list(RoleBinding::KIND, None).await?;
     }
     let copies: BTreeSet<&str> = grants.secrets.iter().map(|grant| grant.copy.as_str()).collect();
     for name in copies {
-        search.list::<SecretCopy>(Some(name)).await?;
+        search.list(SecretCopy::KIND, Some(name)).await?;
     }
     Ok(search.found)
 }
@@ -44,8 +44,8 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    async fn list<K: Managed>(&mut self, name: Option<&str>) -> Result<(), ApiError> {
-        let resource = api_resource::<K>();
+    async fn list(&mut self, kind: Kind, name: Option<&str>) -> Result<(), ApiError> {
+        let resource = api_resource(&kind);
         let mut params = ListParams::default().labels(self.selector);
         if let Some(name) = name {
             params = params.fields(&format!("metadata.name={name}"));
@@ -59,7 +59,7 @@ impl Search<'_> {
                 if let Some(fields) = object.data.as_object_mut() {
                     fields.remove("data");
                 }
-                let id = ObjectId { kind: K::KIND.name, name: object.name_any() };
+                let id = kind.id(&object.name_any());
                 let matches = self.found.entry(object.namespace().unwrap_or_default()).or_default();
                 matches.insert(id, LiveObject { resource: resource.clone(), object });
             }

@@ -126,7 +126,7 @@ fn rules_of(outcome: &Outcome) -> Vec<Rule> {
 
 fn existing<K: Managed>(snapshot: &Snapshot) -> impl Iterator<Item = ExistingObject> {
     snapshot.all::<K>().iter().map(|object| ExistingObject {
-        kind: K::KIND.name,
+        kind: object.kind().name,
         name: object.meta().name.clone(),
         managed: object.is_marked(),
         terminating: object.meta().terminating,

@@ -8,7 +8,6 @@ use crate::selection::Used;
 use console::style;
 use sakeeper_engine::kinds::ServiceAccount;
 use sakeeper_engine::model::{Note, PolicyName, RuleResult, Wanted};
-use sakeeper_engine::objects::Managed;
 use serde::Serialize;
 
 #[derive(Default, Serialize)]

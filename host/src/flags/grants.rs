@@ -1,7 +1,7 @@
 //! The flags that say what a policy may do.
 
-use super::values::{namespace_name, object_name};
-use sakeeper_engine::model::{Grants, Role, SecretGrant, Subject};
+use super::values::{namespace_name, namespace_name_or_none, object_name, without_blanks};
+use sakeeper_engine::model::{CopyGrant, Grants, ResourceGrant, Role, Subject};
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
@@ -21,10 +21,22 @@ pub struct GrantFlags {
     revoke_bindings: bool,
     /// Let it copy this Secret, under its own name or as COPY (repeatable)
     #[arg(long = "allow-secret", value_name = "NAMESPACE/NAME[=COPY]")]
-    secrets: Vec<SecretGrant>,
+    secrets: Vec<CopyGrant>,
     /// Delete the copies of this name that sakeeper created and may no longer make (repeatable)
     #[arg(long = "revoke-secret", value_name = "COPY", value_parser = object_name)]
     revoke_secrets: Vec<String>,
+    /// Let it copy this ConfigMap, under its own name or as COPY (repeatable)
+    #[arg(long = "allow-configmap", value_name = "NAMESPACE/NAME[=COPY]")]
+    config_maps: Vec<CopyGrant>,
+    /// Let it own objects of this resource, such as networkpolicies.networking.k8s.io, or only the one named (repeatable)
+    #[arg(long = "allow-resource", value_name = "RESOURCE[/NAME]")]
+    resources: Vec<ResourceGrant>,
+    /// Delete the objects of this resource that sakeeper created and may no longer make (repeatable)
+    #[arg(long = "revoke-resource", value_name = "RESOURCE[/NAME]")]
+    revoke_resources: Vec<ResourceGrant>,
+    /// Write no objects in these; '' is none [default: kube-system, kube-public, kube-node-lease and the controller's own]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = namespace_name_or_none)]
+    protected_namespaces: Option<Vec<String>>,
 }
 
 impl GrantFlags {
@@ -36,6 +48,10 @@ impl GrantFlags {
             revoke_bindings: self.revoke_bindings,
             secrets: self.secrets,
             revoke_secrets: self.revoke_secrets,
+            config_maps: self.config_maps,
+            resources: self.resources,
+            revoke_resources: self.revoke_resources,
+            protected_namespaces: without_blanks(self.protected_namespaces),
             ..Grants::default()
         }
     }

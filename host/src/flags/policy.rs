@@ -1,10 +1,10 @@
 //! The flags that say which policy to use.
 
 use super::modules::ModuleFlags;
-use super::values::{namespace_name, object_name};
+use super::values::{namespace_name, namespace_name_or_none, object_name, without_blanks};
 use sakeeper_controller::policy_source::{PolicySource, policy_file};
 use sakeeper_engine::document::Spec;
-use sakeeper_engine::model::{Grants, Role, SecretGrant, Subject};
+use sakeeper_engine::model::{CopyGrant, Grants, ResourceGrant, Role, Subject};
 use serde_json::{Map, json};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -70,7 +70,16 @@ pub struct OfflineFlags {
     allow_subject: Vec<Subject>,
     /// Refuse other copies, likewise (repeatable) [default: allow all]
     #[arg(long, value_name = "NAMESPACE/NAME[=COPY]")]
-    allow_secret: Vec<SecretGrant>,
+    allow_secret: Vec<CopyGrant>,
+    /// Refuse other copies of ConfigMaps, likewise (repeatable) [default: allow all]
+    #[arg(long, value_name = "NAMESPACE/NAME[=COPY]")]
+    allow_configmap: Vec<CopyGrant>,
+    /// Refuse other objects, likewise (repeatable) [default: allow all]
+    #[arg(long, value_name = "RESOURCE[/NAME]")]
+    allow_resource: Vec<ResourceGrant>,
+    /// Leave out objects in these; '' is none [default: kube-system, kube-public, kube-node-lease]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = namespace_name_or_none)]
+    protected_namespaces: Option<Vec<String>>,
     #[command(flatten)]
     pub modules: ModuleFlags,
 }
@@ -81,6 +90,10 @@ impl OfflineFlags {
             roles: self.allow_role.clone(),
             subjects: self.allow_subject.clone(),
             secrets: self.allow_secret.clone(),
+            config_maps: self.allow_configmap.clone(),
+            resources: self.allow_resource.clone(),
+            protected_namespaces: without_blanks(self.protected_namespaces.clone()),
+            is_offline: true,
             lenient: true,
             ..Grants::default()
         }

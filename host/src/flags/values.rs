@@ -41,3 +41,13 @@ pub fn registry_host(text: &str) -> Result<String, &'static str> {
         _ => Err("write the host alone, such as registry.example.com or registry.example.com:5000"),
     }
 }
+
+/// For a list that has a default, and can be emptied with `''`.
+pub fn namespace_name_or_none(text: &str) -> Result<String, String> {
+    if text.is_empty() { Ok(String::new()) } else { namespace_name(text) }
+}
+
+pub fn without_blanks(mut list: Option<Vec<String>>) -> Option<Vec<String>> {
+    list.as_mut()?.retain(|entry| !entry.is_empty());
+    list
+}

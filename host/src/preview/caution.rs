@@ -2,7 +2,7 @@
 
 use sakeeper_engine::kinds::ServiceAccount;
 use sakeeper_engine::model::ownership::Item;
-use sakeeper_engine::objects::{Change, Edit, Field, Managed, Snapshot};
+use sakeeper_engine::objects::{Change, Edit, Field, Snapshot};
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]

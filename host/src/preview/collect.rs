@@ -122,7 +122,7 @@ impl Preview {
             self.summary.leftovers += 1;
         }
         let is_shown = match note.reason {
-            Reason::Overridden => false,
+            reason if reason.is_by_design() => false,
             Reason::SourceMissing => self.missing_sources.insert(note.clone()),
             _ => true,
         };

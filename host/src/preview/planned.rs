@@ -39,7 +39,7 @@ impl PlannedChange {
     pub fn all(snapshot: &Snapshot, due: Vec<Change>, held: Vec<Change>) -> Vec<Self> {
         let mut all = Vec::new();
         for (changes, is_held) in [(due, false), (held, true)] {
-            for mut change in changes {
+            for mut change in changes.into_iter().filter(|change| !change.is_only_a_check()) {
                 let create = change.then.take();
                 all.push(Self::new(snapshot, change, is_held));
                 if let Some(create) = create {

@@ -1,20 +1,19 @@
 //! The cache of one managed kind. It has one watch for the whole kind, or else one for each name,
 //! so that RBAC can confine us to those names.
 
-use super::writer::{Writer, Written};
+use super::writer::{Writer, Written, api_resource};
 use crate::cluster::{
     ApiError, Client, Failure, OnNamespace, Store, Subscription, WatchTarget, Watches,
 };
 use futures::future::BoxFuture;
-use kube::core::{ApiResource, GroupVersionKind};
 use sakeeper_engine::model::{Grants, Namespace};
-use sakeeper_engine::objects::{Change, Managed, Snapshot};
+use sakeeper_engine::objects::{Change, Kind, Managed, Snapshot};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A [`KindCache`] of any kind.
 pub trait Cache: Send + Sync {
-    fn kind(&self) -> &'static str;
+    fn kind(&self) -> &Kind;
     /// How many of the objects carry something of ours.
     fn count_marked(&self) -> usize;
     /// `None` while the namespace's objects of this kind are not known.
@@ -30,38 +29,51 @@ pub trait Cache: Send + Sync {
 }
 
 pub struct KindCache<K> {
+    kind: Kind,
+    /// Where a name's watch overlaps the whole kind's, the name's counts.
     watched: Vec<Watched<K>>,
-    writer: Writer,
+    pub(super) writer: Writer,
 }
 
-struct Watched<K> {
+pub(super) struct Watched<K> {
+    pub scope: Scope,
+    pub store: Arc<Store<K>>,
+}
+
+/// Which objects of a kind one store has.
+#[derive(Clone)]
+pub(super) struct Scope {
     /// `None`: every name.
-    name: Option<String>,
-    store: Arc<Store<K>>,
+    pub name: Option<String>,
     /// It is from an earlier grant, so there may be no rights on it any more.
-    is_optional: bool,
+    pub is_optional: bool,
 }
 
-pub fn api_resource<K: Managed>() -> ApiResource {
-    let kind = GroupVersionKind::gvk(K::KIND.group, K::KIND.version, K::KIND.name);
-    ApiResource::from_gvk_with_plural(&kind, K::KIND.plural)
+impl Scope {
+    pub fn narrow(&self, mut targets: Vec<WatchTarget>) -> Vec<WatchTarget> {
+        for target in &mut targets {
+            target.field_selector = self.name.as_ref().map(|name| format!("metadata.name={name}"));
+            target.is_optional = self.is_optional;
+        }
+        targets
+    }
 }
 
 /// The watches of a kind in the namespaces that the grants cover.
-pub(super) fn covering<K: Managed>(
+pub(super) fn covering(
+    kind: &Kind,
     grants: &Grants,
     namespaces: &Arc<Store<Namespace>>,
 ) -> Vec<WatchTarget> {
-    WatchTarget::covering(&api_resource::<K>(), grants, namespaces)
+    WatchTarget::covering(&api_resource(kind), grants, namespaces)
 }
 
 /// For a kind that is not granted. `None` without the right to list it.
 pub(super) async fn watch_if_any_are_ours<K: Managed>(
     watches: &Watches,
-    grants: &Grants,
-    namespaces: &Arc<Store<Namespace>>,
+    targets: Vec<WatchTarget>,
 ) -> Result<Option<Arc<Store<K>>>, ApiError> {
-    let listed = match watches.only_listing().start(covering::<K>(grants, namespaces)).await {
+    let listed = match watches.only_listing().start(targets.clone()).await {
         Err(ApiError { failure: Failure::Forbidden(..), .. }) => return Ok(None),
         listed => listed?,
     };
@@ -72,52 +84,52 @@ pub(super) async fn watch_if_any_are_ours<K: Managed>(
     if listed.count(K::is_marked) == 0 {
         return Ok(Some(Store::listed()));
     }
-    let mut targets = covering::<K>(grants, namespaces);
-    for target in &mut targets {
-        target.is_optional = true;
-    }
-    Ok(Some(watches.start(targets).await?))
-}
-
-impl<K: Managed> Default for KindCache<K> {
-    fn default() -> Self {
-        Self { watched: Vec::new(), writer: Writer::new(api_resource::<K>()) }
-    }
+    let scope = Scope { name: None, is_optional: true };
+    Ok(Some(watches.start(scope.narrow(targets)).await?))
 }
 
 impl<K: Managed> KindCache<K> {
+    /// One that watches nothing yet.
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, watched: Vec::new(), writer: Writer::new(kind) }
+    }
+
     /// For a store of the whole kind.
-    pub(super) fn of(store: Arc<Store<K>>) -> Self {
-        Self { watched: vec![Watched { name: None, store, is_optional: false }], ..Self::default() }
+    pub(super) fn of(kind: Kind, store: Arc<Store<K>>) -> Self {
+        let mut cache = Self::new(kind);
+        cache.add(Scope { name: None, is_optional: false }, store);
+        cache
+    }
+
+    pub(super) fn add(&mut self, scope: Scope, store: Arc<Store<K>>) {
+        self.watched.push(Watched { scope, store });
+        self.watched.sort_by_key(|watched| watched.scope.name.is_none());
     }
 
     /// Each name comes with whether it is optional.
     pub(super) async fn watch_names(
+        kind: Kind,
         watches: &Watches,
-        grants: &Grants,
-        namespaces: &Arc<Store<Namespace>>,
+        targets: Vec<WatchTarget>,
         names: BTreeMap<&String, bool>,
     ) -> Result<Self, ApiError> {
-        let mut cache = Self::default();
+        let mut cache = Self::new(kind);
         for (name, is_optional) in names {
-            let mut targets = covering::<K>(grants, namespaces);
-            for target in &mut targets {
-                target.field_selector = Some(format!("metadata.name={name}"));
-                target.is_optional = is_optional;
+            let scope = Scope { name: Some(name.clone()), is_optional };
+            match watches.start(scope.narrow(targets.clone())).await {
+                Err(ApiError { failure: Failure::Forbidden(..), .. }) if is_optional => {}
+                started => cache.add(scope, started?),
             }
-            let store = match watches.start(targets).await {
-                Err(ApiError { failure: Failure::Forbidden(..), .. }) if is_optional => continue,
-                started => started?,
-            };
-            cache.watched.push(Watched { name: Some(name.clone()), store, is_optional });
         }
         Ok(cache)
     }
 
-    /// How many objects of ours there are of each name that is watched.
-    pub fn counts_by_name(&self) -> impl Iterator<Item = (&String, usize)> {
-        (self.watched.iter())
-            .filter_map(|watched| Some((watched.name.as_ref()?, watched.store.count(K::is_marked))))
+    /// How many objects of ours there are of each name that is watched. `None` is the whole kind.
+    pub fn counts(&self) -> impl Iterator<Item = (Option<&String>, usize)> {
+        self.watched.iter().map(|watched| {
+            let is_counted = |object: &K| object.is_marked() && self.belongs_to(watched, object);
+            (watched.scope.name.as_ref(), watched.store.count(is_counted))
+        })
     }
 
     /// Whether the name is watched, and there is no such object.
@@ -125,29 +137,50 @@ impl<K: Managed> KindCache<K> {
         self.watching(name).is_some_and(|watched| watched.store.get(namespace, name).is_none())
     }
 
-    fn watching(&self, name: &str) -> Option<&Watched<K>> {
-        self.watched.iter().find(|watched| watched.name.as_deref().is_none_or(|own| own == name))
+    /// See [`Store::is_taken`].
+    pub(super) fn is_taken(&self, namespace: &str, name: &str) -> bool {
+        self.watching(name).is_some_and(|watched| watched.store.is_taken(namespace, name))
+    }
+
+    /// `None` while the namespace's objects are not known.
+    pub(super) fn list(&self, namespace: &str) -> Option<Vec<Arc<K>>> {
+        let mut objects = Vec::new();
+        for watched in &self.watched {
+            match watched.store.list(namespace) {
+                Some(listed) => {
+                    objects.extend(
+                        listed.into_iter().filter(|object| self.belongs_to(watched, object)),
+                    );
+                }
+                None if watched.scope.is_optional => {}
+                None => return None,
+            }
+        }
+        Some(objects)
+    }
+
+    pub(super) fn watching(&self, name: &str) -> Option<&Watched<K>> {
+        self.watched
+            .iter()
+            .find(|watched| watched.scope.name.as_deref().is_none_or(|own| own == name))
+    }
+
+    fn belongs_to(&self, watched: &Watched<K>, object: &K) -> bool {
+        self.watching(&object.meta().name).is_some_and(|first| std::ptr::eq(first, watched))
     }
 }
 
 impl<K: Managed> Cache for KindCache<K> {
-    fn kind(&self) -> &'static str {
-        K::KIND.name
+    fn kind(&self) -> &Kind {
+        &self.kind
     }
 
     fn count_marked(&self) -> usize {
-        self.watched.iter().map(|watched| watched.store.count(K::is_marked)).sum()
+        self.counts().map(|(_, count)| count).sum()
     }
 
     fn add_to(&self, snapshot: Snapshot) -> Option<Snapshot> {
-        let mut objects = Vec::new();
-        for watched in &self.watched {
-            match watched.store.list(snapshot.name()) {
-                Some(listed) => objects.extend(listed),
-                None if watched.is_optional => {}
-                None => return None,
-            }
-        }
+        let objects = self.list(snapshot.name())?;
         Some(if objects.is_empty() { snapshot } else { snapshot.with(objects) })
     }
 
@@ -167,11 +200,10 @@ impl<K: Managed> Cache for KindCache<K> {
         change: &'a Change,
     ) -> BoxFuture<'a, Result<Written, ApiError>> {
         Box::pin(async move {
-            let Some(watched) = self.watching(&change.object.name) else {
+            let Some(Watched { scope, store }) = self.watching(&change.object.name) else {
                 return Ok(Written::Needless);
             };
-            let is_confined_by_name = watched.name.is_some();
-            self.writer.write(client, &watched.store, is_confined_by_name, namespace, change).await
+            self.writer.write(client, store, scope.name.is_some(), namespace, change).await
         })
     }
 }

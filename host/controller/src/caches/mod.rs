@@ -2,10 +2,12 @@
 
 mod all;
 mod kind_cache;
+mod objects;
 mod sources;
 mod writer;
 
 pub use all::Caches;
-pub use kind_cache::{Cache, KindCache, api_resource};
+pub use kind_cache::{Cache, KindCache};
+pub use objects::{ObjectCaches, Served};
 pub use sources::Sources;
-pub use writer::Written;
+pub use writer::{Written, api_resource};

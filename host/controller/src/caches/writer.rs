@@ -4,8 +4,8 @@
 //! their version is filed instead, and the reconcile plans again.
 
 use crate::cluster::{ApiError, Client, Failure, Store, TrimmedApi};
-use kube::core::ApiResource;
-use sakeeper_engine::objects::{Action, Change, Managed};
+use kube::core::{ApiResource, GroupVersionKind};
+use sakeeper_engine::objects::{Action, Change, Kind, Managed};
 use serde_json::Value;
 use std::time::Duration;
 use tokio::sync::Semaphore;
@@ -26,7 +26,13 @@ pub enum Written {
     Needless,
 }
 
+pub fn api_resource(kind: &Kind) -> ApiResource {
+    let with_version = GroupVersionKind::gvk(kind.group, kind.version, kind.name);
+    ApiResource::from_gvk_with_plural(&with_version, kind.plural)
+}
+
 pub(super) struct Writer {
+    is_confidential: bool,
     resource: ApiResource,
     /// Creates have a limit of their own, so that no new namespace waits for a rotation.
     creates_in_flight: Semaphore,
@@ -34,9 +40,10 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(resource: ApiResource) -> Self {
+    pub fn new(kind: Kind) -> Self {
         Self {
-            resource,
+            is_confidential: kind.is_confidential,
+            resource: api_resource(&kind),
             creates_in_flight: Semaphore::new(KIB_IN_FLIGHT as usize),
             updates_in_flight: Semaphore::new(KIB_IN_FLIGHT as usize),
         }
@@ -50,23 +57,36 @@ impl Writer {
         namespace: &str,
         change: &Change,
     ) -> Result<Written, ApiError> {
+        let api = client.trimmed::<K>(&self.resource, Some(namespace));
+        let write = write_and_file(&api, store, is_confined_by_name, namespace, change);
+        self.guard(store, namespace, change, write).await
+    }
+
+    /// What goes around every write, however it is sent.
+    pub async fn guard<K: Managed>(
+        &self,
+        store: &Store<K>,
+        namespace: &str,
+        change: &Change,
+        write: impl Future<Output = Result<Written, ApiError>>,
+    ) -> Result<Written, ApiError> {
         if store.is_unreadable(namespace, &change.object.name) {
             return Err(ApiError::new("write", &change.object, Failure::UnreadableObject));
         }
-        let api = client.trimmed::<K>(&self.resource, Some(namespace));
-        let write = write_and_file(&api, store, is_confined_by_name, namespace, change);
         match self.within_size_limit(change, write).await {
             Err(error) if error.is_lost_race() || error.is_namespace_gone() => {
                 Ok(Written::Needless)
             }
-            Err(error) if K::KIND.is_confidential => Err(error.without_quotes()),
+            Err(error) if self.is_confidential => Err(error.without_quotes()),
             other => other,
         }
     }
 
     async fn within_size_limit<T>(&self, change: &Change, write: impl Future<Output = T>) -> T {
-        let Some(source) = &change.source else { return write.await };
-        let kib = (source.size() >> 10).min(KIB_IN_FLIGHT as usize) as u32;
+        let kib = (change.data_size() >> 10).min(KIB_IN_FLIGHT as usize) as u32;
+        if kib == 0 {
+            return write.await;
+        }
         let in_flight =
             if change.is_create() { &self.creates_in_flight } else { &self.updates_in_flight };
         let permit = in_flight.acquire_many(kib).await;
@@ -111,11 +131,9 @@ async fn send<K: Managed>(
 ) -> Result<Option<K::Wire>, ApiError> {
     let name = &change.object.name;
     let reply = match &change.action {
-        // RBAC can confine a create to a name only if it is an apply.
-        Action::Create(body) if is_confined_by_name => {
-            api.apply(name, as_text(change, &at_version(body, IMPOSSIBLE_VERSION))).await?
+        Action::Create(body) => {
+            create(api, name, body, is_confined_by_name, |body| as_text(change, body)).await?
         }
-        Action::Create(body) => api.create(name, as_text(change, body)).await?,
         Action::Update(meta, body) => {
             api.merge_patch(name, as_text(change, &at_version(body, meta.version))).await?
         }
@@ -131,7 +149,22 @@ async fn send<K: Managed>(
     Ok(Some(api.merge_patch(name, patch.to_string()).await.unwrap_or(reply)))
 }
 
-fn at_version(body: &Value, version: u64) -> Value {
+pub(super) async fn create<K: Managed>(
+    api: &TrimmedApi<K>,
+    name: &str,
+    body: &Value,
+    is_confined_by_name: bool,
+    as_text: impl Fn(&Value) -> String,
+) -> Result<K::Wire, ApiError> {
+    // RBAC can confine a create to a name only if it is an apply.
+    if is_confined_by_name {
+        api.apply(name, as_text(&at_version(body, IMPOSSIBLE_VERSION))).await
+    } else {
+        api.create(name, as_text(body)).await
+    }
+}
+
+pub(super) fn at_version(body: &Value, version: u64) -> Value {
     let mut body = body.clone();
     body["metadata"]["resourceVersion"] = version.to_string().into();
     body

@@ -53,6 +53,11 @@ pub enum Failure {
     Admission { code: u16, message: String },
     #[error("the server answered {code}: {message}")]
     Status { code: u16, message: String },
+    /// All that is wrong with an update is that it changes fields that cannot be changed.
+    #[error(
+        "{0}; delete the object to have it made again, or use ifNotPresent if others fill in its fields"
+    )]
+    Immutable(String),
     #[error("the answer is unreadable: {0}")]
     Unreadable(String),
     #[error("it cannot be read, so it is left alone")]
@@ -100,12 +105,26 @@ impl ApiError {
     /// Whether the same call may succeed soon with nobody stepping in.
     pub fn is_transient(&self) -> bool {
         match &self.failure {
+            _ if self.is_invalid() => false,
             Failure::Unauthorized | Failure::Forbidden(_) | Failure::InvalidRequest(_) => false,
             Failure::NotFound(_) | Failure::NoNamespace | Failure::UnreadableObject => false,
             Failure::Admission { code, .. } => matches!(code, 409 | 429 | 500..),
             Failure::Status { code, .. } => *code == 429 || *code >= 500,
             _ => true,
         }
+    }
+
+    /// Whether the server itself rejected what was sent.
+    pub fn is_invalid(&self) -> bool {
+        match &self.failure {
+            Failure::Status { code: 400 | 422, .. } | Failure::Immutable(_) => true,
+            Failure::Status { code: 500, message } => is_invalid_apply(message),
+            _ => false,
+        }
+    }
+
+    pub fn is_about_an_unknown_field(&self) -> bool {
+        matches!(&self.failure, Failure::Status { message, .. } if names_an_unknown_field(message))
     }
 
     pub fn is_overload(&self) -> bool {
@@ -151,6 +170,7 @@ impl ApiError {
             Failure::Forbidden(denial) => *denial = withhold(&denial.message).into(),
             Failure::NotFound(message)
             | Failure::Unreadable(message)
+            | Failure::Immutable(message)
             | Failure::Admission { message, .. }
             | Failure::Status { message, .. } => *message = withhold(message),
             _ => {}
@@ -217,6 +237,9 @@ impl Failure {
             409 if status["reason"] == "AlreadyExists" => Self::AlreadyExists,
             409 => Self::Conflict,
             410 => Self::Expired,
+            422 if causes.is_some_and(|causes| are_all_immutable(causes)) => {
+                Self::Immutable(message)
+            }
             _ if caused_by("ResourceVersionTooLarge") => Self::Expired,
             _ => Self::Status { code, message },
         }
@@ -238,6 +261,23 @@ fn is_from_admission(message: &str) -> bool {
     ["admission webhook \"", "failed calling webhook \"", "' denied request: "]
         .iter()
         .any(|words| message.contains(words))
+}
+
+/// An apply that does not fit the kind's schema is answered with a 500.
+fn is_invalid_apply(message: &str) -> bool {
+    message.starts_with("failed to create typed patch object")
+}
+
+fn names_an_unknown_field(message: &str) -> bool {
+    message.contains("strict decoding error: unknown field")
+        || message.contains("field not declared in schema")
+}
+
+fn are_all_immutable(causes: &[Value]) -> bool {
+    let is_immutable = |cause: &Value| {
+        cause["message"].as_str().is_some_and(|text| text.contains(" is immutable"))
+    };
+    !causes.is_empty() && causes.iter().all(is_immutable)
 }
 
 impl DenialCause {

@@ -5,10 +5,12 @@
 //! only watch events, and cannot list one namespace without a scan. Only a new list can take
 //! it back, as it must after etcd is restored.
 //!
-//! Of an object that cannot be read it knows the name, and keeps the last readable version.
+//! Of an object that cannot be read it knows the name, and keeps the last readable version. Of
+//! one that [is only a name](Trimmed::is_only_a_name) it knows just that the name is taken.
 
 use super::buckets::{Buckets, Identity, differences, find, index_of, insert};
 use super::listeners::{Listeners, Subscription};
+use super::taken_names::{NameHash, TakenNames};
 use parking_lot::Mutex;
 use sakeeper_engine::model::{Meta, Trimmed};
 use std::collections::{HashMap, HashSet};
@@ -23,7 +25,11 @@ type Unreadable = HashMap<String, HashSet<String>>;
 /// Takes the bucket that changed and, for a deletion, the object that was there.
 type Listener<T> = dyn Fn(&str, Option<&T>) + Send + Sync;
 
+type Completion<T> = dyn Fn(&mut T) + Send + Sync;
+
 pub struct Store<T> {
+    /// Adds to each object what its JSON does not say.
+    completion: Option<Box<Completion<T>>>,
     state: Mutex<State<T>>,
     listeners: Listeners<Listener<T>>,
     changed: watch::Sender<()>,
@@ -32,6 +38,7 @@ pub struct Store<T> {
 struct State<T> {
     buckets: Buckets<T>,
     unreadable: Unreadable,
+    taken: TakenNames,
     /// How far each watch has come, once it has listed: by its bucket, or `ALL_BUCKETS`.
     positions: HashMap<String, u64>,
     /// The watches that are down, by the same keys.
@@ -44,24 +51,37 @@ struct State<T> {
 pub(crate) struct Listing<T> {
     buckets: Buckets<T>,
     unreadable: Unreadable,
+    taken: HashSet<NameHash>,
+    highest_version: u64,
 }
 
 impl<T> Default for Listing<T> {
     fn default() -> Self {
-        Self { buckets: Buckets::new(), unreadable: Unreadable::new() }
+        Self {
+            buckets: Buckets::new(),
+            unreadable: Unreadable::new(),
+            taken: HashSet::new(),
+            highest_version: 0,
+        }
     }
 }
 
 impl<T: Trimmed> Listing<T> {
     pub fn highest_version(&self) -> u64 {
-        self.buckets.values().flatten().map(|object| object.meta().version).max().unwrap_or(0)
+        self.highest_version
     }
 
     /// An entry of the same version in `store` gives way at once, so that a re-list does not double
     /// memory.
     pub fn add(&mut self, wire: T::Wire, store: &Store<T>) {
         let bucket = bucket_of::<T>(&wire);
-        let Some(object) = T::trim(wire).map(Arc::new) else { return };
+        let Some(object) = store.trim(wire) else { return };
+        self.highest_version = self.highest_version.max(object.meta().version);
+        if object.is_only_a_name() {
+            self.taken.insert(NameHash::of(&bucket, &object.meta().name));
+            return;
+        }
+        let object = Arc::new(object);
         let cached = &mut store.state.lock().buckets;
         if find(cached, &bucket, &object.meta().name).is_some_and(|old| old.meta() == object.meta())
         {
@@ -85,11 +105,13 @@ impl<T> Default for Store<T> {
         let state = State {
             buckets: Buckets::new(),
             unreadable: Unreadable::new(),
+            taken: TakenNames::default(),
             positions: HashMap::new(),
             down: HashSet::new(),
             waiting: HashSet::new(),
         };
         Self {
+            completion: None,
             state: Mutex::new(state),
             listeners: Listeners::default(),
             changed: watch::Sender::new(()),
@@ -101,8 +123,24 @@ impl<T: Trimmed> Store<T> {
     /// One that is known to be empty.
     pub fn listed() -> Arc<Self> {
         let store = Self::default();
-        store.replace(None, Listing::default(), Some(1));
+        store.set_listed();
         Arc::new(store)
+    }
+
+    pub fn completing(completion: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
+        Self { completion: Some(Box::new(completion)), ..Self::default() }
+    }
+
+    /// Makes it known to be empty.
+    pub fn set_listed(&self) {
+        self.replace(None, Listing::default(), Some(1));
+    }
+
+    /// Whether an object that is only a name has this one. Its listeners then hear when that ends.
+    pub fn is_taken(&self, bucket: &str, name: &str) -> bool {
+        let mut state = self.state.lock();
+        let watch = state.watch_of(bucket);
+        state.taken.is_taken(watch, bucket, name)
     }
 
     /// Whether the bucket's watch is known to be down. Its listeners then hear when it is back.
@@ -185,7 +223,7 @@ impl<T: Trimmed> Store<T> {
     /// Files what a call returned, so that the next plan sees it before its event arrives.
     pub fn learn(&self, wire: T::Wire) {
         let bucket = bucket_of::<T>(&wire);
-        let Some(object) = T::trim(wire) else { return };
+        let Some(object) = self.trim(wire) else { return };
         let mut state = self.state.lock();
         // If the watch is past this version, the object may since have been deleted.
         if state.position_of(&bucket).is_some_and(|position| position < object.meta().version) {
@@ -212,12 +250,16 @@ impl<T: Trimmed> Store<T> {
         if !deleted && cached.is_some_and(|cached| cached.meta().version >= version) {
             return;
         }
-        let Some(object) = T::trim(wire) else { return };
+        let Some(object) = self.trim(wire) else { return };
         if deleted {
-            let is_older = |cached: &T| cached.meta().version <= version;
-            state.remove_if(&bucket, &object.meta().name, is_older);
+            let name = &object.meta().name;
+            let was_cached =
+                state.remove_if(&bucket, name, |cached| cached.meta().version <= version);
+            let was_awaited = state.taken.free(watched.unwrap_or(ALL_BUCKETS), &bucket, name);
             drop(state);
-            self.notify(&bucket, Some(&object));
+            if was_cached || was_awaited || !object.is_only_a_name() {
+                self.notify(&bucket, Some(&object));
+            }
         } else if state.put(&bucket, object) {
             drop(state);
             self.notify(&bucket, None);
@@ -249,7 +291,7 @@ impl<T: Trimmed> Store<T> {
         listing: Listing<T>,
         position: Option<u64>,
     ) {
-        let Listing { buckets: new, unreadable } = listing;
+        let Listing { buckets: new, unreadable, taken, .. } = listing;
         let mut state = self.state.lock();
         let old: Buckets<T> = match watched {
             Some(bucket) => state.buckets.remove_entry(bucket).into_iter().collect(),
@@ -261,11 +303,23 @@ impl<T: Trimmed> Store<T> {
         state.unreadable.retain(|bucket, _| watched.is_some_and(|watched| watched != bucket));
         state.unreadable.extend(unreadable);
         state.set_position(watched, position);
+        let unblocked = state.taken.replace(watched.unwrap_or(ALL_BUCKETS), taken);
         drop(state);
+        for bucket in unblocked {
+            self.notify(&bucket, None);
+        }
         for change in changes {
             self.notify(&change.bucket, change.deleted.as_deref());
         }
         self.changed.send_replace(());
+    }
+
+    fn trim(&self, wire: T::Wire) -> Option<T> {
+        let mut object = T::trim(wire)?;
+        if let Some(complete) = &self.completion {
+            complete(&mut object);
+        }
+        Some(object)
     }
 
     fn notify(&self, bucket: &str, deleted: Option<&T>) {
@@ -277,6 +331,11 @@ impl<T: Trimmed> Store<T> {
 }
 
 impl<T: Trimmed> State<T> {
+    /// The key of the watch that covers the bucket.
+    fn watch_of<'a>(&self, bucket: &'a str) -> &'a str {
+        if self.positions.contains_key(ALL_BUCKETS) { ALL_BUCKETS } else { bucket }
+    }
+
     fn position_of(&self, bucket: &str) -> Option<u64> {
         self.positions.get(ALL_BUCKETS).or_else(|| self.positions.get(bucket)).copied()
     }
@@ -299,26 +358,35 @@ impl<T: Trimmed> State<T> {
         was_unreadable
     }
 
-    /// False if the cache already has this version or a later one.
+    /// False if it is no news, as when the cache already has this version or a later one.
     fn put(&mut self, bucket: &str, object: T) -> bool {
         let cached = find(&self.buckets, bucket, &object.meta().name);
-        let is_news = cached.is_none_or(|cached| cached.meta().version < object.meta().version);
-        if is_news {
-            insert(&mut self.buckets, bucket, Arc::new(object));
+        if cached.is_some_and(|cached| cached.meta().version >= object.meta().version) {
+            return false;
         }
-        is_news
+        let watch = self.watch_of(bucket);
+        let name = &object.meta().name;
+        if object.is_only_a_name() {
+            self.taken.take(watch, bucket, name);
+            return self.remove_if(bucket, name, |_| true);
+        }
+        self.taken.free(watch, bucket, name);
+        insert(&mut self.buckets, bucket, Arc::new(object));
+        true
     }
 
-    fn remove_if(&mut self, bucket: &str, name: &str, condition: impl FnOnce(&T) -> bool) {
-        let Some(objects) = self.buckets.get_mut(bucket) else { return };
-        if let Ok(index) = index_of(objects, name)
-            && condition(&objects[index])
-        {
-            objects.remove(index);
+    /// Says whether it removed anything.
+    fn remove_if(&mut self, bucket: &str, name: &str, condition: impl FnOnce(&T) -> bool) -> bool {
+        let Some(objects) = self.buckets.get_mut(bucket) else { return false };
+        let Ok(index) = index_of(objects, name) else { return false };
+        if !condition(&objects[index]) {
+            return false;
         }
+        objects.remove(index);
         if objects.is_empty() {
             self.buckets.remove(bucket);
         }
+        true
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::error::{ApiError, Failure};
 use super::layers::{Next, collect};
-use super::request_info::ResourcePath;
+use super::request_info::{ResourcePath, set_parameter};
 use kube::Resource;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::{ApiResource, DynamicObject, Request, request};
@@ -15,6 +15,8 @@ use std::marker::PhantomData;
 pub struct TrimmedApi<T> {
     service: Next<ApiError>,
     requests: Request,
+    /// Query parameters for every write.
+    parameters: Vec<(&'static str, &'static str)>,
     kind: PhantomData<fn() -> T>,
 }
 
@@ -25,7 +27,19 @@ impl<T: Trimmed> TrimmedApi<T> {
         namespace: Option<&str>,
     ) -> Self {
         let requests = Request::new(DynamicObject::url_path(resource, namespace));
-        Self { service, requests, kind: PhantomData }
+        Self { service, requests, parameters: Vec::new(), kind: PhantomData }
+    }
+
+    /// With one more query parameter on each write.
+    pub fn with(&self, name: &'static str, value: &'static str) -> Self {
+        let mut parameters = self.parameters.clone();
+        parameters.push((name, value));
+        let service = self.service.clone();
+        Self { service, requests: self.requests.clone(), parameters, kind: PhantomData }
+    }
+
+    pub fn dry_run(&self) -> Self {
+        self.with("dryRun", "All")
     }
 
     /// `None` if there is no such object.
@@ -51,7 +65,7 @@ impl<T: Trimmed> TrimmedApi<T> {
     /// Only if it is the same object and still as it was read, because it may have changed hands.
     /// The reply may be a Status, which reads as a blank object.
     pub async fn delete(&self, object: &Meta) -> Result<T::Wire, ApiError> {
-        let params = DeleteParams::default().preconditions(Preconditions {
+        let params = DeleteParams::background().preconditions(Preconditions {
             uid: Some(object.uid.clone()),
             resource_version: Some(object.version.to_string()),
         });
@@ -71,7 +85,13 @@ impl<T: Trimmed> TrimmedApi<T> {
         let failed = |verb, failure| {
             ApiError::at(verb, ResourcePath::parse(&self.requests.url_path), failure).about(name)
         };
-        let request = request.map_err(|why| failed("ask for", Failure::invalid_request(why)))?;
+        let mut request =
+            request.map_err(|why| failed("ask for", Failure::invalid_request(why)))?;
+        if matches!(*request.method(), http::Method::POST | http::Method::PATCH) {
+            for (parameter, value) in &self.parameters {
+                set_parameter(&mut request, parameter, value);
+            }
+        }
         let response = self.service.run(request.map(Into::into)).await;
         let body = response.map_err(|error| error.about(name))?.into_body();
         let reply = collect(body).await.map_err(|error| error.about(name))?;

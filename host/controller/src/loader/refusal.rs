@@ -1,3 +1,4 @@
+use crate::cluster::ApiError;
 use sakeeper_engine::document::ModuleRef;
 use sakeeper_engine::holds::Hold;
 use sakeeper_engine::model::printable;
@@ -17,6 +18,9 @@ pub enum Refusal {
     Policy(#[from] PolicyError),
     #[error("in namespace {namespace}, which the policy before it handled, {error}")]
     Trial { namespace: String, error: PolicyError },
+    /// `may_pass`: the kind's definition may be about to change too.
+    #[error("in a dry run, {error}")]
+    Rejected { error: ApiError, may_pass: bool },
     #[error("{0}")]
     Held(Hold),
 }
@@ -33,6 +37,7 @@ impl Refusal {
             Self::Fetch { transient, .. } => *transient,
             // Files and ConfigMaps are watched, but a signature reaches a registry unannounced.
             Self::Unverified(module, _) => matches!(**module, ModuleRef::Oci(_)),
+            Self::Rejected { may_pass, .. } => *may_pass,
             Self::Policy(error) => !error.is_guest_fault(),
             Self::InvalidSpec(_) | Self::Trial { .. } | Self::Held(_) => false,
         }
@@ -48,7 +53,7 @@ impl Refusal {
                 "SettingsRefused"
             }
             Self::Policy(_) => "LoadFailed",
-            Self::Trial { .. } => "TrialFailed",
+            Self::Trial { .. } | Self::Rejected { .. } => "TrialFailed",
             Self::Held(_) => "Held",
         }
     }

@@ -7,7 +7,7 @@ use crate::loader::Loader;
 use crate::policies::{self, PolicyController, PolicyHandle, Swapper, follow};
 use crate::policy_set::PolicySet;
 use crate::policy_source::{
-    PolicyFiles, PolicyResources, PolicySource, Statuses, earlier_secrets, look_for_peers,
+    PolicyFiles, PolicyResources, PolicySource, Statuses, add_earlier_grants, look_for_peers,
 };
 use sakeeper_engine::model::PolicyName;
 use sakeeper_engine::planning::Follows;
@@ -56,8 +56,9 @@ pub async fn start_policies(
     }
 
     let mut grants = options.grants.clone();
-    grants.earlier_secrets = earlier_secrets(&statuses);
     let mut peers = source.peers();
+    add_earlier_grants(&mut grants, &statuses, peers.follows == Follows::Files);
+    grants.protect_by_default(options.leader.namespace(watches.client()));
     // With no role granted, the bindings that a policy made earlier are still ours to delete.
     let has_policies = peers.follows != Follows::Nothing;
     let caches = Arc::new(Caches::fill(watches, &grants, has_policies).await?);

@@ -24,8 +24,7 @@ pub struct ApiWriter {
 impl Write for ApiWriter {
     async fn write(&self, namespace: &str, change: &Change) -> Result<Written, ApiError> {
         let kind = change.object.kind;
-        let Some(cache) = self.caches.of_kind(kind) else { return Ok(Written::Needless) };
-        let written = cache.write(&self.client, namespace, change).await?;
+        let written = self.caches.write(&self.client, namespace, change).await?;
         if matches!(written, Written::Yes) {
             self.metrics.changes.get_or_create(&[("kind", kind), ("action", change.verb())]).inc();
             match change.policies.join(",").as_str() {

@@ -100,9 +100,10 @@ fn on_object_change(caches: &Caches, queue: &Arc<Queue>) -> Subscription {
 fn on_source_change(caches: &Caches, queue: &Arc<Queue>) -> Subscription {
     let namespaces = caches.namespaces.clone();
     let queue = queue.clone();
-    caches.sources.subscribe(move || {
+    let sweep = move || {
         for namespace in namespaces.buckets() {
             queue.add(&namespace, Priority::Background);
         }
-    })
+    };
+    Box::new([caches.sources.subscribe(sweep.clone()), caches.config_map_sources.subscribe(sweep)])
 }

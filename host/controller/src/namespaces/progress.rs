@@ -8,7 +8,7 @@ use crate::workers::ReconcileResult;
 use sakeeper_engine::holds::Withheld;
 use sakeeper_engine::kinds::ServiceAccount;
 use sakeeper_engine::model::{Note, ObjectId, PolicyName, Reason};
-use sakeeper_engine::objects::{Change, Managed, Snapshot};
+use sakeeper_engine::objects::{Change, Snapshot};
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -97,7 +97,7 @@ impl Progress {
     }
 
     pub fn may_write(&self, change: &Change) -> bool {
-        let lacks_what_it_needs = change.needs.as_ref().is_some_and(|id| self.missing.contains(id));
+        let lacks_what_it_needs = change.needs.iter().any(|id| self.missing.contains(id));
         !self.skipped.contains(&change.object) && !lacks_what_it_needs
     }
 
@@ -159,5 +159,5 @@ impl Progress {
 
 /// A tenant decides what is on an account, and so can make a write to it fail for good.
 fn is_up_to_the_tenant(change: &Change) -> bool {
-    change.object.kind == ServiceAccount::KIND.name
+    ServiceAccount::KIND.is_kind_of(&change.object)
 }

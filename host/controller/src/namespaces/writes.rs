@@ -31,7 +31,7 @@ impl<W: Write> NamespaceController<W> {
         progress: &mut Progress,
     ) -> Effect {
         if self.leadership.dry_run {
-            for change in changes {
+            for change in changes.iter().filter(|change| !change.is_only_a_check()) {
                 tracing::info!(namespace = %snapshot.name(), "would {change}");
             }
             return Effect::None;

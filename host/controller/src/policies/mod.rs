@@ -6,12 +6,13 @@
 //!
 //! 1. `follow` sends what the files or the resources ask for now.
 //! 2. `sync` sees that one policy has changed, and starts its `rollout`.
-//! 3. That loads the new version, gives it its `trial`, and offers it.
+//! 3. That loads the new version, gives it its `trial` and its objects a `dry_run`, and offers it.
 //! 4. `admit` counts what it would remove, and holds it or puts it in the set.
 //! 5. The namespaces are reconciled under the new set, and each sends back a report.
 
 mod admit;
 mod controller;
+mod dry_run;
 pub mod follow;
 mod handle;
 mod messages;

@@ -1,5 +1,6 @@
 //! Gives a version that has loaded its trial, and offers it to the policy controller.
 
+use super::dry_run::{self, Strictness};
 use super::messages::{Message, Offer};
 use super::{PolicyHandle, for_log, trial};
 use crate::caches::Caches;
@@ -74,6 +75,21 @@ impl Swapper {
                 let next = set.with(policy.clone());
                 trial::impact_of_version(&next, &set, &policy.name, &differing, &self.caches).await;
             }
+        }
+        let has_served = history.has_admitted(&policy.id)
+            || earlier.as_ref().is_some_and(|earlier| earlier.id == policy.id);
+        if !has_served && !set.grants.resources.is_empty() {
+            let namespaces = match earlier {
+                Some(_) => Vec::from_iter(differing.iter().cloned()),
+                None => self.caches.namespaces.buckets(),
+            };
+            let is_start_from_files = policy.is_from_file && !set.is_serving;
+            let strictness = if is_start_from_files {
+                Strictness::UnknownFields
+            } else {
+                Strictness::AnyRejection
+            };
+            dry_run::check(&set, &policy, namespaces, strictness, &self.caches).await?;
         }
         self.policies.admit(Offer { policy, requested_as, earlier, history, differing }).await
     }

@@ -55,7 +55,7 @@ pub async fn compare(
     Ok(comparison)
 }
 
-async fn ask_alone(
+pub(super) async fn ask_alone(
     set: &PolicySet,
     policy: Option<&Policy>,
     snapshot: Option<&Snapshot>,

@@ -9,7 +9,8 @@ use crate::resource::{self, ServiceAccountPolicy, Status};
 use anyhow::{anyhow, ensure};
 use kube::ResourceExt;
 use sakeeper_engine::document::Spec;
-use sakeeper_engine::model::{Grants, PolicyName, quoted};
+use sakeeper_engine::kinds::object::REPLACEABLE;
+use sakeeper_engine::model::{Grants, PolicyName, ResourceGrant, quoted};
 use sakeeper_engine::planning::{Follows, Peers};
 use sakeeper_modules::files;
 use std::collections::BTreeMap;
@@ -143,7 +144,7 @@ impl DesiredPolicies {
         let Self { all, statuses, peers } = self;
         let are_several = all.len() > 1;
         let runs_files = peers.follows == Follows::Files;
-        grants.earlier_secrets = earlier_secrets(&statuses);
+        add_earlier_grants(&mut grants, &statuses, runs_files);
         let mut set = PolicySet::empty(peers, Arc::new(grants), loader.cluster.metrics.clone());
         let mut failures = Vec::new();
         for desired in all {
@@ -209,7 +210,18 @@ pub async fn earlier_version(policy: &Policy, status: &Status, loader: &Loader) 
     DesiredPolicy::of_accepted(&policy.name, status)?.load(loader).await.ok()
 }
 
-/// The names of copies that were granted before, which only a resource remembers.
-pub fn earlier_secrets(statuses: &Statuses) -> Vec<String> {
-    statuses.values().flat_map(|status| status.secrets.keys().cloned()).collect()
+/// What we made under grants that may be gone. A resource's status remembers those. A file has none,
+/// so for files the kinds that are deleted without `prune` are looked for.
+pub fn add_earlier_grants(grants: &mut Grants, statuses: &Statuses, runs_files: bool) {
+    for status in statuses.values() {
+        grants.earlier_secrets.extend(status.secrets.keys().cloned());
+        grants
+            .earlier_resources
+            .extend(status.resources.keys().filter_map(|text| text.parse().ok()));
+    }
+    if runs_files {
+        let whole =
+            REPLACEABLE.iter().map(|kind| ResourceGrant { resource: kind.resource(), name: None });
+        grants.earlier_resources.extend(whole);
+    }
 }

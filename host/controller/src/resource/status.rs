@@ -82,6 +82,21 @@ pub struct Status {
     /// The hold that heldRemovals counts.
     #[serde(skip_serializing_if = "is_default")]
     pub removals: Removals,
+    /// The controller's --allow-resource.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allowed_resources: Vec<String>,
+    /// The controller's --allow-configmap.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allowed_config_maps: Vec<String>,
+    /// The controller's --revoke-resource.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revoke_resources: Vec<String>,
+    /// The controller's --protected-namespaces, if it may write objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protected_namespaces: Option<Vec<String>>,
+    /// How many objects sakeeper had made of each RESOURCE or RESOURCE/NAME, when it could last see them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, usize>,
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: Map<String, Value>,

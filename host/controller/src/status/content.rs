@@ -90,6 +90,11 @@ pub fn set_grants(status: &mut Status, grants: &Grants, is_serving: bool) {
     status.allowed_subjects = grants.subjects.iter().map(ToString::to_string).collect();
     status.allowed_secrets = grants.secrets.iter().map(ToString::to_string).collect();
     status.revoke_secrets.clone_from(&grants.revoke_secrets);
+    status.allowed_resources = grants.resources.iter().map(ToString::to_string).collect();
+    status.allowed_config_maps = grants.config_maps.iter().map(ToString::to_string).collect();
+    status.revoke_resources = grants.revoke_resources.iter().map(ToString::to_string).collect();
+    status.protected_namespaces =
+        if grants.resources.is_empty() { None } else { grants.protected_namespaces.clone() };
     status.namespaces.clone_from(&grants.namespaces);
     status.revoke_bindings = grants.revoke_bindings;
 }

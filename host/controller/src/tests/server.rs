@@ -1,10 +1,10 @@
 //! One process's connection to [`Objects`]: its writes, and its watches' events.
 
-use crate::caches::{Caches, Written};
+use crate::caches::{Caches, KindCache, Written};
 use crate::cluster::{ApiError, Failure, Store};
 use crate::namespaces::Write;
 use parking_lot::Mutex;
-use sakeeper_engine::kinds::{RoleBinding, ServiceAccount};
+use sakeeper_engine::kinds::{RoleBinding, SecretCopy, ServiceAccount};
 use sakeeper_engine::model::{Namespace, Trimmed};
 use sakeeper_engine::objects::{Action, Change};
 use sakeeper_engine::testing::{ACCOUNT, NAMESPACE, Objects, key, wire};
@@ -87,7 +87,7 @@ impl Server {
             Store::listed(),
             Store::listed(),
             Some(bindings.clone()),
-            Default::default(),
+            KindCache::new(SecretCopy::KIND),
             Default::default(),
         );
         let server = Self {

@@ -1,6 +1,6 @@
 //! What a policy wants, as `eval` prints it and as a test case expects it.
 
-use crate::model::{Role, StringMap, Subject, WantedAccount, WantedBinding, WantedSecret};
+use crate::model::{Role, StringMap, Subject, WantedAccount, WantedBinding, WantedCopy};
 use serde::{Deserialize, Serialize};
 
 /// A wanted account, as `eval` prints it and as a test case expects it.
@@ -139,7 +139,7 @@ impl From<Subject> for ShownSubject {
 }
 
 impl ShownSecret {
-    pub fn new(secret: &WantedSecret, reasons: bool) -> Self {
+    pub fn new(secret: &WantedCopy, reasons: bool) -> Self {
         Self {
             name: secret.name.clone(),
             from: secret.source.clone(),

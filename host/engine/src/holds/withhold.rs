@@ -8,7 +8,7 @@ use super::SpeedLimits;
 use crate::compose::Decision;
 use crate::model::ownership::HeldDeletion;
 use crate::model::{Grants, PolicyName};
-use crate::objects::{AccountDeletion, Action, Change, DeletionState, Snapshot};
+use crate::objects::{Action, Change, DeletionState, LimitedDeletion, Snapshot};
 use crate::planning::{Plan, Results};
 use crate::steps;
 use std::collections::{HashMap, HashSet};
@@ -74,7 +74,7 @@ pub fn withhold(
             plan.changes.push(change);
             continue;
         };
-        let AccountDeletion { policy, state, mark, instead } = &mut **deletion;
+        let LimitedDeletion { policy, state, mark, instead } = &mut **deletion;
         let is_released = *state == DeletionState::Released
             || withholdings
                 .get(policy)

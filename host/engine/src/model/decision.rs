@@ -1,6 +1,6 @@
 //! A policy's answer for one namespace.
 
-use super::{Protected, WantedAccount, WantedBinding, WantedSecret};
+use super::{ManifestKey, Protected, WantedAccount, WantedBinding, WantedCopy, WantedManifest};
 
 /// A policy's answer for one namespace. Once it is authorized, each list is sorted by name and
 /// has each name once.
@@ -10,8 +10,13 @@ pub struct Wanted {
     pub out_of_scope: Option<String>,
     pub accounts: Vec<WantedAccount>,
     pub bindings: Vec<WantedBinding>,
-    pub secrets: Vec<WantedSecret>,
+    pub secrets: Vec<WantedCopy>,
+    pub config_maps: Vec<WantedCopy>,
+    /// These are sorted by their keys.
+    pub objects: Vec<WantedManifest>,
     pub problems: Vec<String>,
+    /// What the operator keeps out of this namespace. That is no fault of the policy's.
+    pub skipped: Vec<String>,
     pub protected: Protected,
     /// Filled in only if the policy was asked to explain.
     pub rules: Vec<RuleResult>,
@@ -51,13 +56,27 @@ impl Wanted {
         for binding in &mut bare.bindings {
             binding.reason.clear();
         }
-        for secret in &mut bare.secrets {
-            secret.reason.clear();
+        for copy in bare.secrets.iter_mut().chain(&mut bare.config_maps) {
+            copy.reason.clear();
+        }
+        for object in &mut bare.objects {
+            object.reason.clear();
         }
         bare
     }
 
     pub fn account(&self, name: &str) -> Option<&WantedAccount> {
         WantedAccount::find(&self.accounts, name)
+    }
+
+    pub fn object(&self, key: ManifestKey) -> Option<&WantedManifest> {
+        let index = self.objects.binary_search_by(|object| object.key().cmp(&key)).ok()?;
+        self.objects.get(index)
+    }
+
+    /// Whether it wants an object with this key, which for a ConfigMap may be a copy.
+    pub fn wants(&self, key: ManifestKey) -> bool {
+        self.object(key).is_some()
+            || self.config_maps.iter().any(|copy| ManifestKey::of_config_map(&copy.name) == key)
     }
 }

@@ -1,10 +1,13 @@
 //! What the operator allows policies to do, by flags such as `--allow-role`.
 
 use super::names::{is_namespace_name, is_object_name};
-use super::{Role, Subject, quoted};
+use super::{ResourceGrant, ResourceName, Role, Subject, quoted};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+
+/// With the controller's own, these are the default of `--protected-namespaces`.
+const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-lease"];
 
 /// What the flags let a policy reach.
 #[derive(Clone, Debug, Default)]
@@ -16,11 +19,21 @@ pub struct Grants {
     pub subjects: Vec<Subject>,
     /// Whether to watch RoleBindings even with no role to bind, so as to delete ours.
     pub revoke_bindings: bool,
-    pub secrets: Vec<SecretGrant>,
+    pub secrets: Vec<CopyGrant>,
     /// The names of copies that are watched only so as to delete ours.
     pub revoke_secrets: Vec<String>,
     /// Those that a status remembers from earlier grants. There may be no rights on them any more.
     pub earlier_secrets: Vec<String>,
+    pub config_maps: Vec<CopyGrant>,
+    pub resources: Vec<ResourceGrant>,
+    /// The resources that are watched only so as to delete our objects.
+    pub revoke_resources: Vec<ResourceGrant>,
+    /// Those that may have been granted earlier. There may be no rights on them any more.
+    pub earlier_resources: Vec<ResourceGrant>,
+    /// Where no object is written. `None`: the default.
+    pub protected_namespaces: Option<Vec<String>>,
+    /// There is no cluster to say which resource a kind is.
+    pub is_offline: bool,
     /// Whether an empty list allows everything, as it does for commands that write nothing.
     pub lenient: bool,
 }
@@ -34,6 +47,14 @@ impl Grants {
         flags += &repeated_flag("allow-subject", &self.subjects);
         flags += &repeated_flag("allow-secret", &self.secrets);
         flags += &repeated_flag("revoke-secret", &self.revoke_secrets);
+        flags += &repeated_flag("allow-configmap", &self.config_maps);
+        flags += &repeated_flag("allow-resource", &self.resources);
+        flags += &repeated_flag("revoke-resource", &self.revoke_resources);
+        if let Some(protected) = &self.protected_namespaces
+            && !self.resources.is_empty()
+        {
+            flags += &format!(" --protected-namespaces={}", protected.join(","));
+        }
         if self.revoke_bindings {
             flags += " --revoke-bindings";
         }
@@ -60,6 +81,34 @@ impl Grants {
         names
     }
 
+    /// What may be written through `--allow-resource` and `--allow-configmap`.
+    pub fn writable_resources(&self) -> Vec<ResourceGrant> {
+        let mut all = self.resources.clone();
+        for grant in &self.config_maps {
+            let resource = ResourceName::new("configmaps", "");
+            all.push(ResourceGrant { resource, name: Some(grant.copy.clone()) });
+        }
+        all
+    }
+
+    /// Fills in the default of `--protected-namespaces`, for a controller that runs in `own`.
+    pub fn protect_by_default(&mut self, own: &str) {
+        let mut namespaces = Vec::from(SYSTEM_NAMESPACES.map(String::from));
+        // A kubeconfig that names no namespace gives `default`, which is nobody's own.
+        if own != "default" && !SYSTEM_NAMESPACES.contains(&own) {
+            namespaces.push(own.to_owned());
+        }
+        self.protected_namespaces.get_or_insert(namespaces);
+    }
+
+    /// Whether no object may be written in the namespace.
+    pub fn protects(&self, namespace: &str) -> bool {
+        match &self.protected_namespaces {
+            Some(listed) => listed.iter().any(|protected| protected == namespace),
+            None => SYSTEM_NAMESPACES.contains(&namespace),
+        }
+    }
+
     pub fn covers(&self, namespace: &str) -> bool {
         self.namespaces.is_empty() || self.namespaces.iter().any(|listed| listed == namespace)
     }
@@ -78,6 +127,20 @@ impl Grants {
             || (self.lenient && self.secrets.is_empty())
     }
 
+    pub fn allows_config_map(&self, source: &str, copy: &str) -> bool {
+        self.config_maps.iter().any(|grant| grant.source == source && grant.copy == copy)
+            || (self.lenient && self.config_maps.is_empty())
+    }
+
+    pub fn allows_object(&self, resource: &ResourceName, name: &str) -> bool {
+        self.resources.iter().any(|grant| grant.resource == *resource && grant.covers(name))
+            || (self.lenient && self.resources.is_empty())
+    }
+
+    pub fn is_config_map_source(&self, namespace: &str, name: &str) -> bool {
+        self.config_maps.iter().any(|grant| grant.place() == (namespace, name))
+    }
+
     pub fn is_source(&self, namespace: &str, name: &str) -> bool {
         self.secrets.iter().any(|grant| grant.place() == (namespace, name))
     }
@@ -93,15 +156,15 @@ fn repeated_flag(flag: &str, values: &[impl ToString]) -> String {
     values.iter().map(|value| format!(" --{flag} {}", quoted(value.to_string()))).collect()
 }
 
-/// A Secret that may be copied under one name.
+/// A Secret or a ConfigMap that may be copied under one name.
 #[derive(Clone, Debug, PartialEq)]
-pub struct SecretGrant {
+pub struct CopyGrant {
     /// `NAMESPACE/NAME`.
     pub source: String,
     pub copy: String,
 }
 
-impl SecretGrant {
+impl CopyGrant {
     /// The source's namespace and name.
     pub fn place(&self) -> (&str, &str) {
         self.source.split_once('/').unwrap_or_default()
@@ -113,7 +176,7 @@ impl SecretGrant {
     }
 }
 
-impl FromStr for SecretGrant {
+impl FromStr for CopyGrant {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -127,7 +190,7 @@ impl FromStr for SecretGrant {
     }
 }
 
-impl fmt::Display for SecretGrant {
+impl fmt::Display for CopyGrant {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (_, source_name) = self.place();
         if source_name == self.copy {

@@ -14,6 +14,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 /// One entry of `managedFields`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -68,6 +69,14 @@ impl Manager {
         fields.is_ok_and(|fields| fields.metadata.annotations.record.is_some())
     }
 
+    /// Whether it manages anything but metadata and status.
+    pub(crate) fn has_body_fields(&self) -> bool {
+        let Some(text) = &self.fields_v1 else { return false };
+        let fields: BTreeMap<String, IgnoredAny> =
+            serde_json::from_str(text.get()).unwrap_or_default();
+        fields.keys().any(|field| field != "f:metadata" && field != "f:status")
+    }
+
     /// Roughly what it takes in memory, in bytes.
     fn size(&self) -> usize {
         let names = self.manager.len() + self.operation.len() + self.api_version.len();
@@ -75,7 +84,7 @@ impl Manager {
         size_of::<Self>() + names + fields
     }
 
-    fn is_ours(&self) -> bool {
+    pub(crate) fn is_ours(&self) -> bool {
         self.manager == FIELD_MANAGER
     }
 

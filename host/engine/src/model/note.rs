@@ -12,22 +12,32 @@ pub enum Reason {
     Conflict,
     BindingConflict,
     SecretConflict,
+    ObjectConflict,
+    /// The cluster does not serve a wanted object's kind, or we cannot watch it.
+    ResourceUnavailable,
     WriteFailed,
     Fight,
     /// A policy of a higher priority wins, which is what priorities are for. Only `explain` tells it.
     Overridden,
+    /// The namespace is in `--protected-namespaces`. Only `explain` tells it.
+    Protected,
     RemovalHeld,
     AccountKept,
     /// Something of ours stays, though it is not wanted.
     Leftover,
-    /// A Secret cannot be copied. That is no namespace's fault, so it is told once for all.
+    /// A source cannot be copied. That is no namespace's fault, so it is told once for all.
     SourceMissing,
 }
 
 impl Reason {
     /// Whether someone else's object has a name that we need.
     pub fn is_name_taken(self) -> bool {
-        matches!(self, Self::BindingConflict | Self::SecretConflict)
+        matches!(self, Self::BindingConflict | Self::SecretConflict | Self::ObjectConflict)
+    }
+
+    /// Whether it is just as the operator has set things up, so that only `explain` tells it.
+    pub fn is_by_design(self) -> bool {
+        matches!(self, Self::Overridden | Self::Protected)
     }
 
     /// Whether the namespace lacks something that it should have.
@@ -35,6 +45,7 @@ impl Reason {
         !matches!(
             self,
             Self::Overridden
+                | Self::Protected
                 | Self::RemovalHeld
                 | Self::AccountKept
                 | Self::Leftover

@@ -8,6 +8,8 @@ use super::{LAST_APPLIED, NAME_LABEL, StringMap, printable};
 pub struct ObjectId {
     pub kind: &'static str,
     pub name: String,
+    /// Two API groups may each have a kind of one name.
+    pub group: &'static str,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

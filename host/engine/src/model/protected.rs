@@ -19,7 +19,7 @@ use std::sync::LazyLock;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Protected {
     pub everything: bool,
-    /// No account is deleted, though it may lose our fields.
+    /// Nothing is deleted that cannot be made again, though an account may lose our fields.
     pub accounts: bool,
     /// By account.
     fields: BTreeMap<String, Vec<KeptFields>>,
@@ -30,6 +30,10 @@ pub struct Protected {
     pub bindings: Vec<KeptBinding>,
     /// Patterns for a copy's name and source.
     pub secrets: Vec<(String, String)>,
+    /// Patterns for the names of ConfigMaps' copies.
+    pub config_maps: Vec<String>,
+    /// Patterns for an object's kind and name.
+    pub objects: Vec<(String, String)>,
 }
 
 /// Patterns for what stays on an account.
@@ -158,6 +162,8 @@ impl Protected {
         self.fields_by_pattern.extend(more.fields_by_pattern);
         self.bindings.extend(more.bindings);
         self.secrets.extend(more.secrets);
+        self.config_maps.extend(more.config_maps);
+        self.objects.extend(more.objects);
     }
 
     /// The sets of patterns that apply to this account.
@@ -183,6 +189,17 @@ impl Protected {
         self.everything
             || self.secrets.iter().any(|(name_pattern, source_pattern)| {
                 matches(name_pattern, name) && matches(source_pattern, source)
+            })
+    }
+
+    pub fn keeps_config_map(&self, name: &str) -> bool {
+        self.everything || self.config_maps.iter().any(|pattern| matches(pattern, name))
+    }
+
+    pub fn keeps_object(&self, kind: &str, name: &str) -> bool {
+        self.everything
+            || self.objects.iter().any(|(kind_pattern, name_pattern)| {
+                matches(kind_pattern, kind) && matches(name_pattern, name)
             })
     }
 

@@ -32,6 +32,10 @@ pub trait Trimmed: Sized + Send + Sync + 'static {
     /// `None` for an object that is not worth caching.
     fn trim(wire: Self::Wire) -> Option<Self>;
     fn meta(&self) -> &Meta;
+    /// Whether a cache keeps no more of it than that its name is taken.
+    fn is_only_a_name(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -118,6 +122,7 @@ impl Metadata {
         let mut record = padded.for_revoking();
         record.forget_owners();
         record.subjects = Vec::new();
+        record.keys = Vec::new();
         record.labels.retain(|key, claim| self.labels.get(key) == Some(&claim.set));
         record.annotations.retain(|key, claim| self.annotations.get(key) == Some(&claim.set));
         if record.is_too_large() {

@@ -1,4 +1,4 @@
-use super::{Edit, Field, Managed, SourceSecret};
+use super::{BodyWrite, Edit, Field, Managed, SourceSecret};
 use crate::model::ownership::{ANNOTATION, CREATED_LABEL, HeldDeletion};
 use crate::model::{Meta, ObjectId, PolicyName, hash};
 use serde_json::Value;
@@ -23,15 +23,17 @@ pub struct Change {
     pub counts_for: Vec<PolicyName>,
     /// Whom it is for, where there are several policies.
     pub policies: Vec<PolicyName>,
-    pub deletion: Option<Box<AccountDeletion>>,
+    pub deletion: Option<Box<LimitedDeletion>>,
     /// For a deletion that makes room: the create that the next plan will have.
     pub then: Option<Box<Change>>,
-    /// An object that has to exist first.
-    pub needs: Option<ObjectId>,
+    /// The objects that have to exist first.
+    pub needs: Vec<ObjectId>,
     /// See [`Managed::hand_back`].
     pub hand_back: Option<Value>,
     /// See [`Managed::source`].
     pub source: Option<Arc<SourceSecret>>,
+    /// See [`Managed::body_write`].
+    pub body_write: Option<Box<BodyWrite>>,
     /// Pods may need the object as soon as their account exists, so it is written before all else.
     pub goes_first: bool,
     /// Later changes wait for its answer.
@@ -40,12 +42,12 @@ pub struct Change {
     pub gives_access: bool,
 }
 
-/// A deleted account's tokens never work again, so this is the one change that has a speed limit.
+/// The deletion of what cannot be made again, such as an account. Only this has a speed limit.
 #[derive(Clone)]
-pub struct AccountDeletion {
+pub struct LimitedDeletion {
     pub policy: PolicyName,
     pub state: DeletionState,
-    /// The mark that the account gets if it has to wait.
+    /// The mark that the object gets if it has to wait.
     pub mark: HeldDeletion,
     /// Takes our fields off and sets that mark. `None` once that is done.
     pub instead: Option<Change>,
@@ -74,7 +76,7 @@ impl Change {
     pub fn write<K: Managed>(before: Option<&K>, after: &K, namespace: &str) -> Self {
         let mut body = K::patch(before, after, namespace);
         match (before, body["metadata"]["annotations"].get(ANNOTATION)) {
-            (None, Some(Value::String(_))) => {
+            (None, Some(Value::String(_))) if after.is_marked() => {
                 body["metadata"]["labels"][CREATED_LABEL] = "true".into()
             }
             (Some(_), Some(Value::Null)) => body["metadata"]["labels"][CREATED_LABEL] = Value::Null,
@@ -92,6 +94,7 @@ impl Change {
             edits: K::describe(before, after, namespace).edits,
             intent: after.intent(),
             source: after.source(),
+            body_write: after.body_write().map(Box::new),
             hand_back,
             ..Self::new(after.id(), action)
         }
@@ -127,9 +130,10 @@ impl Change {
             policies: Vec::new(),
             deletion: None,
             then: None,
-            needs: None,
+            needs: Vec::new(),
             hand_back: None,
             source: None,
+            body_write: None,
             goes_first: false,
             goes_alone: false,
             gives_access: false,
@@ -156,6 +160,24 @@ impl Change {
 
     pub fn is_create(&self) -> bool {
         matches!(self.action, Action::Create(_))
+    }
+
+    /// Whether it changes no metadata, so that only the server can say if it changes anything.
+    pub fn needs_a_dry_run(&self) -> bool {
+        let has_no_metadata = |patch: &Value| patch.get("metadata").is_none();
+        self.body_write.is_some()
+            && matches!(&self.action, Action::Update(_, patch) if has_no_metadata(patch))
+    }
+
+    /// Whether nothing even suggests that the object differs. People are not shown such a change.
+    pub fn is_only_a_check(&self) -> bool {
+        self.needs_a_dry_run() && self.edits.is_empty()
+    }
+
+    /// In bytes, of the data that is added as it is sent.
+    pub fn data_size(&self) -> usize {
+        let of_source = self.source.as_ref().map_or(0, |source| source.size());
+        of_source + self.body_write.as_ref().map_or(0, |write| write.body.size())
     }
 
     pub fn is_bookkeeping(&self) -> bool {

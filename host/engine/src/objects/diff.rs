@@ -1,7 +1,7 @@
 //! What a write changes, for people.
 
 use crate::model::ownership::ANNOTATION;
-use crate::model::{Owner, StringMap, printable};
+use crate::model::{OwnMetadata, Owner, StringMap, printable};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use std::collections::{BTreeSet, HashSet};
@@ -43,6 +43,11 @@ pub enum Field {
     Type,
     #[display("data[{_0}]")]
     Data(String),
+    /// A field of an object's body.
+    Path(String),
+    /// What there is to say of a body, where not every field can be shown.
+    #[display("content")]
+    Content,
     #[display("finalizers")]
     Finalizers,
     #[display("managedFields")]
@@ -77,6 +82,13 @@ impl Diff {
                 self.value(field(key.clone()), before.get(key).cloned(), after.get(key).cloned());
             }
         }
+    }
+
+    pub fn metadata(&mut self, before: Option<&OwnMetadata>, after: &OwnMetadata) {
+        let blank = OwnMetadata::default();
+        let before = before.unwrap_or(&blank);
+        self.map(Field::Label, &before.labels, &after.labels);
+        self.map(Field::Annotation, &before.annotations, &after.annotations);
     }
 
     pub fn list(&mut self, field: Field, before: &[String], after: &[String]) {

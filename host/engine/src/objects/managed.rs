@@ -1,10 +1,10 @@
-use super::{Diff, SourceSecret};
-use crate::model::{ObjectId, Trimmed};
+use super::{BodyWrite, Diff, SourceSecret};
+use crate::model::{ObjectId, ResourceName, Trimmed};
 use serde_json::Value;
 use std::sync::Arc;
 
 /// A namespaced kind, and its place in the API.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Kind {
     pub name: &'static str,
     /// Empty for the core group.
@@ -15,12 +15,39 @@ pub struct Kind {
     pub is_confidential: bool,
 }
 
+impl Kind {
+    /// Whether the two are one kind, in whichever versions.
+    pub fn is(&self, other: &Self) -> bool {
+        self.name == other.name && self.group == other.group
+    }
+
+    pub fn api_version(&self) -> String {
+        match self.group {
+            "" => self.version.to_owned(),
+            group => format!("{group}/{}", self.version),
+        }
+    }
+
+    pub fn resource(&self) -> ResourceName {
+        ResourceName::new(self.plural, self.group)
+    }
+
+    /// Of its object with this name.
+    pub fn id(&self, name: &str) -> ObjectId {
+        ObjectId { kind: self.name, name: name.to_owned(), group: self.group }
+    }
+
+    pub fn is_kind_of(&self, object: &ObjectId) -> bool {
+        self.name == object.kind && self.group == object.group
+    }
+}
+
 /// An object that sakeeper writes to.
 pub trait Managed: Trimmed {
-    const KIND: Kind;
+    fn kind(&self) -> Kind;
 
     fn id(&self) -> ObjectId {
-        ObjectId { kind: Self::KIND.name, name: self.meta().name.clone() }
+        self.kind().id(&self.meta().name)
     }
 
     /// The JSON merge patch from `before`, or with none the body of a create. It is never printed.
@@ -36,6 +63,11 @@ pub trait Managed: Trimmed {
 
     /// The Secret whose values go into the patch as it is sent.
     fn source(&self) -> Option<Arc<SourceSecret>> {
+        None
+    }
+
+    /// The body that goes into the patch as it is sent.
+    fn body_write(&self) -> Option<BodyWrite> {
         None
     }
 

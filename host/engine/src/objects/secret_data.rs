@@ -1,7 +1,8 @@
 //! What is in a Secret. Nothing here can be printed: it has no `Debug`, and no `Display`.
 
 use crate::model::limits::{is_too_long, shortened};
-use crate::model::{Meta, Metadata, Trimmed};
+use crate::model::tool_marks::without_tool_marks;
+use crate::model::{Meta, Metadata, OwnMetadata, Trimmed};
 use aws_lc_rs::digest::{Context, SHA256, digest};
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -12,6 +13,17 @@ use std::sync::Arc;
 /// Whoever holds one acts as the account, and a copy would be filled in for a local account.
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 
+/// The server refuses a Secret of one of these types unless it has all these keys.
+const REQUIRED_KEYS: [(&str, &[&str]); 4] = [
+    ("kubernetes.io/tls", &["tls.crt", "tls.key"]),
+    ("kubernetes.io/dockerconfigjson", &[".dockerconfigjson"]),
+    ("kubernetes.io/dockercfg", &[".dockercfg"]),
+    ("kubernetes.io/ssh-auth", &["ssh-privatekey"]),
+];
+/// One of this type needs `username` or `password`.
+const BASIC_AUTH_TYPE: &str = "kubernetes.io/basic-auth";
+/// A shorter value may be in an annotation by chance.
+const SHORTEST_TELLING_VALUE: usize = 12;
 /// The quotes, colon and comma around one key and its value.
 const JSON_BYTES_PER_KEY: usize = 6;
 /// A guess at the size of a body without its data.
@@ -109,6 +121,8 @@ pub struct SecretWire<V> {
 pub struct SourceSecret {
     pub meta: Meta,
     pub outline: Arc<Outline>,
+    /// What `copyMetadata` takes.
+    pub metadata: OwnMetadata,
     data: BTreeMap<String, String>,
 }
 
@@ -127,9 +141,13 @@ impl Trimmed for SourceSecret {
                 data.insert(key, value.unwrap_or_default());
             }
         }
-        let keys = data.iter().map(|(key, value)| (key.clone(), Digest::of(value))).collect();
-        let outline = Arc::new(Outline::new(wire.r#type, keys));
-        Some(Self { meta: wire.metadata.take_meta(), outline, data })
+        let mut metadata = without_tool_marks(&wire.metadata);
+        // Some tools keep the whole manifest in an annotation, and with it the keys that stay behind.
+        let annotations = &wire.metadata.annotations;
+        metadata
+            .annotations
+            .retain(|key| !annotations.get(key).is_some_and(|text| quotes(text, &data)));
+        Some(Self::new(wire.metadata.take_meta(), wire.r#type, metadata, data))
     }
 
     fn meta(&self) -> &Meta {
@@ -137,22 +155,49 @@ impl Trimmed for SourceSecret {
     }
 }
 
+fn quotes(text: &str, data: &BTreeMap<String, String>) -> bool {
+    data.values().any(|value| value.len() >= SHORTEST_TELLING_VALUE && text.contains(value))
+}
+
 impl SourceSecret {
+    fn new(
+        meta: Meta,
+        r#type: String,
+        metadata: OwnMetadata,
+        data: BTreeMap<String, String>,
+    ) -> Self {
+        let keys = data.iter().map(|(key, value)| (key.clone(), Digest::of(value))).collect();
+        Self { meta, outline: Arc::new(Outline::new(r#type, keys)), metadata, data }
+    }
+
+    /// With those of these keys that it has. It is `Opaque` if its own type needs another.
+    pub fn with_only(&self, keys: &[String]) -> Self {
+        let mut data = BTreeMap::new();
+        for (key, value) in keys.iter().filter_map(|key| self.data.get_key_value(key)) {
+            data.insert(key.clone(), value.clone());
+        }
+        let own_type = self.outline.r#type.as_str();
+        let has = |key: &&str| data.contains_key(*key);
+        let fits_its_type = match REQUIRED_KEYS.iter().find(|(name, _)| *name == own_type) {
+            Some((_, required)) => required.iter().all(has),
+            None => own_type != BASIC_AUTH_TYPE || ["username", "password"].iter().any(has),
+        };
+        let r#type = if fits_its_type { own_type } else { "Opaque" };
+        Self::new(self.meta.clone(), r#type.to_owned(), self.metadata.clone(), data)
+    }
+
     /// In bytes, as it is sent.
     pub fn size(&self) -> usize {
         self.data.iter().map(|(key, value)| key.len() + value.len() + JSON_BYTES_PER_KEY).sum()
     }
 
-    /// Why it must not be copied, if it must not.
-    pub fn fault(&self) -> Option<&'static str> {
-        if self.outline.r#type == TOKEN_TYPE {
-            Some("is a ServiceAccount's token, which is never copied")
-        } else if self.data.is_empty() {
-            // Tools that fill Secrets in often create them empty first.
-            Some("has no keys; its copies stay as they are until it has some")
-        } else {
-            None
-        }
+    pub fn is_token(&self) -> bool {
+        self.outline.r#type == TOKEN_TYPE
+    }
+
+    /// A token has none here.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.data.keys()
     }
 
     /// The body as it is sent. Until then its `data` has only the keys, so that no plan has values.

@@ -1,4 +1,4 @@
-use super::{Managed, SourceSecret};
+use super::{Managed, SourceConfigMap, SourceSecret, UnavailableResource, WatchedKind};
 use crate::model::Namespace;
 use std::any::Any;
 use std::sync::Arc;
@@ -11,6 +11,11 @@ pub struct Snapshot {
     lists: Vec<Arc<dyn Any + Send + Sync>>,
     /// The Secrets that may be copied, by `NAMESPACE/NAME`. `None`: it does not exist.
     pub sources: Vec<(String, Option<Arc<SourceSecret>>)>,
+    /// The same for ConfigMaps.
+    pub config_map_sources: Vec<(String, Option<Arc<SourceConfigMap>>)>,
+    /// Objects of all these kinds share one list.
+    pub kinds: Vec<WatchedKind>,
+    pub unavailable: Vec<UnavailableResource>,
     has_anything_to_lose: bool,
     size: usize,
 }
@@ -21,6 +26,9 @@ impl Snapshot {
             namespace,
             lists: Vec::new(),
             sources: Vec::new(),
+            config_map_sources: Vec::new(),
+            kinds: Vec::new(),
+            unavailable: Vec::new(),
             has_anything_to_lose: false,
             size: 0,
         }

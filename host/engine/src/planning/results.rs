@@ -7,7 +7,9 @@
 //! have `prune`, at the lower of their two `maxRemovals`, and a hold on either makes it wait.
 
 use super::peers::{Absence, Peers};
+use crate::model::ownership::HeldDeletion;
 use crate::model::{Owner, PolicyName, Protected, Wanted, short_hash};
+use crate::objects::{DeletionState, LimitedDeletion};
 
 pub struct PolicyResult<'a> {
     pub owner: Owner,
@@ -42,6 +44,18 @@ impl PolicyResult<'_> {
     /// Whether it could not work out if it wants a thing.
     fn may_want(&self, is_protected: impl Fn(&Protected) -> bool) -> bool {
         self.answer.is_none_or(|answer| is_protected(&answer.protected))
+    }
+
+    /// Its deletion of something that cannot be made again, and that has this mark so far. A marked
+    /// deletion waits until the spec names its ID, or has a higher `maxRemovals` than it had.
+    pub fn deletion(&self, old_mark: Option<&HeldDeletion>) -> LimitedDeletion {
+        let state = match old_mark {
+            Some(mark) if self.release_hold == Some(&mark.id) => DeletionState::Released,
+            Some(mark) if self.max_removals <= mark.max_removals => DeletionState::Held,
+            _ => DeletionState::Due,
+        };
+        let mark = HeldDeletion { id: self.deletions_id(), max_removals: self.max_removals };
+        LimitedDeletion { policy: self.name().clone(), state, mark, instead: None }
     }
 
     /// The ID under which its deletions are held. It differs from the present `releaseHold`, so one
@@ -91,7 +105,7 @@ impl<'a> Results<'a> {
         has_deleted_owner && self.all.iter().any(|policy| policy.may_want(&is_protected))
     }
 
-    /// The policy that deletes an unwanted account. Every owner has to be known to have `prune`.
+    /// The policy that deletes what cannot be made again. Every owner has to be known to have `prune`.
     pub fn pruner(&self, owners: &[Owner]) -> Option<&PolicyResult<'a>> {
         let all_prune = if owners.is_empty() {
             self.all.iter().all(|policy| policy.prune)

@@ -1,9 +1,10 @@
 //! A guest's decision, in the host's own types.
 
 use super::bindings::wit;
+use super::others::{self, CONFIG_MAP_COPY};
 use sakeeper_engine::model::{
-    KeptBinding, Protected, Role, RuleResult, StringMap, Subject, Wanted, WantedAccount,
-    WantedBinding, WantedSecret, printable,
+    KeptBinding, Protected, Role, StringMap, Subject, Wanted, WantedAccount, WantedBinding,
+    WantedCopy, printable,
 };
 
 pub fn wanted(all: wit::Wanted, namespace: &str) -> Wanted {
@@ -16,35 +17,18 @@ pub fn wanted(all: wit::Wanted, namespace: &str) -> Wanted {
             keep(&mut protected, kept, namespace);
         }
     }
-    let mut rules = Vec::new();
-    for object in all.others {
-        if object.api_version.starts_with("sakeeper.dev/") && object.kind == "Rule" {
-            rules.push(rule_result(&object));
-        } else {
-            let wit::WantedObject { kind, name, .. } = object;
-            problems
-                .push(format!("{kind} {name} is refused: this sakeeper does not manage that kind"));
-        }
-    }
-    Wanted {
-        out_of_scope: None,
+    let mut decision = Wanted {
         accounts: all.accounts.into_iter().map(account).collect(),
         bindings: all.bindings.into_iter().map(|given| binding(given, namespace)).collect(),
         secrets: all.secrets.into_iter().map(secret).collect(),
         problems,
         protected,
-        rules,
+        ..Wanted::default()
+    };
+    for object in all.others {
+        others::add(object, &mut decision);
     }
-}
-
-fn rule_result(object: &wit::WantedObject) -> RuleResult {
-    let fields: RuleResult = serde_json::from_str(&object.fields).unwrap_or_default();
-    RuleResult {
-        name: printable(&object.name),
-        applies: fields.applies,
-        reason: printable(&object.reason),
-        remarks: fields.remarks.iter().map(|remark| printable(remark)).collect(),
-    }
+    decision
 }
 
 fn binding(binding: wit::WantedBinding, namespace: &str) -> WantedBinding {
@@ -58,8 +42,13 @@ fn binding(binding: wit::WantedBinding, namespace: &str) -> WantedBinding {
     }
 }
 
-fn secret(secret: wit::WantedSecret) -> WantedSecret {
-    WantedSecret { name: secret.name, source: secret.source, reason: printable(&secret.reason) }
+fn secret(secret: wit::WantedSecret) -> WantedCopy {
+    WantedCopy {
+        name: secret.name,
+        source: secret.source,
+        reason: printable(&secret.reason),
+        ..WantedCopy::default()
+    }
 }
 
 fn subjects(all: Vec<wit::Subject>, namespace: &str) -> Vec<Subject> {
@@ -91,8 +80,10 @@ fn keep(protected: &mut Protected, kept: wit::Kept, namespace: &str) {
             subjects: binding.subjects.map(|all| subjects(all, namespace)),
         }),
         wit::Kept::Secret(secret) => protected.secrets.push((secret.name, secret.source)),
-        // The host makes no objects of other kinds.
-        wit::Kept::Other(_) => {}
+        wit::Kept::Other(copy) if copy.kind == CONFIG_MAP_COPY => {
+            protected.config_maps.push(copy.name)
+        }
+        wit::Kept::Other(object) => protected.objects.push((object.kind, object.name)),
     }
 }
 

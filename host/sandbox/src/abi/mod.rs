@@ -4,6 +4,7 @@ mod adapter;
 mod bindings;
 mod decision;
 mod description;
+mod others;
 
 pub use adapter::{Adapter, Request, imports};
 pub use description::Description;

@@ -5,9 +5,7 @@ use sakeeper_controller::policy_set::{Policy, PolicySet, configure};
 use sakeeper_engine::document::cases::{Case, Expectation};
 use sakeeper_engine::document::{ShownAccount, ShownBinding, ShownSecret, Spec};
 use sakeeper_engine::existing::snapshot_with;
-use sakeeper_engine::model::{
-    Grants, Wanted, WantedAccount, WantedBinding, WantedSecret, printable,
-};
+use sakeeper_engine::model::{Grants, Wanted, WantedAccount, WantedBinding, WantedCopy, printable};
 use sakeeper_engine::planning::Peers;
 use sakeeper_sandbox::{LogLine, Module, PolicyError};
 use std::sync::Arc;
@@ -142,7 +140,7 @@ fn observed_binding(binding: &WantedBinding, expected: &Expectation) -> ShownBin
     ShownBinding::new(binding, with_reason)
 }
 
-fn observed_secret(secret: &WantedSecret, expected: &Expectation) -> ShownSecret {
+fn observed_secret(secret: &WantedCopy, expected: &Expectation) -> ShownSecret {
     let mut all = expected.secrets.iter().flatten();
     let with_reason = all.any(|asked| asked.name == secret.name && asked.reason.is_some());
     ShownSecret::new(secret, with_reason)

@@ -14,6 +14,7 @@ pub struct WatchTarget {
     pub name: Option<String>,
     /// For a target without a name.
     pub field_selector: Option<String>,
+    pub label_selector: Option<String>,
     /// Watch only while the target's namespace is in this store: rights in it come and go with it.
     pub while_in: Option<Arc<Store<Namespace>>>,
     /// Losing the right to watch it is no fault.
@@ -64,6 +65,7 @@ impl WatchTarget {
             namespace: None,
             name: None,
             field_selector: None,
+            label_selector: None,
             while_in: None,
             is_optional: false,
             tolerates_missing_kind: false,

@@ -13,7 +13,7 @@ use crate::cluster::request_info::{is_watch, parameter, set_parameter};
 use crate::rate_limit::jittered;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use kube::core::Status;
 use kube::runtime::watcher::{self, watcher};
@@ -27,7 +27,7 @@ use tower::ServiceBuilder;
 const PAGE_SIZE: usize = 500;
 /// Pages of large objects are made shorter, because each is in memory whole.
 const PAGE_BYTES: usize = 2 << 20;
-const FIRST_PAGE_OF_SECRETS: usize = 4;
+const FIRST_PAGE_OF_DATA: usize = 4;
 
 pub enum Event<W> {
     ListStarted,
@@ -54,7 +54,8 @@ impl<T: Trimmed> Watcher<T> {
     /// `period` is about how long the server is to keep each watch open.
     pub fn new(client: &Client, target: &WatchTarget, period: Duration) -> Self {
         let (opened, openings) = mpsc::unbounded_channel();
-        let limit = if target.is_kind::<Secret>() { FIRST_PAGE_OF_SECRETS } else { PAGE_SIZE };
+        let holds_data = target.is_kind::<Secret>() || target.is_kind::<ConfigMap>();
+        let limit = if holds_data { FIRST_PAGE_OF_DATA } else { PAGE_SIZE };
         let service = ServiceBuilder::new()
             .layer(from_fn(Reporter { opened, period }, report_watches))
             .layer(from_fn(Arc::new(Mutex::new(Page { limit, bytes: 0 })), size_pages))
@@ -66,6 +67,7 @@ impl<T: Trimmed> Watcher<T> {
         };
         let config = watcher::Config {
             field_selector: target.selector(),
+            label_selector: target.label_selector.clone(),
             page_size: Some(limit as u32),
             // This turns off kube's idle timeout, which would hide a silent connection. The layer
             // sets the real `timeoutSeconds`, and the client's deadline makes silence an error.

@@ -32,10 +32,28 @@ impl Watches {
         targets: Vec<WatchTarget>,
     ) -> Result<Arc<Store<T>>, ApiError> {
         let store = Arc::new(Store::default());
+        self.fill(&store, targets).await?;
+        Ok(store)
+    }
+
+    /// The same for a store that the caller has made.
+    pub async fn fill<T: Trimmed>(
+        &self,
+        store: &Arc<Store<T>>,
+        targets: Vec<WatchTarget>,
+    ) -> Result<(), ApiError> {
         let starts: Vec<_> =
             targets.into_iter().map(|target| self.start_one(target, store.clone())).collect();
-        stream::iter(starts).buffer_unordered(LISTS_AT_ONCE).try_collect::<()>().await?;
-        Ok(store)
+        stream::iter(starts).buffer_unordered(LISTS_AT_ONCE).try_collect().await
+    }
+
+    /// Watches like these that end, and go stale, by themselves.
+    pub fn separate(&self) -> Self {
+        Self::new(self.client.clone(), self.period)
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
     }
 
     /// Watches on the same client that list once and do not watch.

@@ -8,7 +8,7 @@ mod owners;
 mod plan;
 mod values;
 
-pub(crate) use checks::authorize;
+pub(crate) use checks::{authorize, validate_fields};
 pub use fields::Fields;
 pub use object::{AccountWire, ServiceAccount, has_an_owner};
 pub(crate) use plan::plan;

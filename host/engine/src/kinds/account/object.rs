@@ -59,14 +59,20 @@ impl Trimmed for ServiceAccount {
     }
 }
 
-impl Managed for ServiceAccount {
-    const KIND: Kind = Kind {
+impl ServiceAccount {
+    pub const KIND: Kind = Kind {
         name: "ServiceAccount",
         group: "",
         version: "v1",
         plural: "serviceaccounts",
         is_confidential: false,
     };
+}
+
+impl Managed for ServiceAccount {
+    fn kind(&self) -> Kind {
+        Self::KIND
+    }
 
     fn patch(before: Option<&Self>, after: &Self, _: &str) -> Value {
         let blank = Fields::default();

@@ -10,9 +10,9 @@
 use super::amend::Amended;
 use super::values::ItemValues;
 use super::{Fields, ServiceAccount, fields};
-use crate::model::ownership::{FIELD_MANAGER, HeldDeletion, Item, Ownership, Provenance};
+use crate::model::ownership::{FIELD_MANAGER, Item, Ownership, Provenance};
 use crate::model::{DEFAULT_ACCOUNT, Protected, Reason, WantedAccount};
-use crate::objects::{AccountDeletion, Change, DeletionState, Field, Managed};
+use crate::objects::{Change, Field, Managed};
 use crate::planning::{Planner, PolicyResult};
 
 pub(crate) fn plan(planner: &mut Planner) {
@@ -151,16 +151,11 @@ impl ServiceAccount {
     /// account becomes that instead, with a mark in its record.
     fn plan_deletion(&self, mut stripped: Amended, policy: &PolicyResult, planner: &mut Planner) {
         let old_mark = self.record().and_then(|record| record.held.as_deref());
-        let mark = HeldDeletion { id: policy.deletions_id(), max_removals: policy.max_removals };
+        let mut deletion = policy.deletion(old_mark);
         if let Some(record) = &mut stripped.account.fields.ownership {
-            record.held = Some(Box::new(mark.clone()));
+            record.held = Some(Box::new(deletion.mark.clone()));
         }
-        let deletion = AccountDeletion {
-            policy: policy.name().clone(),
-            state: deletion_state(old_mark, policy),
-            mark,
-            instead: self.update_to(&stripped, planner),
-        };
+        deletion.instead = self.update_to(&stripped, planner);
 
         let creators = self.creators();
         let mut change = Change::delete(self);
@@ -170,14 +165,5 @@ impl ServiceAccount {
             change.counts_for = planner.results.counts_for(&creators);
         }
         planner.add(Some(change), &creators);
-    }
-}
-
-/// A marked deletion waits until the spec names its ID, or has a higher `maxRemovals` than it had.
-fn deletion_state(mark: Option<&HeldDeletion>, policy: &PolicyResult) -> DeletionState {
-    match mark {
-        Some(mark) if policy.release_hold == Some(&mark.id) => DeletionState::Released,
-        Some(mark) if policy.max_removals <= mark.max_removals => DeletionState::Held,
-        _ => DeletionState::Due,
     }
 }

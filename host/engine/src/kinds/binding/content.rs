@@ -103,20 +103,33 @@ impl Binding {
     }
 }
 
-impl Content for Binding {
-    const KIND: Kind = Kind {
+impl RoleBinding {
+    pub const KIND: Kind = Kind {
         name: "RoleBinding",
         group: "rbac.authorization.k8s.io",
         version: "v1",
         plural: "rolebindings",
         is_confidential: false,
     };
+}
+
+impl Content for Binding {
     const CONFLICT: Reason = Reason::BindingConflict;
-    const UNDER_FINALIZER: UnderFinalizer = UnderFinalizer::Empty;
-    const GOES_FIRST: bool = false;
 
     type Wire = BindingWire;
     type Part = Subject;
+
+    fn kind(&self) -> Kind {
+        RoleBinding::KIND
+    }
+
+    fn under_finalizer(&self) -> UnderFinalizer {
+        UnderFinalizer::Empty
+    }
+
+    fn goes_first(&self) -> bool {
+        false
+    }
 
     fn metadata(wire: &BindingWire) -> &Metadata {
         &wire.metadata
@@ -165,8 +178,7 @@ impl Content for Binding {
         }
         if before.is_none() {
             let role = &after.role;
-            body["roleRef"] =
-                json!({"apiGroup": Self::KIND.group, "kind": role.kind(), "name": role.name()});
+            body["roleRef"] = json!({"apiGroup": RoleBinding::KIND.group, "kind": role.kind(), "name": role.name()});
         }
         body
     }
@@ -245,7 +257,7 @@ impl Content for Binding {
         Self::recorded(&self.role, kept.iter().copied().chain(&wanted.subjects), new_fields)
     }
 
-    fn loses_metadata(&self, after: &Self) -> bool {
+    fn loses_anything_else(&self, after: &Self) -> bool {
         match (&self.fields, &after.fields) {
             (Some(before), Some(after)) => fields::is_any_withdrawn(before, after),
             _ => false,

@@ -2,9 +2,10 @@
 
 use super::{Binding, name_for};
 use crate::kinds::account::ServiceAccount;
+use crate::kinds::object::ROLE;
 use crate::kinds::owned::WantedObject;
 use crate::model::{ObjectId, Role, Subject, Wanted, WantedBinding};
-use crate::objects::{Managed, Snapshot};
+use crate::objects::Snapshot;
 
 pub(crate) fn wanted<'a>(
     decision: &'a Wanted,
@@ -26,7 +27,7 @@ fn of_account<'a>(account: &'a str, role: &'a Role, namespace: &str) -> WantedOb
     WantedObject {
         name: name_for(account, role),
         content: Binding { role: role.clone(), subjects, fields: None },
-        needs: Some(ObjectId { kind: ServiceAccount::KIND.name, name: account.to_owned() }),
+        needs: [ServiceAccount::KIND.id(account)].into_iter().chain(own_role(role)).collect(),
         is_in: Box::new(|answer| {
             answer.account(account).is_some_and(|wanted| wanted.roles.contains(role))
         }),
@@ -37,7 +38,15 @@ fn named<'a>(binding: &'a WantedBinding, namespace: &str) -> WantedObject<'a, Bi
     WantedObject {
         name: binding.name.clone(),
         content: Binding::named(binding, namespace),
-        needs: None,
+        needs: Vec::from_iter(own_role(&binding.role)),
         is_in: Box::new(|answer| answer.bindings.iter().any(|other| other.means_the_same(binding))),
+    }
+}
+
+/// A policy may make the Role too.
+fn own_role(role: &Role) -> Option<ObjectId> {
+    match role {
+        Role::Role(name) => Some(ROLE.id(name)),
+        Role::ClusterRole(_) => None,
     }
 }

@@ -1,6 +1,6 @@
-use crate::model::ownership::Ownership;
+use crate::model::ownership::{HeldDeletion, Ownership};
 use crate::model::{Grants, Metadata, ObjectId, Protected, Reason, Wanted};
-use crate::objects::{Diff, Kind, SourceSecret};
+use crate::objects::{BodyWrite, Diff, Kind, SourceSecret};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::sync::Arc;
@@ -9,17 +9,20 @@ use std::sync::Arc;
 ///
 /// Where a method takes `wanted`, `self` is what is in the cluster.
 pub trait Content: Clone + PartialEq + Send + Sync + 'static {
-    const KIND: Kind;
     /// What to report when someone else's object has the name.
     const CONFLICT: Reason;
-    const UNDER_FINALIZER: UnderFinalizer;
-    /// See [`Change::goes_first`](crate::objects::Change::goes_first).
-    const GOES_FIRST: bool;
+    /// If not, the cache keeps only the names of other people's objects.
+    const CACHES_OTHERS: bool = true;
 
     /// As in [`Trimmed`](crate::model::Trimmed).
     type Wire: DeserializeOwned + Clone + Send + Sync + 'static;
     /// What can be revoked by itself, such as one subject of a binding.
     type Part;
+
+    fn kind(&self) -> Kind;
+    fn under_finalizer(&self) -> UnderFinalizer;
+    /// See [`Change::goes_first`](crate::objects::Change::goes_first).
+    fn goes_first(&self) -> bool;
 
     fn metadata(wire: &Self::Wire) -> &Metadata;
     fn metadata_mut(wire: &mut Self::Wire) -> &mut Metadata;
@@ -35,9 +38,16 @@ pub trait Content: Clone + PartialEq + Send + Sync + 'static {
     fn source(&self) -> Option<Arc<SourceSecret>> {
         None
     }
+    fn body_write(&self) -> Option<BodyWrite> {
+        None
+    }
+    /// Whether it is the tenant's from the moment that it is written.
+    fn is_for_the_tenant(&self) -> bool {
+        false
+    }
 
     /// Whether an object of this name must never be written, whatever record it has.
-    fn is_off_limits(_namespace: &str, _name: &str, _grants: &Grants) -> bool {
+    fn is_off_limits(&self, _namespace: &str, _name: &str, _grants: &Grants) -> bool {
         false
     }
     /// Whether the grants let us write it.
@@ -63,6 +73,14 @@ pub trait Content: Clone + PartialEq + Send + Sync + 'static {
     fn is_known(&self) -> bool {
         true
     }
+    /// Whether it may stay as it is while that is so.
+    fn may_stay_for(&self, _wanted: &Self) -> bool {
+        true
+    }
+    /// Whether it is ours to write although its record is gone.
+    fn can_be_reclaimed(&self, _wanted: &Self) -> bool {
+        false
+    }
     /// Whether its record says what `wanted`'s would, whatever others have done to it since.
     fn was_made_as(&self, wanted: &Self) -> bool;
     /// Whether it differs in a field that is immutable.
@@ -74,11 +92,18 @@ pub trait Content: Clone + PartialEq + Send + Sync + 'static {
     /// As it is wanted, with the `kept` parts too. Under a hold it loses nothing else either.
     fn updated(&self, wanted: &Self, kept: &[&Self::Part], is_held: bool) -> Self;
     /// Whether it loses something other than a part by becoming `after`.
-    fn loses_metadata(&self, _after: &Self) -> bool {
+    fn loses_anything_else(&self, _after: &Self) -> bool {
         false
     }
     /// With no other parts than these.
     fn with_only(&self, parts: &[&Self::Part]) -> Self;
+    fn removal(&self) -> Removal<'_> {
+        Removal::Free
+    }
+    /// With the mark of a deletion that the speed limit holds.
+    fn with_mark(&self, _mark: HeldDeletion) -> Self {
+        self.clone()
+    }
     /// What to tell people when this is someone else's. `None` if it does the job anyway.
     fn conflict(&self, name: &str, wanted: &Self) -> Option<String>;
 }
@@ -88,16 +113,27 @@ pub trait Content: Clone + PartialEq + Send + Sync + 'static {
 pub enum UnderFinalizer {
     /// It still grants access, so it is kept up to date, and emptied once it is not wanted.
     Empty,
+    /// It is still in force, so it is kept up to date, and reported once it is not wanted.
+    Maintain,
     /// It is left as it is, and reported.
     Report,
+}
+
+/// What it takes to delete an object that is not wanted.
+pub enum Removal<'a> {
+    /// Nothing, because it can be made again.
+    Free,
+    /// `prune`, and room in the speed limit. It has this mark if it has had to wait.
+    ByPruning(Option<&'a HeldDeletion>),
+    Never,
 }
 
 /// An object that the policies want together.
 pub struct WantedObject<'a, C> {
     pub name: String,
     pub content: C,
-    /// An object that has to exist first.
-    pub needs: Option<ObjectId>,
+    /// The objects that have to exist first.
+    pub needs: Vec<ObjectId>,
     /// Whether one policy's answer wants just this.
     pub is_in: Box<dyn Fn(&Wanted) -> bool + 'a>,
 }

@@ -3,7 +3,7 @@
 use super::Content;
 use crate::model::ownership::{ANNOTATION, CREATED_LABEL, Item, Ownership, Provenance};
 use crate::model::{Meta, Metadata, Owner, Trimmed};
-use crate::objects::{Diff, Kind, Managed, SourceSecret};
+use crate::objects::{BodyWrite, Diff, Kind, Managed, SourceSecret};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -29,7 +29,8 @@ pub enum Claim {
 impl<C: Content> Owned<C> {
     /// One that is not in a cluster.
     pub fn new(name: &str, content: C, owners: Vec<Owner>) -> Self {
-        Self { meta: Meta::named(name), claim: Claim::Ours, owners, content }
+        let claim = if content.is_for_the_tenant() { Claim::Theirs } else { Claim::Ours };
+        Self { meta: Meta::named(name), claim, owners, content }
     }
 
     pub(super) fn with(&self, content: C, owners: Vec<Owner>) -> Self {
@@ -57,9 +58,11 @@ impl<C: Content> Trimmed for Owned<C> {
         let metadata = C::metadata_mut(&mut wire);
         let has_our_label = metadata.labels.get(CREATED_LABEL).is_some();
         let (mut record, provenance) = metadata.take_ownership();
-        record.take_if(|record| !record.created && !record.restored);
+        let disclaimer = record.take_if(|record| !record.created && !record.restored);
         let claim = if record.is_some() {
             Claim::Ours
+        } else if disclaimer.is_some_and(|record| record.if_not_present) {
+            Claim::Theirs
         } else if has_our_label || provenance != Provenance::Ours || metadata.was_written_by_us() {
             Claim::RecordLost
         } else {
@@ -68,6 +71,7 @@ impl<C: Content> Trimmed for Owned<C> {
         let mut owners = Vec::new();
         if let Some(record) = &mut record {
             owners = record.owners(Item::Created);
+            owners.shrink_to_fit();
             record.set_owners(|_, _| Vec::new());
         }
         let meta = metadata.to_meta();
@@ -77,10 +81,16 @@ impl<C: Content> Trimmed for Owned<C> {
     fn meta(&self) -> &Meta {
         &self.meta
     }
+
+    fn is_only_a_name(&self) -> bool {
+        !C::CACHES_OTHERS && self.claim == Claim::Theirs
+    }
 }
 
 impl<C: Content> Managed for Owned<C> {
-    const KIND: Kind = C::KIND;
+    fn kind(&self) -> Kind {
+        self.content.kind()
+    }
 
     fn patch(before: Option<&Self>, after: &Self, namespace: &str) -> Value {
         let mut body = C::patch(before.map(|before| &before.content), &after.content);
@@ -103,6 +113,10 @@ impl<C: Content> Managed for Owned<C> {
 
     fn source(&self) -> Option<Arc<SourceSecret>> {
         self.content.source()
+    }
+
+    fn body_write(&self) -> Option<BodyWrite> {
+        self.content.body_write()
     }
 
     fn is_marked(&self) -> bool {

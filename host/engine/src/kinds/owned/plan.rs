@@ -12,19 +12,29 @@ use crate::planning::{Planner, Retention};
 use serde_json::json;
 use std::collections::BTreeMap;
 
-pub(crate) fn plan<C: Content>(wanted: Vec<WantedObject<C>>, planner: &mut Planner) {
+/// `existing` and `wanted` are of one kind.
+pub(crate) fn plan<'a, C: Content>(
+    existing: impl IntoIterator<Item = &'a Owned<C>>,
+    wanted: Vec<WantedObject<C>>,
+    planner: &mut Planner,
+) {
     let snapshot = planner.snapshot;
     let mut missing: BTreeMap<&str, &WantedObject<C>> =
         wanted.iter().map(|object| (object.name.as_str(), object)).collect();
-    for found in snapshot.all::<Owned<C>>() {
-        if C::is_off_limits(snapshot.name(), &found.meta.name, planner.grants) {
+    for found in existing {
+        if found.content.is_off_limits(snapshot.name(), &found.meta.name, planner.grants) {
             continue;
         }
         match (missing.remove(found.meta.name.as_str()), found.claim) {
             (Some(wanted), Claim::Ours) => found.plan_wanted(wanted, planner),
+            (Some(wanted), Claim::RecordLost)
+                if found.content.can_be_reclaimed(&wanted.content) =>
+            {
+                found.plan_wanted(wanted, planner)
+            }
             (Some(wanted), _) => found.report_conflict(wanted, planner),
             (None, Claim::Ours) => found.plan_unwanted(planner),
-            (None, Claim::RecordLost) => planner.lost_record(&**found),
+            (None, Claim::RecordLost) => planner.lost_record(found),
             (None, Claim::Theirs) => {}
         }
     }
@@ -33,7 +43,7 @@ pub(crate) fn plan<C: Content>(wanted: Vec<WantedObject<C>>, planner: &mut Plann
         let new = Owned::new(&wanted.name, wanted.content.clone(), wanting);
         let mut create = Change::write(None, &new, snapshot.name());
         create.needs.clone_from(&wanted.needs);
-        create.goes_first = C::GOES_FIRST;
+        create.goes_first = wanted.content.goes_first();
         create.gives_access = true;
         planner.add(Some(create), &new.owners);
     }
@@ -55,13 +65,13 @@ impl<C: Content> Owned<C> {
         // While the wanted content is not known, the object stays as it is if its grant lets it.
         let content = if wanted.content.is_known() {
             &wanted.content
-        } else if self.is_allowed(planner) {
+        } else if self.is_allowed(planner) && self.content.may_stay_for(&wanted.content) {
             &self.content
         } else {
             return self.plan_unwanted(planner);
         };
 
-        if self.meta.terminating && C::UNDER_FINALIZER == UnderFinalizer::Report {
+        if self.meta.terminating && self.content.under_finalizer() == UnderFinalizer::Report {
             if self.content != *content {
                 planner.held_by_finalizer(self);
             }
@@ -97,7 +107,7 @@ impl<C: Content> Owned<C> {
         let (kept, lost): (Vec<_>, Vec<_>) = (self.surplus_parts(wanted, planner).into_iter())
             .partition(|part| is_held || self.retention(&wanting, &[part], planner).stays);
         let content = self.content.updated(wanted, &kept, is_held);
-        let loses_anything = !lost.is_empty() || self.content.loses_metadata(&content);
+        let loses_anything = !lost.is_empty() || self.content.loses_anything_else(&content);
 
         let mut owners = wanting.clone();
         if self.content.keeps_its_owners(wanted) {
@@ -125,6 +135,7 @@ impl<C: Content> Owned<C> {
             return;
         }
 
+        let is_granted = !granted.is_empty();
         let (kept, lost): (Vec<_>, Vec<_>) = (granted.into_iter())
             .partition(|part| self.retention(&self.owners, &[part], planner).stays);
         let change = if !kept.is_empty() {
@@ -132,8 +143,9 @@ impl<C: Content> Owned<C> {
             let after = self.with(self.content.with_only(&kept), retention.owners);
             Change::update(self, &after, namespace)
         } else if !self.meta.terminating {
-            Some(Change::delete(self))
-        } else if C::UNDER_FINALIZER == UnderFinalizer::Report {
+            let deletion = self.deletion(is_granted, planner);
+            return planner.add(deletion, &[]);
+        } else if self.content.under_finalizer() != UnderFinalizer::Empty {
             return planner.held_by_finalizer(self);
         } else if is_allowed {
             let emptied = self.with(self.content.with_only(&[]), retention.owners);

@@ -1,9 +1,11 @@
 use crate::kinds::owned::{Content, Owned, UnderFinalizer};
 use crate::model::ownership::Ownership;
 use crate::model::shared::{Recent, shared};
-use crate::model::{Grants, Metadata, Protected, Reason, hash};
-use crate::objects::{Diff, Digest, Edit, Field, Kind, Outline, SecretWire, SourceSecret};
-use serde_json::{Value, json};
+use crate::model::{Grants, Metadata, OwnMetadata, Protected, Reason, WantedCopy, hash};
+use crate::objects::{
+    Diff, Digest, Edit, Field, Kind, Outline, SecretWire, SourceSecret, metadata_patch,
+};
+use serde_json::Value;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -16,24 +18,44 @@ pub struct CopiedSecret {
     from: String,
     outline: Arc<Outline>,
     is_immutable: bool,
+    options: Arc<Options>,
     /// For one that is wanted, if there is anything to copy.
     source: Option<Arc<SourceSecret>>,
 }
 
+/// What the policy chose for it beside its source.
+#[derive(Clone, PartialEq)]
+struct Options {
+    /// Empty for a copy of all keys.
+    keys: Vec<String>,
+    /// The labels and annotations in its record.
+    recorded: OwnMetadata,
+    /// The values that those really have.
+    metadata: OwnMetadata,
+}
+
+thread_local!(static OPTIONS: Recent<Options> = Recent::default());
 thread_local!(static OUTLINES: Recent<Outline> = Recent::default());
 
 impl PartialEq for CopiedSecret {
     fn eq(&self, other: &Self) -> bool {
         self.from == other.from
+            && self.options == other.options
             && self.outline.r#type == other.outline.r#type
             && self.outline.has_the_data_of(&other.outline)
     }
 }
 
 impl CopiedSecret {
-    pub(super) fn of(from: &str, source: Option<Arc<SourceSecret>>) -> Self {
+    pub(super) fn of(
+        copy: &WantedCopy,
+        source: Option<Arc<SourceSecret>>,
+        metadata: OwnMetadata,
+    ) -> Self {
         let outline = source.as_ref().map(|source| source.outline.clone()).unwrap_or_default();
-        Self { from: from.to_owned(), outline, is_immutable: false, source }
+        let keys = copy.keys.clone().unwrap_or_default();
+        let options = Arc::new(Options { keys, recorded: metadata.clone(), metadata });
+        Self { from: copy.source.clone(), outline, is_immutable: false, options, source }
     }
 
     fn digest(&self, key: &str) -> Option<Digest> {
@@ -69,17 +91,30 @@ pub(super) fn conflict(name: &str, from: &str) -> String {
     )
 }
 
-impl Content for CopiedSecret {
-    const KIND: Kind =
+impl SecretCopy {
+    pub const KIND: Kind =
         Kind { name: "Secret", group: "", version: "v1", plural: "secrets", is_confidential: true };
+}
+
+impl Content for CopiedSecret {
     const CONFLICT: Reason = Reason::SecretConflict;
-    const UNDER_FINALIZER: UnderFinalizer = UnderFinalizer::Report;
-    /// An account may name it as a pull secret.
-    const GOES_FIRST: bool = true;
 
     type Wire = SecretWire<Digest>;
     /// A copy is revoked whole, so its one part is its source.
     type Part = String;
+
+    fn kind(&self) -> Kind {
+        SecretCopy::KIND
+    }
+
+    fn under_finalizer(&self) -> UnderFinalizer {
+        UnderFinalizer::Report
+    }
+
+    /// An account may name it as a pull secret.
+    fn goes_first(&self) -> bool {
+        true
+    }
 
     fn metadata(wire: &Self::Wire) -> &Metadata {
         &wire.metadata
@@ -94,8 +129,12 @@ impl Content for CopiedSecret {
         if record.is_some() {
             outline = Outline::of_copy(wire.r#type, wire.data.into_iter().flatten().collect());
         }
+        let record = record.unwrap_or_default();
+        let recorded = OwnMetadata::claimed_by(&record);
+        let metadata = recorded.as_found_on(&wire.metadata);
         Self {
-            from: record.map(|record| record.source).unwrap_or_default(),
+            from: record.source,
+            options: shared(&OPTIONS, Arc::new(Options { keys: record.keys, recorded, metadata })),
             outline: shared(&OUTLINES, Arc::new(outline)),
             is_immutable: wire.immutable == Some(true),
             source: None,
@@ -105,16 +144,20 @@ impl Content for CopiedSecret {
     fn record(&self, namespace: &str, name: &str) -> Ownership {
         let mut record = Ownership::new(namespace, name, true);
         record.source.clone_from(&self.from);
+        record.keys.clone_from(&self.options.keys);
+        self.options.recorded.claim_in(&mut record);
         record
     }
 
     /// Its `data` has only the keys. [`SourceSecret::fill_in`] adds the values as it is sent.
     fn patch(before: Option<&Self>, after: &Self) -> Value {
         let keys = changed_keys(before, after).into_iter().map(|key| (key, Value::Null));
-        let mut body = json!({"data": Value::from_iter(keys)});
+        let mut body =
+            metadata_patch(before.map(|before| &before.options.metadata), &after.options.metadata);
+        body["data"] = Value::from_iter(keys);
         if before.is_none() {
-            body["apiVersion"] = Self::KIND.version.into();
-            body["kind"] = Self::KIND.name.into();
+            body["apiVersion"] = SecretCopy::KIND.version.into();
+            body["kind"] = SecretCopy::KIND.name.into();
             body["type"] = after.outline.r#type.as_str().into();
         }
         body
@@ -125,6 +168,7 @@ impl Content for CopiedSecret {
         diff.value(Field::From, before.map(|before| &*before.from), Some(&after.from));
         let old_type = before.map(|before| &*before.outline.r#type);
         diff.value(Field::Type, old_type, Some(&after.outline.r#type));
+        diff.metadata(before.map(|before| &before.options.metadata), &after.options.metadata);
         for key in changed_keys(before, after) {
             let hidden = |copy: &Self| copy.digest(key).map(|_| "(hidden)".into());
             let field = Field::Data(key.to_owned());
@@ -134,14 +178,15 @@ impl Content for CopiedSecret {
     }
 
     fn intent(&self) -> u64 {
-        hash(self.source.as_ref().map(|source| (&source.meta.uid, source.meta.version)))
+        let source = self.source.as_ref().map(|source| (&source.meta.uid, source.meta.version));
+        hash((source, &self.options.keys, &self.options.recorded))
     }
 
     fn source(&self) -> Option<Arc<SourceSecret>> {
         self.source.clone()
     }
 
-    fn is_off_limits(namespace: &str, name: &str, grants: &Grants) -> bool {
+    fn is_off_limits(&self, namespace: &str, name: &str, grants: &Grants) -> bool {
         grants.is_source(namespace, name)
     }
 
@@ -166,8 +211,17 @@ impl Content for CopiedSecret {
         self.source.is_some()
     }
 
+    /// A key that `keys` no longer lists is revoked, whatever has become of the source.
+    fn may_stay_for(&self, wanted: &Self) -> bool {
+        let listed = &wanted.options.keys;
+        let is_listed = |key: &str| listed.iter().any(|other| other == key);
+        listed.is_empty() || (!self.outline.has_too_many_keys() && self.keys().all(is_listed))
+    }
+
     fn was_made_as(&self, wanted: &Self) -> bool {
-        self.from == wanted.from
+        let has_its_metadata =
+            self.options.recorded == wanted.options.recorded || !wanted.is_known();
+        self.from == wanted.from && self.options.keys == wanted.options.keys && has_its_metadata
     }
 
     fn needs_replacing(&self, wanted: &Self) -> bool {
@@ -178,11 +232,21 @@ impl Content for CopiedSecret {
     }
 
     fn keeps_its_owners(&self, wanted: &Self) -> bool {
-        self.from == wanted.from
+        self.from == wanted.from && self.options.keys == wanted.options.keys
     }
 
-    fn updated(&self, wanted: &Self, _: &[&String], _: bool) -> Self {
-        wanted.clone()
+    fn updated(&self, wanted: &Self, _: &[&String], is_held: bool) -> Self {
+        let mut updated = wanted.clone();
+        if is_held && self.loses_anything_else(wanted) {
+            let options = Arc::make_mut(&mut updated.options);
+            options.recorded = self.options.recorded.with(&options.recorded);
+            options.metadata = self.options.metadata.with(&options.metadata);
+        }
+        updated
+    }
+
+    fn loses_anything_else(&self, after: &Self) -> bool {
+        self.options.recorded.loses_a_key(&after.options.recorded)
     }
 
     fn with_only(&self, _: &[&String]) -> Self {

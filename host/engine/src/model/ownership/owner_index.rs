@@ -43,7 +43,7 @@ impl Ownership {
     /// How many labels, annotations, pull secrets and subjects it claims.
     pub(crate) fn claim_count(&self) -> usize {
         let keys = self.labels.len() + self.annotations.len();
-        keys + self.image_pull_secrets.len() + self.subjects.len()
+        keys + self.image_pull_secrets.len() + self.subjects.len() + self.keys.len()
     }
 
     /// Whether it is too large to cache.

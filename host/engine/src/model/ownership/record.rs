@@ -2,7 +2,7 @@
 
 use super::item::{Item, automount_value, presence_value};
 use crate::model::shared::{Recent, shared};
-use crate::model::{Origin, Owner, WantedAccount};
+use crate::model::{Body, BodyDigest, Origin, Owner, WantedAccount};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -40,9 +40,21 @@ pub struct Ownership {
     /// On a binding that a policy named: the subjects that we put there, sorted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subjects: Vec<String>,
-    /// On a copy of a Secret: `NAMESPACE/NAME` of the original.
+    /// On a copy: `NAMESPACE/NAME` of the original.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub source: String,
+    /// On a copy of some of a Secret's keys: those that were asked for, sorted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
+    /// On an object: the digest of the body that was last wanted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<BodyDigest>,
+    /// That body itself, if it is small. It is only ever shown, never written back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Body>,
+    /// We created it for the tenant, and claim nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub if_not_present: bool,
     /// The [`Item`]s that are each policy's. One that is in no list comes from a record of version 1.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) policies: Arc<ItemsByOwner>,
@@ -54,7 +66,7 @@ type ItemsByOwner = BTreeMap<Owner, Vec<String>>;
 
 thread_local!(static RECENT_POLICIES: Recent<ItemsByOwner> = Recent::default());
 
-/// Marks an account whose deletion was over the speed limit.
+/// Marks an account or an object whose deletion was over the speed limit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct HeldDeletion {

@@ -1,9 +1,9 @@
 //! The JSON merge patch from one set of fields to another.
 
 use super::Fields;
-use crate::model::StringMap;
 use crate::model::ownership::ANNOTATION;
-use serde_json::{Map, Value, json};
+use crate::objects::changed_keys;
+use serde_json::{Value, json};
 
 /// The JSON merge patch. With `restates` it has the record even if that is unchanged.
 pub fn patch(before: &Fields, after: &Fields, restates: bool) -> Value {
@@ -34,16 +34,4 @@ pub fn patch_without_record(before: &Fields, after: &Fields) -> Value {
         patch["automountServiceAccountToken"] = json!(after.automount);
     }
     patch
-}
-
-/// Each key that differs, with its new value, or with null if it is removed.
-fn changed_keys(before: &StringMap, after: &StringMap) -> Map<String, Value> {
-    let mut changed = Map::new();
-    for key in before.keys().chain(after.keys()) {
-        let new_value = after.get(key);
-        if before.get(key) != new_value {
-            changed.insert(key.clone(), json!(new_value));
-        }
-    }
-    changed
 }
