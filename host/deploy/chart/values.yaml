@@ -43,8 +43,20 @@ allowedSecrets: []
 # More names of copies to delete, for a grant that went without an upgrade, as in `helm rollback`.
 revokeSecrets: []
 
-# A ValidatingAdmissionPolicy under which sakeeper's account can write no token Secret, bind no subject
-# that is not allowed, and delete only the accounts, bindings and copies that it created.
+# The ConfigMaps that a policy may copy, spelt as in allowedSecrets and with rights by name likewise.
+allowedConfigMaps: []
+# The namespaced resources of which a policy may own objects, as `kubectl api-resources -o name` spells
+# them: networkpolicies.networking.k8s.io, or resourcequotas/tier for rights on that one name. Before you
+# list Roles, or a kind that runs pods, read the security model in docs/operations.md.
+# An upgrade that drops one of these, or a ConfigMap, keeps the right to delete what was made.
+allowedResources: []
+# More objects to delete, as revokeSecrets: RESOURCE, RESOURCE/NAME, or configmaps/COPY for a copy.
+revokeResources: []
+# Where no object of allowedResources is written. The release's namespace is always added.
+protectedNamespaces: [kube-system, kube-public, kube-node-lease]
+
+# ValidatingAdmissionPolicies under which sakeeper's account can write no token Secret, bind no subject
+# that is not allowed, and delete only the accounts, bindings, copies and objects that it created.
 confineSecrets: true
 
 # A ValidatingAdmissionPolicy under which a tenant cannot write sakeeper's ownership record, and so

@@ -38,7 +38,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}{{ $suffix }}
 metadata:
-  name: {{ $.name }}
+  name: {{ quote $.name }}
   {{- with $.namespace }}
   namespace: {{ quote . }}
   {{- end }}
@@ -47,7 +47,7 @@ metadata:
   annotations: {{ toJson . }}
   {{- end }}
 {{- if $suffix }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.name }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $.name }}}
 subjects:
   - kind: ServiceAccount
     name: {{ include "sakeeper.name" $.root }}
@@ -56,6 +56,29 @@ subjects:
 rules: {{- $.rules | trim | nindent 2 }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* The statuses that this release's controller wrote, as a JSON list. */}}
+{{- define "sakeeper.statuses" -}}
+{{- $statuses := list }}
+{{- if .Capabilities.APIVersions.Has "sakeeper.dev/v1alpha1" }}
+{{- range dig "items" list (lookup "sakeeper.dev/v1alpha1" "ServiceAccountPolicy" "" "") }}
+{{- if eq (dig "status" "lease" "" .) (printf "%s/%s" $.Release.Namespace (include "sakeeper.name" $)) }}
+{{- $statuses = append $statuses .status }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toJson $statuses }}
+{{- end }}
+
+{{/* The arguments in the Deployment as it is before this upgrade, as a JSON list. */}}
+{{- define "sakeeper.runningArgs" -}}
+{{- $args := list }}
+{{- $deployment := lookup "apps/v1" "Deployment" .Release.Namespace (include "sakeeper.name" .) }}
+{{- range dig "spec" "template" "spec" "containers" list $deployment }}
+{{- $args = concat $args (.args | default list) }}
+{{- end }}
+{{- $args | default list | toJson }}
 {{- end }}
 
 {{/* The names that copies may have, as a JSON list. */}}
@@ -73,26 +96,19 @@ and those that the running Deployment names, until a policy's status shows that 
 A status can only end such a right, because sakeeper itself writes it.
 */}}
 {{- define "sakeeper.revoked" -}}
-{{- $name := include "sakeeper.name" . }}
 {{- $deleted := list }}
 {{- $counted := list }}
-{{- if .Capabilities.APIVersions.Has "sakeeper.dev/v1alpha1" }}
-{{- range dig "items" list (lookup "sakeeper.dev/v1alpha1" "ServiceAccountPolicy" "" "") }}
-{{- if eq (dig "status" "lease" "" .) (printf "%s/%s" $.Release.Namespace $name) }}
-{{- $deleted = concat $deleted (dig "status" "revokeSecrets" list .) }}
-{{- $counted = concat $counted (dig "status" "secrets" dict . | keys) }}
-{{- end }}
-{{- end }}
+{{- range include "sakeeper.statuses" . | fromJsonArray }}
+{{- $deleted = concat $deleted (dig "revokeSecrets" list .) }}
+{{- $counted = concat $counted (dig "secrets" dict . | keys) }}
 {{- end }}
 
 {{- $names := .Values.revokeSecrets | default list }}
-{{- range dig "spec" "template" "spec" "containers" list (lookup "apps/v1" "Deployment" .Release.Namespace $name) }}
-{{- range .args }}
+{{- range include "sakeeper.runningArgs" . | fromJsonArray }}
 {{- $copy := regexFind "[^/=]+$" . }}
 {{- $isGone := and (has $copy $deleted) (not (has $copy $counted)) }}
 {{- if or (hasPrefix "--allow-secret=" .) (and (hasPrefix "--revoke-secret=" .) (not $isGone)) }}
 {{- $names = append $names $copy }}
-{{- end }}
 {{- end }}
 {{- end }}
 {{- range include "sakeeper.copies" . | fromJsonArray }}

@@ -62,6 +62,18 @@ spec:
             {{- range include "sakeeper.revoked" . | fromJsonArray }}
             - --revoke-secret={{ . }}
             {{- end }}
+            {{- range .Values.allowedConfigMaps }}
+            - --allow-configmap={{ . }}
+            {{- end }}
+            {{- range .Values.allowedResources }}
+            - {{ print "--allow-resource=" . | quote }}
+            {{- end }}
+            {{- range include "sakeeper.revokedResources" . | fromJsonArray }}
+            - {{ print "--revoke-resource=" . | quote }}
+            {{- end }}
+            {{- if .Values.allowedResources }}
+            - --protected-namespaces={{ include "sakeeper.protectedNamespaces" . | fromJsonArray | join "," }}
+            {{- end }}
             {{- range $key, $_ := .Values.moduleKeys }}
             - --module-key=/etc/sakeeper/module-keys/{{ $key }}
             {{- end }}

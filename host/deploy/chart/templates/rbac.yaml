@@ -28,6 +28,10 @@
   resourceNames: {{ include "sakeeper.copies" . }}
   verbs: [get, list, watch, create, patch, delete]
 {{- end }}
+{{- /* Without `escalate` it could write only a Role whose rights it has itself. */}}
+{{- range include "sakeeper.writableResources" . | fromJsonArray }}
+- {{ include "sakeeper.rbacRule" (dict "grant" . "verbs" (list "get" "list" "watch" "create" "patch" "delete") "forRoles" "escalate") }}
+{{- end }}
 {{- if .Values.tokenController.keySecret }}
 - apiGroups: [""]
   resources: [secrets]
@@ -118,15 +122,31 @@ tell that a grant was dropped; it is told to leave these in place instead.
 {{- end }}
 {{- end }}
 
-{{- /* The sources that the rights on copies do not cover, by namespace. */}}
+{{- /* The same for each grant of objects. A finalizer would keep a Role in force, so that is patched off. */}}
+{{- $writable := include "sakeeper.writableResources" . | fromJsonArray }}
+{{- range $grant := concat $writable (include "sakeeper.revokedResources" . | fromJsonArray) }}
+{{- $rule := include "sakeeper.rbacRule" (dict "grant" $grant "verbs" (list "get" "list" "watch" "delete") "forRoles" "patch") }}
+{{- range $.Values.namespaces | default (list "") }}
+{{- include "sakeeper.grant" (dict "root" $ "name" (print $name "-revoke:" (replace "/" ":" $grant)) "namespace" . "annotations" $kept "rules" (print "- " $rule)) }}
+{{- end }}
+{{- end }}
+
+{{- /* The sources that the rights on copies do not cover, as rules by namespace. */}}
+{{- $covered := $writable }}
+{{- range $copies }}
+{{- $covered = append $covered (print "secrets/" .) }}
+{{- end }}
 {{- $sources := dict }}
-{{- range .Values.allowedSecrets }}
+{{- range $resource, $grants := dict "secrets" .Values.allowedSecrets "configmaps" .Values.allowedConfigMaps }}
+{{- range $grants }}
 {{- $source := splitList "=" . | first }}
-{{- if or $.Values.namespaces (not (has (base $source) $copies)) }}
-{{- $_ := set $sources (dir $source) (append (get $sources (dir $source) | default list) (base $source)) }}
+{{- $isCovered := or (has $resource $covered) (has (print $resource "/" (base $source)) $covered) }}
+{{- if or $.Values.namespaces (not $isCovered) }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list $resource) "resourceNames" (list (base $source)) "verbs" (list "list" "watch") }}
+{{- $_ := set $sources (dir $source) (append (get $sources (dir $source) | default list) $rule) }}
 {{- end }}
 {{- end }}
-{{- range $namespace, $names := $sources }}
-{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (uniq $names) "verbs" (list "list" "watch") }}
-{{- include "sakeeper.grant" (dict "root" $ "name" (print $name "-sources") "namespace" $namespace "rules" (list $rule | toYaml)) }}
+{{- end }}
+{{- range $namespace, $rules := $sources }}
+{{- include "sakeeper.grant" (dict "root" $ "name" (print $name "-sources") "namespace" $namespace "rules" (uniq $rules | toYaml)) }}
 {{- end }}

@@ -24,6 +24,9 @@ spec:
         apiVersions: [v1]
         resources: [serviceaccounts, rolebindings{{ if $copies }}, secrets{{ end }}]
         operations: [CREATE, UPDATE]
+      {{- range concat (include "sakeeper.writableResources" . | fromJsonArray) (include "sakeeper.revokedResources" . | fromJsonArray) }}
+      - {{ include "sakeeper.admissionRule" . }}
+      {{- end }}
   matchConditions:
     - name: by-someone-else
       expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
@@ -36,12 +39,17 @@ spec:
     - {name: record, expression: "variables.annotations[?'sakeeper.dev/managed'].orValue('')"}
     - name: oldRecord
       expression: "oldObject == null ? '' : dyn(oldObject).metadata.?annotations[?'sakeeper.dev/managed'].orValue('')"
-    - {name: isAccount, expression: "request.resource.resource == 'serviceaccounts'"}
-    # A record about another object gives nothing. A backslash could hide which one it is about.
+    - {name: isAccount, expression: "request.resource.group == '' && request.resource.resource == 'serviceaccounts'"}
+    # A record about another object gives nothing. A backslash could hide which one it is about,
+    # unless the record starts by naming it plainly.
     - name: mayBeAboutIt
       expression: >-
-        variables.record.contains('"' + request.namespace + '/' + dyn(object).metadata.name + '"')
-        || variables.record.contains('\\')
+        variables.record.contains('"' + request.?namespace.orValue('') + '/' + dyn(object).metadata.name + '"')
+        || (variables.record.contains('\\') && !variables.record.matches(r'^\{"v":\d+,"object":"[^"\\]*"'))
+    # An ifNotPresent object is the tenant's, to export and create again. Its record claims nothing.
+    - name: claimsNothing
+      expression: >-
+        variables.oldRecord == '' && variables.record.matches(r'^\{"v":\d+,"object":"[^"\\]*","ifNotPresent":true\}$')
     # managedFields have what the client sent, but not what a webhook added. The server leaves them
     # out where it fails to work them out, so the record may also have nothing that deletes or writes.
     - name: isTheWebhooks
@@ -58,7 +66,7 @@ spec:
   validations:
     - message: only sakeeper may write the annotation sakeeper.dev/managed; take it out of your manifest
       reason: Forbidden
-      expression: "!variables.mayBeAboutIt || variables.isTheWebhooks || variables.isTrusted"
+      expression: "!variables.mayBeAboutIt || variables.claimsNothing || variables.isTheWebhooks || variables.isTrusted"
     # Or sakeeper could no longer take back a cloud identity.
     - message: an account keeps sakeeper.dev/managed for as long as it has an annotation that sakeeper set
       reason: Forbidden
