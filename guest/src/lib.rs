@@ -50,6 +50,7 @@ pub use filter::{Filter, Scope};
 pub use glob::Glob;
 pub use input::{Namespace, StringMap};
 pub use selector::Selector;
+pub use serde_json;
 pub use settings::configure;
 pub use template::Template;
 

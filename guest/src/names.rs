@@ -15,6 +15,7 @@ const NAMESPACE_NAME_RULE: &str =
     "at most 63 lower-case letters, digits and '-', with a letter or digit at each end";
 const KEY_RULE: &str = "an optional DNS name and '/', then at most 63 letters, digits, '-', '_' \
     and '.', with a letter or digit at each end";
+const DATA_KEY_RULE: &str = "at most 253 letters, digits, '-', '_' and '.'";
 const LABEL_VALUE_RULE: &str =
     "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
 
@@ -55,6 +56,15 @@ pub fn check_annotation_key(key: &str) -> Result<(), String> {
 pub fn check_label_value(value: &str) -> Result<(), String> {
     if !value.is_empty() && !is_name_segment(value) {
         return Err(invalid_message(value, "label value", LABEL_VALUE_RULE));
+    }
+    Ok(())
+}
+
+/// Checks a key in the data of a Secret or a ConfigMap.
+pub fn check_data_key(key: &str) -> Result<(), String> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if !(1..=253).contains(&key.len()) || !key.bytes().all(is_allowed) {
+        return Err(invalid_message(key, "key", DATA_KEY_RULE));
     }
     Ok(())
 }

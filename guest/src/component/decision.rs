@@ -1,7 +1,8 @@
 //! Converts a policy's decision to the types that `evaluate` returns.
 
 use super::bindings::exports::sakeeper::policy::decide as wit;
-use crate::v2::{Binding, Decision, Kept, Problem, RuleResult, SecretCopy, Subject};
+use super::others;
+use crate::v2::{Binding, CopyOptions, Decision, Kept, Problem, SecretCopy, Subject};
 use crate::{Account, Role};
 
 /// The rules' results are passed on only if the request asked to `explain`.
@@ -9,13 +10,25 @@ pub fn to_wit(decision: Decision, explain: bool) -> wit::Decision {
     if let Some(reason) = decision.out_of_scope {
         return wit::Decision::OutOfScope(reason);
     }
-    let rules =
-        if explain { decision.rules.into_iter().map(rule_to_wit).collect() } else { Vec::new() };
+    let mut secrets = Vec::new();
+    let mut others = Vec::new();
+    for copy in decision.secrets {
+        if copy.options == CopyOptions::default() {
+            secrets.push(secret_to_wit(copy));
+        } else {
+            others.push(others::secret_to_wit(copy));
+        }
+    }
+    others.extend(decision.config_maps.into_iter().map(others::config_map_to_wit));
+    others.extend(decision.objects.into_iter().map(others::object_to_wit));
+    if explain {
+        others.extend(decision.rules.into_iter().map(others::rule_to_wit));
+    }
     wit::Decision::InScope(wit::Wanted {
         accounts: decision.accounts.into_iter().map(account_to_wit).collect(),
         bindings: decision.bindings.into_iter().map(binding_to_wit).collect(),
-        secrets: decision.secrets.into_iter().map(secret_to_wit).collect(),
-        others: rules,
+        secrets,
+        others,
         problems: decision.problems.into_iter().map(problem_to_wit).collect(),
     })
 }
@@ -65,19 +78,6 @@ fn subject_to_wit(subject: Subject) -> wit::Subject {
     }
 }
 
-/// The interface has no type for a rule's result, so it is sent as an object of kind `Rule`.
-fn rule_to_wit(rule: RuleResult) -> wit::WantedObject {
-    let applies = rule.unmet.is_none();
-    let remarks = serde_json::to_string(&rule.remarks).unwrap_or_default();
-    wit::WantedObject {
-        api_version: "sakeeper.dev/v1alpha1".into(),
-        kind: "Rule".into(),
-        name: rule.name,
-        fields: format!(r#"{{"applies":{applies},"remarks":{remarks}}}"#),
-        reason: rule.unmet.unwrap_or_default(),
-    }
-}
-
 fn problem_to_wit(problem: Problem) -> wit::Problem {
     wit::Problem {
         message: problem.message,
@@ -97,6 +97,13 @@ fn kept_to_wit(kept: Kept) -> wit::Kept {
         }),
         Kept::Secret(copy) => {
             wit::Kept::Secret(wit::KeptSecret { name: copy.name, source: copy.source })
+        }
+        Kept::ConfigMap(copy) => {
+            let kind = others::CONFIG_MAP_COPY.to_owned();
+            wit::Kept::Other(wit::KeptObject { kind, name: copy.name })
+        }
+        Kept::Object(object) => {
+            wit::Kept::Other(wit::KeptObject { kind: object.kind, name: object.name })
         }
     }
 }

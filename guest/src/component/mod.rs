@@ -7,6 +7,7 @@ pub mod bindings;
 mod decision;
 mod description;
 mod export;
+mod others;
 mod request;
 
 pub use export::ExportedPolicy;

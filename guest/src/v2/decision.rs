@@ -1,6 +1,6 @@
-use super::{Binding, Problem, RuleResult, SecretCopy};
+use super::{Binding, ConfigMapCopy, Object, Problem, RuleResult, SecretCopy};
 use crate::Account;
-use crate::merge::merge_by_name;
+use crate::merge::{merge_by, merge_by_name};
 
 /// What a namespace should have. The default is in scope, and wants nothing.
 ///
@@ -22,6 +22,10 @@ pub struct Decision {
     pub bindings: Vec<Binding>,
     /// Each name at most once.
     pub secrets: Vec<SecretCopy>,
+    /// Each name at most once.
+    pub config_maps: Vec<ConfigMapCopy>,
+    /// Each kind and name at most once.
+    pub objects: Vec<Object>,
     /// What could not be decided.
     pub problems: Vec<Problem>,
     /// Passed on only if the request asks to explain.
@@ -50,6 +54,22 @@ impl Decision {
     pub fn with_secrets(mut self, more: impl IntoIterator<Item = SecretCopy>) -> Self {
         self.secrets.extend(more);
         self.secrets = merge_by_name(self.secrets, |copy| &copy.name, |copy, later| *copy = later);
+        self
+    }
+
+    /// Wants these copies too. Of two with the same name, the later wins.
+    pub fn with_config_maps(mut self, more: impl IntoIterator<Item = ConfigMapCopy>) -> Self {
+        self.config_maps.extend(more);
+        self.config_maps =
+            merge_by_name(self.config_maps, |copy| &copy.name, |copy, later| *copy = later);
+        self
+    }
+
+    /// Wants these objects too. Those of one kind and name are [merged](Object::merge) in order.
+    pub fn with_objects(mut self, more: impl IntoIterator<Item = Object>) -> Self {
+        self.objects.extend(more);
+        let compare = |left: &Object, right: &Object| left.identity().cmp(&right.identity());
+        self.objects = merge_by(self.objects, compare, Object::merge);
         self
     }
 

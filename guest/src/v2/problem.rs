@@ -1,4 +1,4 @@
-use super::{Binding, SecretCopy, Subject};
+use super::{Binding, ConfigMapCopy, CopyOptions, Object, SecretCopy, Subject};
 use crate::{Account, Glob, Role};
 
 /// Something that could not be decided. While there is one, no account is deleted in the
@@ -38,18 +38,30 @@ pub enum Kept {
     Binding(Binding),
     /// The copies with this name and source.
     Secret(SecretCopy),
+    /// The copies of ConfigMaps with this name.
+    ConfigMap(ConfigMapCopy),
+    /// The objects with this kind and name, as they are.
+    Object(Object),
 }
 
 impl Kept {
     /// Stands for a text that could not be computed. See [`Self::computed`].
     pub const UNKNOWN: &str = "\0";
 
-    /// The part that gives nobody access: an account's labels, pull secrets and automount.
+    /// The part that stays whatever failed: an account's labels, pull secrets and automount, and
+    /// an object, which may be a guardrail.
     pub fn harmless(self) -> Option<Self> {
-        let Self::Fields(mut account) = self else { return None };
-        account.annotations.clear();
-        account.roles.clear();
-        Some(Self::Fields(account))
+        match self {
+            Self::Fields(mut account) => {
+                account.annotations.clear();
+                account.roles.clear();
+                Some(Self::Fields(account))
+            }
+            Self::Object(object) => {
+                Some(Self::Object(Object::new(object.api_version, object.kind, object.name)))
+            }
+            _ => None,
+        }
     }
 
     /// The part that gives access, without each annotation, role, subject and copy that has
@@ -60,10 +72,13 @@ impl Kept {
                 computed_account(account).map(Self::Values)
             }
             Self::Binding(binding) => computed_binding(binding).map(Self::Binding),
-            Self::Secret(copy) if is_exact(&copy.name) && is_exact(&copy.source) => {
+            Self::Secret(copy) if is_exact_copy(&copy.name, &copy.source, &copy.options) => {
                 Some(Self::Secret(copy))
             }
-            Self::Secret(_) | Self::Everything => None,
+            Self::ConfigMap(copy) if is_exact_copy(&copy.name, &copy.source, &copy.options) => {
+                Some(Self::ConfigMap(copy))
+            }
+            Self::Secret(_) | Self::ConfigMap(_) | Self::Object(_) | Self::Everything => None,
         }
     }
 }
@@ -99,6 +114,13 @@ fn computed_binding(binding: Binding) -> Option<Binding> {
 /// Whether a name is known in full. One with a wildcard would keep more than was computed.
 fn is_exact(name: &str) -> bool {
     !name.contains(Kept::UNKNOWN) && !name.contains(Glob::WILDCARDS)
+}
+
+/// A copy is kept whole, so every part of it has to be known.
+fn is_exact_copy(name: &str, source: &str, options: &CopyOptions) -> bool {
+    let keys = options.keys.iter().flatten();
+    let mut texts = keys.chain(options.labels.values()).chain(options.annotations.values());
+    is_exact(name) && is_exact(source) && !texts.any(|text| text.contains(Kept::UNKNOWN))
 }
 
 fn is_exact_role(role: &Role) -> bool {
@@ -145,5 +167,17 @@ impl From<Binding> for Kept {
 impl From<SecretCopy> for Kept {
     fn from(copy: SecretCopy) -> Self {
         Self::Secret(copy)
+    }
+}
+
+impl From<ConfigMapCopy> for Kept {
+    fn from(copy: ConfigMapCopy) -> Self {
+        Self::ConfigMap(copy)
+    }
+}
+
+impl From<Object> for Kept {
+    fn from(object: Object) -> Self {
+        Self::Object(object)
     }
 }

@@ -78,6 +78,19 @@ impl Type {
         }
     }
 
+    /// Refuses a type that cannot be a value in a manifest.
+    pub fn require_json(self) -> EvalResult<()> {
+        const EXPECTED: &str = "text, a number, a boolean, a list or a map";
+        match self {
+            Self::List(element) => element.require_json(),
+            Self::Map(Self::String | Self::Dyn | Self::Unknown, value) => value.require_json(),
+            Self::Map(..) => Err(self.error("a map with text for keys", "put each in string(…)")),
+            Self::Bytes => Err(self.error(EXPECTED, "put it in string(…)")),
+            Self::Null | Self::TypeName | Self::Optional(_) => Err(self.mismatch(EXPECTED)),
+            _ => Ok(()),
+        }
+    }
+
     /// The type of a list's elements, or of a map's keys. Refuses any other type.
     pub fn require_elements(self) -> EvalResult<Self> {
         match self {

@@ -148,14 +148,22 @@ fn wanted_objects(default: Option<Account>, evaluations: Vec<EntryEvaluation>) -
     let mut accounts = Vec::from_iter(default);
     let mut bindings = Vec::new();
     let mut secrets = Vec::new();
+    let mut config_maps = Vec::new();
+    let mut objects = Vec::new();
     for evaluation in evaluations {
         for object in evaluation.wanted {
             match object {
                 WantedObject::Account(account) => accounts.push(account),
                 WantedObject::Binding(binding) => bindings.push(binding),
                 WantedObject::Secret(copy) => secrets.push(copy),
+                WantedObject::ConfigMap(copy) => config_maps.push(copy),
+                WantedObject::Object(object) => objects.push(object),
             }
         }
     }
-    Decision::want(accounts).with_bindings(bindings).with_secrets(secrets)
+    Decision::want(accounts)
+        .with_bindings(bindings)
+        .with_secrets(secrets)
+        .with_config_maps(config_maps)
+        .with_objects(objects)
 }

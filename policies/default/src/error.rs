@@ -22,6 +22,12 @@ impl FieldError {
         self
     }
 
+    /// Puts the field under another: `labels` becomes `metadata.labels`.
+    pub fn under(mut self, parent: &str) -> Self {
+        self.field = format!("{parent}.{}", self.field);
+        self
+    }
+
     /// The text for a problem in a decision.
     pub fn into_message(self) -> String {
         match self.cause.position {

@@ -190,7 +190,7 @@ impl<'a> EntryEvaluation<'a> {
     }
 
     fn problem(&self, error: &str) -> Problem {
-        let kind = self.entry.kind();
+        let kind = self.entry.kind_as_written();
         let name = self.entry.name_as_written();
         Problem::new(format!("{} skipped {kind} {name}: {error}", self.rule_title))
     }

@@ -83,5 +83,5 @@ fn why_nothing_is_wanted(evaluation: &EntryEvaluation) -> Option<String> {
         return None;
     }
     let causes = causes.join(", or ");
-    Some(format!("{} {} is not wanted: {causes}", entry.kind(), entry.name_as_written()))
+    Some(format!("{} {} is not wanted: {causes}", entry.kind_as_written(), entry.name_as_written()))
 }

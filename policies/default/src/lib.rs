@@ -1,4 +1,4 @@
-//! The built-in policy: a scope, `default`, and rules that name accounts, bindings and copies.
+//! The built-in policy: a scope, `default`, and rules that name accounts, bindings, copies and objects.
 
 #[cfg(target_arch = "wasm32")]
 #[allow(unsafe_code, reason = "an allocator cannot do without")]

@@ -28,13 +28,16 @@ pub fn limit_counts(evaluations: &mut [EntryEvaluation], ensure_default: bool, m
         (evaluation.entry.for_each().is_some(), evaluation.targets.len())
     });
 
-    let mut names_by_kind: BTreeMap<EntryKind, BTreeSet<String>> = BTreeMap::new();
+    let mut names_by_kind: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     if ensure_default {
-        names_by_kind.entry(EntryKind::Account).or_default().insert("default".to_owned());
+        names_by_kind
+            .entry(EntryKind::Account.to_string())
+            .or_default()
+            .insert("default".to_owned());
     }
     for evaluation in creating {
-        let kind = evaluation.entry.kind();
-        let counted = names_by_kind.entry(kind).or_default();
+        let kind = evaluation.entry.kind_as_written();
+        let counted = names_by_kind.entry(kind.clone()).or_default();
         let names = evaluation.targets.iter().map(|target| &target.name);
         let new_names: BTreeSet<&String> = names.filter(|name| !counted.contains(*name)).collect();
         let passes_limit = !new_names.is_empty() && counted.len() + new_names.len() > max;

@@ -9,6 +9,7 @@ use crate::expression::{ObjectMeta, Part, Text, Validation, Variables};
 use crate::items::{Item, Items};
 use sakeeper_cel::{EvalError, EvalResult, Expression, Fuel, Type, Value};
 use sakeeper_guest::v2::{Inputs, Kept};
+use serde_json::Value as Json;
 use std::cell::RefCell;
 use std::fmt::Display;
 
@@ -82,6 +83,20 @@ impl<'r, 'a> FieldReader<'r, 'a> {
         result.map_err(|error| FieldError::new(field, error))
     }
 
+    /// Reads a field that is a single `${…}`, and so has the type of its expression.
+    pub fn value(&self, field: &str, expression: &'a Expression) -> FieldResult<Json> {
+        let result = match self.mode {
+            Mode::Evaluate(fuel) | Mode::BestEffort(fuel) => self.evaluate_value(expression, fuel),
+            Mode::Placeholder(placeholder) => Ok(placeholder.into()),
+            Mode::Validate(inputs) => {
+                let mut inputs = inputs.borrow_mut();
+                let checked = self.validation(&mut inputs).check(expression, Type::require_json);
+                checked.map(|()| Json::Null)
+            }
+        };
+        result.map_err(|error| FieldError::new(field, error.at(expression.position())))
+    }
+
     /// Reads a `when`. It is true if it is absent, and in the modes that evaluate nothing.
     pub fn when(&self, when: Option<&'a Expression>) -> FieldResult<bool> {
         let Some(when) = when else { return Ok(true) };
@@ -145,6 +160,16 @@ impl<'r, 'a> FieldReader<'r, 'a> {
             check(&rendered).map_err(invalid_result)?;
         }
         Ok(rendered)
+    }
+
+    fn evaluate_value(&self, expression: &'a Expression, fuel: &Fuel) -> EvalResult<Json> {
+        match expression.evaluate(&self.variables, fuel)? {
+            // The API server reads either as absent, which can open a guardrail.
+            Value::String("") | Value::Null => {
+                Err(invalid_result(format!("${{{}}} is empty", expression.source())))
+            }
+            value => value.to_json(fuel),
+        }
     }
 
     fn evaluate_condition(&self, condition: &'a Expression, fuel: &Fuel) -> EvalResult<bool> {

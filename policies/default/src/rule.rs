@@ -1,6 +1,6 @@
 //! One of the settings' `rules`: where it applies, and its entries.
 
-use crate::entry::{AccountEntry, BindingEntry, Entry, SecretEntry};
+use crate::entry::{AccountEntry, BindingEntry, CopyEntry, Entry, ObjectEntry};
 use crate::error::{FieldError, FieldResult};
 use crate::reader::FieldReader;
 use sakeeper_cel::Expression;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Rule {
     /// Shown as the reason for what the rule wants.
     #[serde(default)]
@@ -25,21 +25,33 @@ pub struct Rule {
     #[serde(default)]
     bindings: Option<Vec<BindingEntry>>,
     #[serde(default)]
-    secrets: Option<Vec<SecretEntry>>,
+    secrets: Option<Vec<CopyEntry>>,
+    #[serde(default)]
+    config_maps: Option<Vec<CopyEntry>>,
+    #[serde(default)]
+    objects: Option<Vec<ObjectEntry>>,
 }
 
 impl Rule {
-    /// Its accounts, then its bindings, then its secrets.
+    /// Its accounts, bindings, secrets, ConfigMaps and objects, in that order.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let accounts = self.accounts.iter().flatten().map(Entry::Account);
         let bindings = self.bindings.iter().flatten().map(Entry::Binding);
         let secrets = self.secrets.iter().flatten().map(Entry::Secret);
-        accounts.chain(bindings).chain(secrets)
+        let config_maps = self.config_maps.iter().flatten().map(Entry::ConfigMap);
+        let objects = self.objects.iter().flatten().map(Entry::Object);
+        accounts.chain(bindings).chain(secrets).chain(config_maps).chain(objects)
     }
 
     fn validate<'a>(&'a self, reader: FieldReader<'_, 'a>) -> FieldResult<()> {
-        if self.accounts.is_none() && self.bindings.is_none() && self.secrets.is_none() {
-            let message = "the rule wants nothing; add accounts, bindings or secrets";
+        if self.accounts.is_none()
+            && self.bindings.is_none()
+            && self.secrets.is_none()
+            && self.config_maps.is_none()
+            && self.objects.is_none()
+        {
+            let message =
+                "the rule wants nothing; add accounts, bindings, secrets, configMaps or objects";
             return Err(FieldError::new("accounts", message));
         }
         reader.when(self.when.as_ref())?;
@@ -54,6 +66,14 @@ impl Rule {
         for (index, secret) in self.secrets.iter().flatten().enumerate() {
             let entry = Entry::Secret(secret);
             entry.validate(reader).map_err(|error| error.within("secrets", index))?;
+        }
+        for (index, config_map) in self.config_maps.iter().flatten().enumerate() {
+            let entry = Entry::ConfigMap(config_map);
+            entry.validate(reader).map_err(|error| error.within("configMaps", index))?;
+        }
+        for (index, object) in self.objects.iter().flatten().enumerate() {
+            let entry = Entry::Object(object);
+            entry.validate(reader).map_err(|error| error.within("objects", index))?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use crate::entry::WantedObject;
 use sakeeper_guest::StringMap;
-use sakeeper_guest::v2::{Account, Binding, Kept, Problem, Role, SecretCopy, Subject};
+use sakeeper_guest::v2::{Account, Binding, CopyOptions, Kept, Object, Problem, Role, Subject};
 
 /// What the host counts for an account, a binding or a copy, apart from its strings and lists.
 pub const RECORD: usize = 200;
@@ -17,7 +17,13 @@ pub fn of_wanted(object: &WantedObject) -> usize {
         // The account itself is counted once, however many patterns amend it.
         WantedObject::Account(account) => of_fields(account),
         WantedObject::Binding(binding) => of_binding(binding),
-        WantedObject::Secret(copy) => of_secret(copy),
+        WantedObject::Secret(copy) => {
+            of_copy([&copy.name, &copy.source, &copy.reason], &copy.options)
+        }
+        WantedObject::ConfigMap(copy) => {
+            of_copy([&copy.name, &copy.source, &copy.reason], &copy.options)
+        }
+        WantedObject::Object(object) => of_object(object),
     }
 }
 
@@ -32,7 +38,9 @@ pub fn of_kept(kept: &Kept) -> usize {
             RECORD + account.name.len() + of_fields(account)
         }
         Kept::Binding(binding) => of_binding(binding),
-        Kept::Secret(copy) => of_secret(copy),
+        Kept::Secret(copy) => RECORD + copy.name.len() + copy.source.len(),
+        Kept::ConfigMap(copy) => RECORD + copy.name.len(),
+        Kept::Object(object) => RECORD + object.kind.len() + object.name.len(),
         _ => RECORD,
     }
 }
@@ -62,8 +70,27 @@ fn of_subject(subject: &Subject) -> usize {
     }
 }
 
-fn of_secret(copy: &SecretCopy) -> usize {
-    RECORD + copy.name.len() + copy.source.len() + copy.reason.len()
+fn of_copy(strings: [&String; 3], options: &CopyOptions) -> usize {
+    let strings: usize = strings.iter().map(|text| text.len()).sum();
+    if *options == CopyOptions::default() {
+        return RECORD + strings;
+    }
+    let keys: usize = options.keys.iter().flatten().map(|key| ELEMENT + key.len()).sum();
+    2 * RECORD + strings + keys + of_json_map(&options.labels) + of_json_map(&options.annotations)
+}
+
+fn of_object(object: &Object) -> usize {
+    let strings =
+        object.api_version.len() + object.kind.len() + object.name.len() + object.reason.len();
+    let metadata = of_json_map(&object.labels) + of_json_map(&object.annotations);
+    RECORD + strings + metadata + of_map(&object.fields)
+}
+
+/// A map that travels as JSON, where an escaped byte takes up to six.
+fn of_json_map(map: &StringMap) -> usize {
+    let bytes = map.values().flat_map(|value| value.bytes());
+    let escaped = bytes.filter(|byte| matches!(byte, ..b' ' | b'"' | b'\\')).count();
+    of_map(map) + 5 * escaped
 }
 
 fn of_role(role: &Role) -> usize {

@@ -2,19 +2,22 @@
 
 use super::account::AccountEntry;
 use super::binding::BindingEntry;
-use super::secret::SecretEntry;
+use super::copy::CopyEntry;
+use super::object::ObjectEntry;
 use crate::error::FieldResult;
 use crate::expression::{ObjectMeta, Text};
 use crate::reader::{FieldReader, Mode};
 use sakeeper_cel::{Expression, Fuel};
-use sakeeper_guest::v2::{Account, Binding, Kept, SecretCopy};
+use sakeeper_guest::v2::{Account, Binding, ConfigMapCopy, Kept, Object, SecretCopy};
 use std::fmt;
 
 #[derive(Clone, Copy)]
 pub enum Entry<'a> {
     Account(&'a AccountEntry),
     Binding(&'a BindingEntry),
-    Secret(&'a SecretEntry),
+    Secret(&'a CopyEntry),
+    ConfigMap(&'a CopyEntry),
+    Object(&'a ObjectEntry),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +25,8 @@ pub enum EntryKind {
     Account,
     Binding,
     Secret,
+    ConfigMap,
+    Object,
 }
 
 /// What an entry evaluates to for one name.
@@ -30,6 +35,8 @@ pub enum WantedObject {
     Account(Account),
     Binding(Binding),
     Secret(SecretCopy),
+    ConfigMap(ConfigMapCopy),
+    Object(Object),
 }
 
 impl<'a> Entry<'a> {
@@ -38,6 +45,16 @@ impl<'a> Entry<'a> {
             Self::Account(_) => EntryKind::Account,
             Self::Binding(_) => EntryKind::Binding,
             Self::Secret(_) => EntryKind::Secret,
+            Self::ConfigMap(_) => EntryKind::ConfigMap,
+            Self::Object(_) => EntryKind::Object,
+        }
+    }
+
+    /// What messages call its kind: `binding`, or for an object `NetworkPolicy`.
+    pub fn kind_as_written(self) -> String {
+        match self {
+            Self::Object(entry) => entry.kind().to_string(),
+            _ => self.kind().to_string(),
         }
     }
 
@@ -46,7 +63,10 @@ impl<'a> Entry<'a> {
         match self {
             Self::Account(entry) => &entry.name,
             Self::Binding(entry) => &entry.name,
-            Self::Secret(entry) => entry.name.as_ref().unwrap_or(&entry.from),
+            Self::Secret(entry) | Self::ConfigMap(entry) => {
+                entry.name.as_ref().unwrap_or(&entry.from)
+            }
+            Self::Object(entry) => entry.name(),
         }
     }
 
@@ -54,7 +74,8 @@ impl<'a> Entry<'a> {
         match self {
             Self::Account(entry) => entry.for_each.as_ref(),
             Self::Binding(entry) => entry.for_each.as_ref(),
-            Self::Secret(entry) => entry.for_each.as_ref(),
+            Self::Secret(entry) | Self::ConfigMap(entry) => entry.for_each.as_ref(),
+            Self::Object(entry) => entry.for_each(),
         }
     }
 
@@ -62,7 +83,8 @@ impl<'a> Entry<'a> {
         match self {
             Self::Account(entry) => entry.when.as_ref(),
             Self::Binding(entry) => entry.when.as_ref(),
-            Self::Secret(entry) => entry.when.as_ref(),
+            Self::Secret(entry) | Self::ConfigMap(entry) => entry.when.as_ref(),
+            Self::Object(entry) => entry.when(),
         }
     }
 
@@ -70,7 +92,7 @@ impl<'a> Entry<'a> {
     pub fn is_pattern(self) -> bool {
         match self {
             Self::Account(entry) => entry.is_pattern(),
-            Self::Binding(_) | Self::Secret(_) => false,
+            _ => false,
         }
     }
 
@@ -78,7 +100,8 @@ impl<'a> Entry<'a> {
         match self {
             Self::Account(entry) => entry.read_name(reader),
             Self::Binding(entry) => entry.read_name(reader),
-            Self::Secret(entry) => entry.read_name(reader),
+            Self::Secret(entry) | Self::ConfigMap(entry) => entry.read_name(reader),
+            Self::Object(entry) => entry.read_name(reader),
         }
     }
 
@@ -99,14 +122,22 @@ impl<'a> Entry<'a> {
                 Ok(WantedObject::Binding(binding.because(reason)))
             }
             Self::Secret(entry) => {
-                let copy = entry.read_copy(name, reader)?;
+                let copy = entry.read_secret(name, reader)?;
                 Ok(WantedObject::Secret(copy.because(reason)))
+            }
+            Self::ConfigMap(entry) => {
+                let copy = entry.read_config_map(name, reader)?;
+                Ok(WantedObject::ConfigMap(copy.because(reason)))
+            }
+            Self::Object(entry) => {
+                let object = entry.read_object(name, reader)?;
+                Ok(WantedObject::Object(object.because(reason)))
             }
         }
     }
 
-    /// What stays when the entry is skipped for this name, whatever went wrong: the fields that
-    /// give nobody access.
+    /// What stays when the entry is skipped for this name, whatever went wrong: an object, and
+    /// an account's fields that give nobody access.
     pub fn kept_for_name(self, name: String, namespace: ObjectMeta<'a>) -> Option<Kept> {
         let reader = FieldReader::new(namespace, Mode::Placeholder("*"));
         let object = self.read_object(name, "", reader).ok()?;
@@ -128,6 +159,10 @@ impl<'a> Entry<'a> {
         reader: FieldReader<'_, 'a>,
         fuel: &Fuel,
     ) -> Option<Kept> {
+        // An object is kept whole, by its name.
+        if self.kind() == EntryKind::Object {
+            return None;
+        }
         let reader = reader.with_mode(Mode::BestEffort(fuel));
         let object = self.read_object(name, "", reader).ok()?;
         Kept::from(object).computed()
@@ -172,6 +207,8 @@ impl fmt::Display for EntryKind {
             Self::Account => f.write_str("account"),
             Self::Binding => f.write_str("binding"),
             Self::Secret => f.write_str("secret"),
+            Self::ConfigMap => f.write_str("ConfigMap"),
+            Self::Object => f.write_str("object"),
         }
     }
 }
@@ -182,6 +219,8 @@ impl From<WantedObject> for Kept {
             WantedObject::Account(account) => account.into(),
             WantedObject::Binding(binding) => binding.into(),
             WantedObject::Secret(copy) => copy.into(),
+            WantedObject::ConfigMap(copy) => copy.into(),
+            WantedObject::Object(object) => object.into(),
         }
     }
 }

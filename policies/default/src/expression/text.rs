@@ -72,6 +72,14 @@ impl Text {
     pub fn is_literal(&self) -> bool {
         self.parts.iter().all(|part| matches!(part, Part::Literal(_)))
     }
+
+    /// The text, if it has no `${` in it.
+    pub fn as_literal(&self) -> Option<&str> {
+        match self.parts.as_slice() {
+            [Part::Literal(literal)] => Some(literal),
+            _ => None,
+        }
+    }
 }
 
 fn append(text: &mut String, value: impl fmt::Display) {

@@ -1,6 +1,7 @@
-//! Returns the accounts in its settings unchecked. In a namespace whose `trick` label is listed
-//! in `tricks`, it does that trick first.
+//! Returns the accounts and objects in its settings unchecked. In a namespace whose `trick` label
+//! is listed in `tricks`, it does that trick first.
 
+use sakeeper_guest::serde_json::{Map, Value};
 use sakeeper_guest::v2::*;
 use sakeeper_guest::{StringMap, log};
 use serde::Deserialize;
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 #[serde(default, deny_unknown_fields)]
 struct Settings {
     accounts: Vec<Wish>,
+    objects: Vec<RawObject>,
     tricks: Vec<String>,
     /// Logged, and reported as a problem that keeps everything.
     say: Option<String>,
@@ -35,6 +37,29 @@ impl Wish {
         account.image_pull_secrets = self.secrets.clone();
         account.roles = self.roles.clone();
         account
+    }
+}
+
+/// A `wanted-object` to return.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct RawObject {
+    api_version: String,
+    kind: String,
+    name: String,
+    fields: Map<String, Value>,
+    /// Fields whose text is sent as it is, so it need not be JSON.
+    raw_fields: StringMap,
+}
+
+impl RawObject {
+    fn to_object(&self) -> Object {
+        let mut object = Object::new(&self.api_version, &self.kind, &self.name);
+        object.fields = self.raw_fields.clone();
+        for (name, value) in &self.fields {
+            object = object.field(name, value.clone());
+        }
+        object
     }
 }
 
@@ -67,6 +92,7 @@ impl Policy for Settings {
         // `Decision::want` would merge repeated names, and tests need the host to see them.
         let mut decision = Decision::default();
         decision.accounts = accounts;
+        decision.objects = self.objects.iter().map(RawObject::to_object).collect();
         if let Some(message) = &self.say {
             log::info(message);
             decision.problems.push(Problem::new(message).keeping(Kept::Everything));
