@@ -137,6 +137,16 @@ spec:
               activeDigest:
                 description: The digest of the module that is serving.
                 type: string
+              allowedConfigMaps:
+                description: The controller's --allow-configmap.
+                items:
+                  type: string
+                type: array
+              allowedResources:
+                description: The controller's --allow-resource.
+                items:
+                  type: string
+                type: array
               allowedRoles:
                 description: The controller's --allow-role.
                 items:
@@ -265,6 +275,11 @@ spec:
                     description: The module as it was written, if that was a tag.
                     type: string
                 type: object
+              protectedNamespaces:
+                description: The controller's --protected-namespaces, if it may write objects.
+                items:
+                  type: string
+                type: array
               removals:
                 description: The hold that heldRemovals counts.
                 properties:
@@ -276,9 +291,21 @@ spec:
                     format: int64
                     type: integer
                 type: object
+              resources:
+                additionalProperties:
+                  type: integer
+                description: >-
+                  How many objects sakeeper had made of each RESOURCE or RESOURCE/NAME, when it
+                  could last see them.
+                type: object
               revokeBindings:
                 description: The controller's --revoke-bindings.
                 type: boolean
+              revokeResources:
+                description: The controller's --revoke-resource.
+                items:
+                  type: string
+                type: array
               revokeSecrets:
                 description: The controller's --revoke-secret.
                 items:
