@@ -6,6 +6,7 @@ use serde_json::Value;
 use std::error::Error;
 use std::time::Duration;
 
+const QUOTAS: &str = "resourcequotas";
 const WITHHELD: &str = "(its message is left out, because it may quote the Secret)";
 
 /// A failed API call. Its text is safe to print.
@@ -214,8 +215,8 @@ impl Failure {
         Self::InvalidRequest(printable(&why.to_string()))
     }
 
-    /// Reads an error response, whose body is a Status unless a proxy sent it.
-    pub(super) fn from_status(code: u16, body: &[u8]) -> Self {
+    /// Reads the error response to a call on `resource`. Its body is a Status unless a proxy sent it.
+    pub(super) fn from_status(code: u16, body: &[u8], resource: &str) -> Self {
         let text = String::from_utf8_lossy(body);
         let status: Value = serde_json::from_str(&text).unwrap_or_default();
         let causes = status["details"]["causes"].as_array();
@@ -224,7 +225,7 @@ impl Failure {
         let whole_message = status["message"].as_str().unwrap_or(text.trim());
         let message = printable(whole_message);
         // A quota that two writes charge at once answers with a conflict of its own.
-        let is_quotas = status["details"]["kind"] == "resourcequotas";
+        let is_quotas = status["details"]["kind"] == QUOTAS && resource != QUOTAS;
         let is_admissions = is_quotas || is_from_admission(whole_message);
         match code {
             403 if is_admissions => Self::Forbidden(message.into()),
@@ -341,8 +342,8 @@ mod tests {
             let details = json!({"kind": kind, "causes": [{"reason": "NamespaceTerminating"}]});
             let body = json!({"message": message, "details": details}).to_string();
             for code in [401, 403, 404, 409, 410, 429, 500] {
-                let error =
-                    ApiError::new("create", "x", Failure::from_status(code, body.as_bytes()));
+                let failure = Failure::from_status(code, body.as_bytes(), "secrets");
+                let error = ApiError::new("create", "x", failure);
                 assert!(error.is_refusal(), "{code}: {message}");
             }
         }

@@ -18,9 +18,9 @@ pub enum Refusal {
     Policy(#[from] PolicyError),
     #[error("in namespace {namespace}, which the policy before it handled, {error}")]
     Trial { namespace: String, error: PolicyError },
-    /// `may_pass`: the kind's definition may be about to change too.
+    /// A custom kind is tried again, because its definition may be about to change too.
     #[error("in a dry run, {error}")]
-    Rejected { error: ApiError, may_pass: bool },
+    Rejected { error: ApiError, is_custom_kind: bool },
     #[error("{0}")]
     Held(Hold),
 }
@@ -37,7 +37,7 @@ impl Refusal {
             Self::Fetch { transient, .. } => *transient,
             // Files and ConfigMaps are watched, but a signature reaches a registry unannounced.
             Self::Unverified(module, _) => matches!(**module, ModuleRef::Oci(_)),
-            Self::Rejected { may_pass, .. } => *may_pass,
+            Self::Rejected { is_custom_kind, .. } => *is_custom_kind,
             Self::Policy(error) => !error.is_guest_fault(),
             Self::InvalidSpec(_) | Self::Trial { .. } | Self::Held(_) => false,
         }

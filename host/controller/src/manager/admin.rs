@@ -92,7 +92,7 @@ impl Admin {
             policy_metrics::measure(&policies.current(), &overview, metrics);
         }
         self.queues.inspect();
-        metrics.stale_watches.set(self.watches.stale().len() as i64);
+        metrics.stale_watches.set(self.watches.count_stale() as i64);
         let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
         reply(StatusCode::OK, media_type, metrics.encode())
     }

@@ -85,7 +85,12 @@ impl<W: Write> NamespaceController<W> {
             events.set_notes(namespace, &summary.notes);
         }
         self.policies.send(Message::Reconciled(report));
-        tracing::debug!(%namespace, sources = self.caches.sources.versions(), "reconciled");
+        tracing::debug!(
+            %namespace,
+            sources = self.caches.sources.versions(),
+            config_maps = self.caches.config_map_sources.versions(),
+            "reconciled"
+        );
         result
     }
 }

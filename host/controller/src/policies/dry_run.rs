@@ -10,7 +10,7 @@ use crate::cluster::ApiError;
 use crate::loader::Refusal;
 use crate::policy_set::{Policy, PolicySet};
 use sakeeper_engine::kinds::Object;
-use sakeeper_engine::model::{BodyDigest, ResourceName, WantedManifest, hash};
+use sakeeper_engine::model::{BodyDigest, WantedManifest, hash};
 use sakeeper_engine::objects::{Managed, Snapshot};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -130,8 +130,8 @@ async fn try_all(
         if let Err(error) = served.dry_run(namespace, object).await
             && refuses(&error, strictness)
         {
-            let may_pass = ResourceName::may_be_custom(&served.kind.resource());
-            return Err(Refusal::Rejected { error, may_pass });
+            let is_custom_kind = served.kind.resource().may_be_custom();
+            return Err(Refusal::Rejected { error, is_custom_kind });
         }
     }
     Ok(())
@@ -147,10 +147,13 @@ fn refuses(error: &ApiError, strictness: Strictness) -> bool {
     }
 }
 
+/// A record does not name the API version, so one other than the watched one is always tried.
 fn is_written(wanted: &WantedManifest, snapshot: &Snapshot) -> bool {
     let is_it = |object: &Object| {
         let kind = object.kind();
-        object.meta.name == wanted.name && wanted.is_of(kind.group, kind.name)
+        object.meta.name == wanted.name
+            && kind.name == wanted.kind
+            && kind.api_version() == wanted.api_version
     };
     let found = snapshot.all::<Object>().iter().find(|object| is_it(object));
     match found {

@@ -1,5 +1,5 @@
 //! At most `maxRemovals` accounts are deleted in ten minutes, and at most half of those in any one
-//! namespace, so that no tenant can use the limit up.
+//! namespace, so that no tenant can use the limit up. An object that cannot be made again counts as one.
 
 use crate::model::PolicyName;
 use std::collections::HashMap;

@@ -26,7 +26,8 @@ pub struct BodyDigest([u8; 16]);
 impl Body {
     /// Takes a whole manifest, or just its body.
     pub fn new(mut fields: Map<String, Value>) -> Self {
-        fields.retain(|name, _| !OUTSIDE_BODY.contains(&name.as_str()));
+        // The server spells a Role without rules as `rules: null`.
+        fields.retain(|name, value| !OUTSIDE_BODY.contains(&name.as_str()) && !value.is_null());
         let mut fields = Value::Object(fields);
         fields.sort_all_objects();
         // A `Value` always serializes.

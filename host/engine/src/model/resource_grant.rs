@@ -4,8 +4,8 @@ use super::names::{is_namespace_name, is_object_name, is_rbac_name};
 use std::fmt;
 use std::str::FromStr;
 
-/// The resources that have grants of their own, which an object would pass by. With each is its flag.
-const SPECIAL: [(&str, &str); 4] = [
+/// An object of these resources would bypass their own grants. With each is what to use instead.
+const NOT_AS_OBJECTS: [(&str, &str); 4] = [
     ("serviceaccounts", "a policy's accounts, which need no grant"),
     ("secrets", "a copy, with --allow-secret"),
     ("rolebindings.rbac.authorization.k8s.io", "a binding, with --allow-role"),
@@ -54,9 +54,9 @@ impl ResourceName {
     }
 
     /// What to ask for in its place, if it cannot be asked for as an object.
-    pub fn replacement(&self) -> Option<&'static str> {
+    pub fn alternative(&self) -> Option<&'static str> {
         let spelt = self.to_string();
-        SPECIAL.iter().find(|(special, _)| *special == spelt).map(|(_, instead)| *instead)
+        NOT_AS_OBJECTS.iter().find(|(resource, _)| *resource == spelt).map(|(_, instead)| *instead)
     }
 }
 
@@ -91,7 +91,7 @@ impl FromStr for ResourceGrant {
                 .to_owned());
         }
         let resource = ResourceName::new(plural, group);
-        if let Some(instead) = resource.replacement() {
+        if let Some(instead) = resource.alternative() {
             return Err(format!("{resource} cannot be granted as objects; use {instead}"));
         }
         Ok(Self { resource, name: name.map(str::to_owned) })

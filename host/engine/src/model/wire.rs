@@ -22,6 +22,8 @@ const MERGED_WRITERS: &str = "ancient-changes";
 const UNTRACKED_WRITERS: &str = "before-first-apply";
 /// From this many writers on, the one who wrote a record may soon be merged, and then pass for us.
 const MANY_WRITERS: usize = 5;
+/// On the ConfigMaps that `policy push` makes, and on the controller's copies of accepted modules.
+const MODULE_LABELS: [&str; 2] = ["sakeeper.dev/module", "sakeeper.dev/kept-by"];
 
 /// An object as it is cached.
 pub trait Trimmed: Sized + Send + Sync + 'static {
@@ -83,8 +85,11 @@ impl Metadata {
         self.deletion_timestamp.is_some()
     }
 
+    /// A module's ConfigMap does not count, because it never had a record.
     pub fn was_written_by_us(&self) -> bool {
-        self.managed_fields.iter().flatten().any(|entry| entry.manager == FIELD_MANAGER)
+        let holds_a_module = MODULE_LABELS.iter().any(|label| self.labels.get(label).is_some());
+        !holds_a_module
+            && self.managed_fields.iter().flatten().any(|entry| entry.manager == FIELD_MANAGER)
     }
 
     /// Removes our label and the ownership annotation, and returns as much of that as we may act on.

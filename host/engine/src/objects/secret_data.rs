@@ -23,7 +23,7 @@ const REQUIRED_KEYS: [(&str, &[&str]); 4] = [
 /// One of this type needs `username` or `password`.
 const BASIC_AUTH_TYPE: &str = "kubernetes.io/basic-auth";
 /// A shorter value may be in an annotation by chance.
-const SHORTEST_TELLING_VALUE: usize = 12;
+const SHORTEST_QUOTED_VALUE: usize = 12;
 /// The quotes, colon and comma around one key and its value.
 const JSON_BYTES_PER_KEY: usize = 6;
 /// A guess at the size of a body without its data.
@@ -156,7 +156,7 @@ impl Trimmed for SourceSecret {
 }
 
 fn quotes(text: &str, data: &BTreeMap<String, String>) -> bool {
-    data.values().any(|value| value.len() >= SHORTEST_TELLING_VALUE && text.contains(value))
+    data.values().any(|value| value.len() >= SHORTEST_QUOTED_VALUE && text.contains(value))
 }
 
 impl SourceSecret {

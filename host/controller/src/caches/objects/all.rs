@@ -1,7 +1,7 @@
 //! The caches of all those resources.
 
 use super::Served;
-use super::resource::{ResourceCache, Surroundings};
+use super::resource::{ResourceCache, WatchInputs};
 use crate::caches::kind_cache::Scope;
 use crate::cluster::{Listeners, OnNamespace, Store, Subscription, Unserved, Watches};
 use futures::future::join_all;
@@ -27,7 +27,7 @@ impl ObjectCaches {
         namespaces: &Arc<Store<Namespace>>,
     ) -> Self {
         let mut caches = Self::default();
-        let surroundings = Arc::new(Surroundings {
+        let inputs = Arc::new(WatchInputs {
             watches: watches.separate(),
             grants: grants.clone(),
             namespaces: namespaces.clone(),
@@ -35,7 +35,7 @@ impl ObjectCaches {
         });
         let starts = scopes_by_resource(grants)
             .into_iter()
-            .map(|(resource, scopes)| ResourceCache::start(resource, scopes, surroundings.clone()));
+            .map(|(resource, scopes)| ResourceCache::start(resource, scopes, inputs.clone()));
         caches.resources = join_all(starts).await;
         if !watches.only_lists() {
             for resource in &caches.resources {
@@ -45,10 +45,12 @@ impl ObjectCaches {
         caches
     }
 
-    /// For a cache that the caller fills.
-    pub fn of(served: Served) -> Self {
+    /// For caches that the caller fills.
+    pub fn of(all: impl IntoIterator<Item = Served>) -> Self {
         let mut caches = Self::default();
-        caches.resources.push(ResourceCache::fixed(served, &caches.listeners));
+        for served in all {
+            caches.resources.push(ResourceCache::fixed(served, &caches.listeners));
+        }
         caches
     }
 
@@ -106,12 +108,15 @@ fn scopes_by_resource(grants: &Grants) -> BTreeMap<ResourceName, Vec<Scope>> {
         is_optional.insert(grant.clone(), false);
     }
 
+    let writable = grants.writable_resources();
     let mut all: BTreeMap<ResourceName, Vec<Scope>> = BTreeMap::new();
-    for (ResourceGrant { resource, name }, is_optional) in is_optional {
-        let scopes = all.entry(resource).or_default();
-        // A whole resource sorts before its names, and makes their watches needless.
-        if !scopes.iter().any(|scope| scope.name.is_none() && !scope.is_optional) {
-            scopes.push(Scope { name, is_optional });
+    for (grant, is_optional) in is_optional {
+        // A whole resource makes its names' watches needless, unless we may write only by name.
+        let whole = ResourceGrant { resource: grant.resource.clone(), name: None };
+        let is_covered = writable.contains(&whole)
+            || (grants.revoke_resources.contains(&whole) && !writable.contains(&grant));
+        if grant == whole || !is_covered {
+            all.entry(grant.resource).or_default().push(Scope { name: grant.name, is_optional });
         }
     }
     all

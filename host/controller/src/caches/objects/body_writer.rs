@@ -61,25 +61,47 @@ impl<'a> BodyWriter<'a> {
         }
     }
 
-    pub async fn try_creating(&self, object: &WantedManifest) -> Result<(), ApiError> {
-        let envelope = json!({
-            "apiVersion": object.api_version,
-            "kind": object.kind,
-            "metadata": {"name": object.name, "labels": object.metadata.labels, "annotations": object.metadata.annotations},
+    /// Asks the server whether the manifest is valid, and writes nothing.
+    pub async fn dry_run(&self, object: &WantedManifest) -> Result<(), ApiError> {
+        let metadata = json!({
+            "name": object.name,
+            "labels": object.metadata.labels,
+            "annotations": object.metadata.annotations,
         });
+        let envelope =
+            json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": metadata});
         let write =
             BodyWrite { api_version: object.api_version.clone(), body: object.body.clone() };
         let body = write.to_create(&envelope);
-        create(&self.api.dry_run(), self.name, &body, self.is_confined_by_name, Value::to_string)
-            .await?;
-        Ok(())
+        let api = self.api.dry_run();
+        match create(&api, self.name, &body, self.is_confined_by_name, Value::to_string).await {
+            // A POST is validated before its name is found to be taken, but an apply is not.
+            Err(error) if error.is_lost_race() && self.is_confined_by_name => {
+                self.dry_run_as_update(&write).await
+            }
+            result => result.map(drop),
+        }
+    }
+
+    async fn dry_run_as_update(&self, write: &BodyWrite) -> Result<(), ApiError> {
+        let is_ours = self.store.get(self.namespace, self.name).is_some();
+        if !is_ours {
+            return Ok(());
+        }
+        let Some(live) = self.api.get(self.name).await? else { return Ok(()) };
+        let patch = write.to_patch(&json!({}), &live.fields());
+        match self.api.dry_run().merge_patch(self.name, patch.to_string()).await {
+            // Neither is a fault of the manifest.
+            Err(ApiError { failure: Failure::Immutable(_) | Failure::NotFound(_), .. }) => Ok(()),
+            result => result.map(drop),
+        }
     }
 
     async fn create(&self, envelope: &Value, write: &BodyWrite) -> Result<Written, ApiError> {
         let body = write.to_create(envelope);
         let reply =
             create(&self.api, self.name, &body, self.is_confined_by_name, Value::to_string).await?;
-        self.learn(reply, write).await?;
+        self.file_as_wanted(reply, write).await?;
         Ok(Written::Yes)
     }
 
@@ -111,12 +133,12 @@ impl<'a> BodyWriter<'a> {
                 Err(error) => return Err(error),
             };
             if is_as_wanted {
-                self.learn(live, write).await?;
+                self.file_as_wanted(live, write).await?;
                 return Ok(Written::Outdated);
             }
         }
         match self.api.merge_patch(self.name, patch).await {
-            Ok(reply) => self.learn(reply, write).await?,
+            Ok(reply) => self.file_as_wanted(reply, write).await?,
             // The next plan creates it again.
             Err(ApiError { failure: Failure::Immutable(_), .. }) if self.may_replace(meta) => {
                 self.api.delete(meta).await?;
@@ -142,8 +164,8 @@ impl<'a> BodyWriter<'a> {
         Err(ApiError::new("write", &change.object, Failure::NotFound(why)))
     }
 
-    /// Files an object that is known to be as `write` wants it.
-    async fn learn(&self, object: ObjectWire, write: &BodyWrite) -> Result<(), ApiError> {
+    /// Caches the object, and remembers its body as the server's spelling of `write`'s.
+    async fn file_as_wanted(&self, object: ObjectWire, write: &BodyWrite) -> Result<(), ApiError> {
         let version = object.metadata.resource_version;
         let as_watched = match &self.watched_api {
             Some(api) => api.get(self.name).await?,

@@ -7,13 +7,15 @@ use parking_lot::Mutex;
 use sakeeper_engine::kinds::object::REPLACEABLE;
 use sakeeper_engine::model::{Grants, Namespace, ResourceName};
 use sakeeper_engine::objects::Kind;
+use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// The server is asked only while the resource is unavailable, or its watch is down.
 const POLL: Duration = Duration::from_secs(2);
 
-pub(super) struct Surroundings {
+/// All that it takes to start watching a resource, also long after the controller has started.
+pub(super) struct WatchInputs {
     pub watches: Watches,
     pub grants: Grants,
     pub namespaces: Arc<Store<Namespace>>,
@@ -24,7 +26,7 @@ pub(super) struct ResourceCache {
     pub resource: ResourceName,
     scopes: Vec<Scope>,
     /// `None` for a cache that is filled by hand.
-    surroundings: Option<Arc<Surroundings>>,
+    inputs: Option<Arc<WatchInputs>>,
     state: Mutex<Result<Running, Unserved>>,
 }
 
@@ -39,27 +41,22 @@ impl ResourceCache {
     pub async fn start(
         resource: ResourceName,
         scopes: Vec<Scope>,
-        surroundings: Arc<Surroundings>,
+        inputs: Arc<WatchInputs>,
     ) -> Arc<Self> {
-        let state = match find_kind(&resource, &surroundings).await {
-            Ok(kind) => Running::start(kind, &scopes, &surroundings).await,
+        let state = match find_kind(&resource, &inputs).await {
+            Ok(kind) => Running::start(kind, &scopes, &inputs).await,
             Err(error) => Err(error),
         };
         if let Err(why) = &state {
             tracing::warn!("{why}");
         }
-        Arc::new(Self {
-            resource,
-            scopes,
-            surroundings: Some(surroundings),
-            state: Mutex::new(state),
-        })
+        Arc::new(Self { resource, scopes, inputs: Some(inputs), state: Mutex::new(state) })
     }
 
     pub fn fixed(served: Served, listeners: &Arc<Listeners<OnNamespace>>) -> Arc<Self> {
         let resource = served.kind.resource();
         let state = Mutex::new(Ok(Running::new(served, None, listeners)));
-        Arc::new(Self { resource, scopes: Vec::new(), surroundings: None, state })
+        Arc::new(Self { resource, scopes: Vec::new(), inputs: None, state })
     }
 
     pub fn served(&self) -> Result<Arc<Served>, Unserved> {
@@ -67,26 +64,26 @@ impl ResourceCache {
     }
 
     pub async fn follow(self: Arc<Self>) {
-        let Some(surroundings) = &self.surroundings else { return };
+        let Some(inputs) = &self.inputs else { return };
         loop {
             tokio::time::sleep(POLL).await;
             let is_healthy = self.state.lock().as_ref().is_ok_and(Running::is_healthy);
-            if !is_healthy && self.refresh(surroundings).await {
-                for namespace in surroundings.namespaces.buckets() {
-                    notify(&surroundings.listeners, &namespace);
+            if !is_healthy && self.refresh(inputs).await {
+                for namespace in inputs.namespaces.buckets() {
+                    notify(&inputs.listeners, &namespace);
                 }
             }
         }
     }
 
-    /// Says whether it has become available, unavailable, or another kind.
-    async fn refresh(&self, surroundings: &Surroundings) -> bool {
+    /// Says whether it has become available, another kind, or unavailable for a new reason.
+    async fn refresh(&self, inputs: &WatchInputs) -> bool {
         let before = self.served();
-        let state = match (find_kind(&self.resource, surroundings).await, &before) {
+        let state = match (find_kind(&self.resource, inputs).await, &before) {
             // A watch that is down for any other reason comes back by itself.
             (Ok(kind), Ok(served)) if kind == served.kind => return false,
             (Err(Unserved::Api(_)), Ok(_)) => return false,
-            (Ok(kind), _) => Running::start(kind, &self.scopes, surroundings).await,
+            (Ok(kind), _) => Running::start(kind, &self.scopes, inputs).await,
             (Err(error), _) => Err(error),
         };
         match (&state, &before) {
@@ -94,7 +91,10 @@ impl ResourceCache {
             (Err(why), Err(earlier)) if why.to_string() == earlier.to_string() => {}
             (Err(why), _) => tracing::warn!("{why}"),
         }
-        let has_changed = state.is_ok() || before.is_ok();
+        let has_changed = match (&state, &before) {
+            (Err(why), Err(earlier)) => discriminant(why) != discriminant(earlier),
+            _ => true,
+        };
         *self.state.lock() = state;
         has_changed
     }
@@ -102,11 +102,11 @@ impl ResourceCache {
 
 async fn find_kind(
     resource: &ResourceName,
-    surroundings: &Surroundings,
+    inputs: &WatchInputs,
 ) -> Result<&'static Kind, Unserved> {
     match REPLACEABLE.iter().find(|kind| kind.resource() == *resource) {
         Some(kind) => Ok(kind),
-        None => discover(surroundings.watches.client(), resource).await,
+        None => discover(inputs.watches.client(), resource).await,
     }
 }
 
@@ -114,9 +114,9 @@ impl Running {
     async fn start(
         kind: &'static Kind,
         scopes: &[Scope],
-        surroundings: &Surroundings,
+        inputs: &WatchInputs,
     ) -> Result<Self, Unserved> {
-        let Surroundings { watches, grants, namespaces, listeners } = surroundings;
+        let WatchInputs { watches, grants, namespaces, listeners } = inputs;
         let watches = watches.separate();
         let served = Served::watch(kind, scopes, &watches, grants, namespaces).await?;
         Ok(Self::new(served, Some(watches), listeners))

@@ -96,11 +96,11 @@ impl Served {
         self.cache.writer.guard(writer.store, namespace, change, writer.write(change, write)).await
     }
 
-    /// Asks the server whether it would create the object, and writes nothing.
+    /// Asks the server whether the manifest is valid, and writes nothing.
     pub async fn dry_run(&self, namespace: &str, object: &WantedManifest) -> Result<(), ApiError> {
         let Some(client) = &self.client else { return Ok(()) };
         match self.body_writer(client, namespace, &object.name, &object.api_version) {
-            Some(writer) => writer.try_creating(object).await,
+            Some(writer) => writer.dry_run(object).await,
             None => Ok(()),
         }
     }

@@ -213,13 +213,15 @@ async fn authenticate(login: Login, mut request: Request, next: Next<Failure>) -
 /// Says what each status but 2xx means. The layers above go by that and never by the code, because
 /// one namespace's admission webhook can answer with any code, and with a `Retry-After`.
 async fn read_failure(_: (), request: Request, next: Next<Failure>) -> Outcome {
+    let uri = request.uri().clone();
     let response = next.run(request).await?;
     if response.status().is_success() {
         return Ok(response);
     }
+    let resource = ResourcePath::parse(uri.path()).resource;
     let (mut head, body) = response.into_parts();
     let body = collect(body).await.unwrap_or_default();
-    head.extensions.insert(Failure::from_status(head.status.as_u16(), &body));
+    head.extensions.insert(Failure::from_status(head.status.as_u16(), &body, &resource));
     Ok(Response::from_parts(head, stream::empty().boxed()))
 }
 

@@ -122,7 +122,7 @@ fn failure_in_stream(status: &Status) -> Failure {
     match status.code {
         // kube reads an event that it cannot parse as a blank Status.
         0 => Failure::unreadable("an event does not fit its kind"),
-        code => Failure::from_status(code, &serde_json::to_vec(status).unwrap_or_default()),
+        code => Failure::from_status(code, &serde_json::to_vec(status).unwrap_or_default(), ""),
     }
 }
 

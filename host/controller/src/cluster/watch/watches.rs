@@ -6,7 +6,7 @@ use crate::cluster::store::Store;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use sakeeper_engine::model::Trimmed;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::task::JoinSet;
 
@@ -19,11 +19,19 @@ pub struct Watches {
     period: Option<Duration>,
     tasks: Mutex<JoinSet<()>>,
     stale: Arc<StaleWatches>,
+    /// The same for each set that [`Self::separate`] has made, for as long as that runs.
+    stale_of_separate: Arc<Mutex<Vec<Weak<StaleWatches>>>>,
 }
 
 impl Watches {
     pub fn new(client: Client, period: Option<Duration>) -> Self {
-        Self { client, period, tasks: Mutex::default(), stale: Arc::default() }
+        Self {
+            client,
+            period,
+            tasks: Mutex::default(),
+            stale: Arc::default(),
+            stale_of_separate: Arc::default(),
+        }
     }
 
     /// Returns once the store is filled. Until then an error ends it; after, all are retried.
@@ -47,9 +55,14 @@ impl Watches {
         stream::iter(starts).buffer_unordered(LISTS_AT_ONCE).try_collect().await
     }
 
-    /// Watches like these that end, and go stale, by themselves.
+    /// Watches like these that can be dropped by themselves, and do not show in [`Self::stale`].
     pub fn separate(&self) -> Self {
-        Self::new(self.client.clone(), self.period)
+        let mut separate = Self::new(self.client.clone(), self.period);
+        separate.stale_of_separate = self.stale_of_separate.clone();
+        let mut all = self.stale_of_separate.lock();
+        all.retain(|stale| stale.strong_count() > 0);
+        all.push(Arc::downgrade(&separate.stale));
+        separate
     }
 
     pub fn client(&self) -> &Client {
@@ -68,6 +81,13 @@ impl Watches {
     /// Why each watch that is down is down.
     pub fn stale(&self) -> Vec<String> {
         self.stale.lock().values().cloned().collect()
+    }
+
+    /// How many watches are down, with the separate ones.
+    pub fn count_stale(&self) -> usize {
+        let separate = self.stale_of_separate.lock();
+        let running = separate.iter().filter_map(Weak::upgrade);
+        self.stale.lock().len() + running.map(|stale| stale.lock().len()).sum::<usize>()
     }
 
     /// Whether a watch has died, which only a bug can cause.

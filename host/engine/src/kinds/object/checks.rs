@@ -48,7 +48,7 @@ fn validate(object: &WantedManifest) -> Result<(), String> {
 
 fn check_grant(object: &WantedManifest, grants: &Grants) -> Result<(), String> {
     let resource = ResourceName::guessed_from(&object.kind, object.group());
-    if let Some(instead) = resource.replacement() {
+    if let Some(instead) = resource.alternative() {
         return Err(format!("that kind cannot be asked for as an object; use {instead}"));
     }
     // Only the cluster knows a custom kind's plural, so the planner has the last word on those.

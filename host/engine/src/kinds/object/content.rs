@@ -32,6 +32,11 @@ impl Object {
         self.content.kind = kind;
     }
 
+    /// Of the body that it has in the cluster.
+    pub fn stored_digest(&self) -> Option<BodyDigest> {
+        self.content.state.stored().map(|stored| stored.digest)
+    }
+
     /// Of the body that its record says was last wanted.
     pub fn wanted_digest(&self) -> Option<BodyDigest> {
         self.content.state.record.digest
@@ -47,6 +52,7 @@ impl Manifest {
         !self.state.record.source.is_empty()
     }
 
+    /// As a Role is that is not wanted, but that a finalizer holds.
     fn is_emptied(&self) -> bool {
         self.state.record.digest == Some(Body::default().digest())
     }
@@ -230,15 +236,19 @@ impl Content for Manifest {
     }
 
     fn updated(&self, wanted: &Self, _: &[&()], is_held: bool) -> Self {
-        if is_held && self.loses_anything_else(wanted) {
+        // A repair is never held, and the wanted body is the only one that we trust enough to write.
+        let needs_repair = self.state.stored().is_some_and(|stored| stored.looks_edited);
+        if is_held && !needs_repair && self.loses_anything_else(wanted) {
             return self.clone();
         }
         let mut state = State::clone(&wanted.state);
         if state.record.if_not_present {
+            // It is handed to the tenant as it is, so only its record changes.
             return self.with(State { record: state.record, ..State::clone(&self.state) });
         }
         state.record.is_restored = self.state.record.is_restored;
         if matches!(state.form, Form::Wanted { is_stored: true, .. }) {
+            // The body needs no write, so it must compare as equal.
             state.form = self.state.form.clone();
         }
         self.with(state)

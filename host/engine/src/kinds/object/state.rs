@@ -49,8 +49,8 @@ pub(super) enum Form {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Stored {
     pub digest: BodyDigest,
-    /// Whether it shows signs of another writer. A writer can hide those, so this decides only what
-    /// people are shown, and never whether the object is repaired.
+    /// Whether it shows signs of another writer. A writer can hide those, so a body that we do not know
+    /// is checked by a dry run either way.
     pub looks_edited: bool,
     /// Kept for diffs, if it is small and the record's `applied` cannot stand in for it.
     pub body: Option<Body>,
