@@ -3,13 +3,13 @@
 use crate::exit::Exit;
 use crate::flags::{OfflineFlags, PolicyFlags};
 use crate::manifests;
-use crate::output::{Output, decision_lines};
+use crate::output::{Format, Output, decision_lines};
 use crate::selection::{Selection, Version};
 use crate::warnings::{self, Strict};
 use console::style;
 use sakeeper_controller::policy_set::Outcome;
-use sakeeper_engine::document::{ShownAccount, ShownBinding, ShownSecret};
-use sakeeper_engine::model::{Reason, Wanted, printable};
+use sakeeper_engine::document::{ShownAccount, ShownBinding, ShownCopy, ShownObject};
+use sakeeper_engine::model::{Reason, Wanted, WantedCopy, printable};
 use sakeeper_modules::files;
 use sakeeper_sandbox::{Limits, Size, Usage};
 use serde::Serialize;
@@ -21,7 +21,7 @@ pub struct Options {
     /// Namespaces, and ServiceAccounts that exist in them, in a file or a folder (repeatable) [default: standard input]
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Show the fuel and memory used, against the limits, and the policy's log
+    /// Show the fuel and memory used, against the limits
     #[arg(long)]
     stats: bool,
     /// Put the reasons in JSON output too
@@ -49,7 +49,11 @@ pub struct Entry {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     bindings: Vec<ShownBinding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    secrets: Vec<ShownSecret>,
+    secrets: Vec<ShownCopy>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    config_maps: Vec<ShownCopy>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    objects: Vec<ShownObject>,
     problems: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
@@ -59,6 +63,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(namespace: &str, decision: &Wanted, reasons: bool) -> Self {
+        let shown_copy = |copy: &WantedCopy| ShownCopy::new(copy, reasons);
         Self {
             namespace: namespace.to_owned(),
             in_scope: decision.in_scope(),
@@ -73,7 +78,13 @@ impl Entry {
                 .iter()
                 .map(|binding| ShownBinding::new(binding, reasons))
                 .collect(),
-            secrets: decision.secrets.iter().map(|copy| ShownSecret::new(copy, reasons)).collect(),
+            secrets: decision.secrets.iter().map(shown_copy).collect(),
+            config_maps: decision.config_maps.iter().map(shown_copy).collect(),
+            objects: decision
+                .objects
+                .iter()
+                .map(|object| ShownObject::new(object, reasons))
+                .collect(),
             problems: decision.problems.clone(),
             ..Self::default()
         }
@@ -113,6 +124,14 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     options.output.show(&entries, || {
         evaluations.iter().flat_map(|evaluation| evaluation.lines(stats)).collect()
     })?;
+    // In JSON only `stats` has a place for the log.
+    if options.output.format() == Format::Json && !options.stats {
+        for Evaluation { namespace, log, .. } in &evaluations {
+            for line in log {
+                tracing::info!("{}: log {line}", printable(namespace));
+            }
+        }
+    }
     warnings.extend(warnings::find(&selection, &snapshots, &outcomes));
     options.strict.judge(&warnings)?;
     Ok(Exit::findings_if(outcomes.iter().any(|outcome| outcome.failures().next().is_some())))
@@ -125,6 +144,10 @@ struct Evaluation<'a> {
     decision: Result<&'a Wanted, &'a str>,
     /// Of that policy, or else of the costliest.
     usage: Usage,
+    /// What all the policies printed.
+    log: Vec<String>,
+    /// What is wanted, but left out in a protected namespace.
+    skipped: Vec<&'a str>,
 }
 
 impl<'a> Evaluation<'a> {
@@ -135,7 +158,9 @@ impl<'a> Evaluation<'a> {
             None => Ok(&*outcome.decision.wanted),
         };
         let usage = outcome.worst().map(|answer| answer.usage.clone()).unwrap_or_default();
-        Self { namespace, decision, usage }
+        let protected = outcome.plan.notes.iter().filter(|note| note.reason == Reason::Protected);
+        let skipped = protected.map(|note| note.message.as_str()).collect();
+        Self { namespace, decision, usage, log: log_of(outcome), skipped }
     }
 
     /// `stats` has the limits to show the usage against, if `--stats` is given.
@@ -149,13 +174,12 @@ impl<'a> Evaluation<'a> {
             },
         };
         if let Some(limits) = stats {
-            let log: Vec<String> = self.usage.log.iter().map(ToString::to_string).collect();
             entry.stats = Some(serde_json::json!({
                 "fuel": self.usage.fuel,
                 "maxFuel": limits.max_fuel,
                 "memory": self.usage.memory,
                 "maxMemory": limits.max_memory.0,
-                "log": log,
+                "log": self.log,
             }));
         }
         entry
@@ -163,14 +187,13 @@ impl<'a> Evaluation<'a> {
 
     fn lines(&self, stats: Option<&Limits>) -> Vec<String> {
         let mut lines = match self.decision {
-            Ok(decision) => decision_lines(self.namespace, decision, |_, _| String::new()),
+            Ok(decision) => decision_lines(self.namespace, decision, |_| String::new()),
             Err(error) => {
                 vec![format!("{}: {} {error}", printable(self.namespace), style("failed:").red())]
             }
         };
-        if stats.is_some() || self.decision.is_err() {
-            lines.extend(self.usage.log.iter().map(|line| format!("  log {line}")));
-        }
+        lines.extend(self.skipped.iter().map(|why| format!("  skipped: {why}")));
+        lines.extend(self.log.iter().map(|line| format!("  log {line}")));
         if let Some(Limits { max_fuel, max_memory, .. }) = stats {
             let fuel = self.usage.fuel;
             let memory = Size(self.usage.memory);
@@ -178,4 +201,15 @@ impl<'a> Evaluation<'a> {
         }
         lines
     }
+}
+
+fn log_of(outcome: &Outcome) -> Vec<String> {
+    let are_several = outcome.answers.len() > 1;
+    let mut log = Vec::new();
+    for answer in outcome.answers.iter().flatten() {
+        let policy = printable(&answer.input.policy);
+        let whose = if are_several { format!(" (policy {policy})") } else { String::new() };
+        log.extend(answer.usage.log.iter().map(|line| format!("{line}{whose}")));
+    }
+    log
 }

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod ambiguous_words;
+mod dry_run;
 mod eval;
 mod exit;
 mod explain;

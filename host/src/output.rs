@@ -2,10 +2,11 @@
 
 use console::style;
 use sakeeper_engine::kinds::binding::{self, Binding};
+use sakeeper_engine::kinds::object::CONFIG_MAP;
 use sakeeper_engine::kinds::{RoleBinding, SecretCopy, ServiceAccount};
 use sakeeper_engine::model::text::is_invisible;
-use sakeeper_engine::model::{Wanted, printable};
-use sakeeper_engine::objects::Managed;
+use sakeeper_engine::model::{ManifestKey, Wanted, WantedCopy, WantedManifest, printable};
+use sakeeper_engine::objects::{Diff, Edit, Kind, Managed, body_edits};
 use std::borrow::Cow;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
@@ -111,12 +112,14 @@ pub fn coloured(line: &str) -> String {
     .to_string()
 }
 
-/// A decision with its reasons, for people. `state` tells how an object of a kind and name stands.
+/// A decision with its reasons, for people. `state` tells how an object stands in the cluster.
 pub fn decision_lines(
     namespace: &str,
     decision: &Wanted,
-    state: impl Fn(&str, &str) -> String,
+    state: impl Fn(ManifestKey) -> String,
 ) -> Vec<String> {
+    let state_of =
+        |kind: Kind, name: &str| state(ManifestKey { kind: kind.name, name, group: kind.group });
     let title = style(printable(namespace)).bold();
     let mut lines = vec![match &decision.out_of_scope {
         Some(reason) => format!("{title}: out of scope: {reason}"),
@@ -125,26 +128,35 @@ pub fn decision_lines(
     for account in &decision.accounts {
         let remark = if account.create { "" } else { ", if it exists" };
         let title = heading(&account.name, remark, &account.reason);
-        lines.push(format!("  {title}{}", state(ServiceAccount::KIND.name, &account.name)));
+        lines.push(format!("  {title}{}", state_of(ServiceAccount::KIND, &account.name)));
         lines.extend(field_lines(&ServiceAccount::wanted(namespace, account), namespace));
         for role in &account.roles {
-            let state = state(RoleBinding::KIND.name, &binding::name_for(&account.name, role));
+            let state = state_of(RoleBinding::KIND, &binding::name_for(&account.name, role));
             lines.push(printable(&format!("    bound to {role}")) + &state);
         }
     }
     for binding in &decision.bindings {
         let kind = RoleBinding::KIND.name;
         let title = heading(&binding.name, "", &binding.reason);
-        lines.push(format!("  {kind} {title}{}", state(kind, &binding.name)));
+        lines.push(format!("  {kind} {title}{}", state_of(RoleBinding::KIND, &binding.name)));
         let object =
             RoleBinding::new(&binding.name, Binding::named(binding, namespace), Vec::new());
         lines.extend(field_lines(&object, namespace));
     }
-    for copy in &decision.secrets {
-        let kind = SecretCopy::KIND.name;
-        let remark = printable(&format!(", a copy of {}", copy.source));
-        let title = heading(&copy.name, &remark, &copy.reason);
-        lines.push(format!("  {kind} {title}{}", state(kind, &copy.name)));
+    for (kind, copies) in
+        [(SecretCopy::KIND, &decision.secrets), (CONFIG_MAP, &decision.config_maps)]
+    {
+        for copy in copies {
+            let remark = printable(&format!(", a copy of {}", copy.source));
+            let title = heading(&copy.name, &remark, &copy.reason);
+            lines.push(format!("  {} {title}{}", kind.name, state_of(kind, &copy.name)));
+            lines.extend(copy_lines(copy));
+        }
+    }
+    for object in &decision.objects {
+        let title = heading(&object.name, "", &object.reason);
+        lines.push(format!("  {} {title}{}", object.kind, state(object.key())));
+        lines.extend(object_lines(object));
     }
     for problem in &decision.problems {
         lines.push(format!("  {} {problem}", style("problem:").yellow()));
@@ -157,8 +169,38 @@ fn heading(name: &str, remark: &str, reason: &str) -> String {
     format!("{}{remark}{}", style(printable(name)).cyan(), style(reason).dim())
 }
 
-/// The diff of its creation, without the plus signs.
 fn field_lines<K: Managed>(object: &K, namespace: &str) -> Vec<String> {
-    let edits = K::describe(None, object, namespace).edits;
+    without_signs(&K::describe(None, object, namespace).edits)
+}
+
+fn copy_lines(copy: &WantedCopy) -> Vec<String> {
+    let mut diff = Diff::default();
+    diff.metadata(None, &copy.metadata);
+    let mut lines = without_signs(&diff.edits);
+    if let Some(keys) = &copy.keys {
+        lines.push(format!("    keys: {}", keys.join(", ")));
+    }
+    if copy.copy_metadata {
+        lines.push("    copyMetadata: true".to_owned());
+    }
+    if copy.if_not_present {
+        lines.push("    ifNotPresent: true".to_owned());
+    }
+    lines
+}
+
+fn object_lines(object: &WantedManifest) -> Vec<String> {
+    let mut diff = Diff::default();
+    diff.metadata(None, &object.metadata);
+    diff.edits.extend(body_edits(None, &object.body));
+    let mut lines = without_signs(&diff.edits);
+    if object.if_not_present {
+        lines.push("    ifNotPresent: true".to_owned());
+    }
+    lines
+}
+
+/// The diff of a creation, without the plus signs.
+fn without_signs(edits: &[Edit]) -> Vec<String> {
     edits.iter().map(|edit| format!("    {}", edit.to_string().trim_start_matches("+ "))).collect()
 }

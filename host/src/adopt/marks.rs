@@ -1,15 +1,18 @@
-//! What other tools put on an object so that they can find it again, and delete it.
+//! What another tool's labels and annotations say about whose an object is.
+//!
+//! Helm deletes what its release lists, whatever we take off, so what it manages is never adopted.
+//! But a copier passes on its source's marks, and a clone of Helm's Secret is not Helm's.
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use sakeeper_engine::kinds::account::has_an_owner;
+use sakeeper_engine::model::Metadata;
+use sakeeper_engine::model::ownership::Ownership;
+use sakeeper_engine::model::tool_marks::marks_ownership;
+use serde_json::Value;
 
-/// Of Kyverno, three Secret reflectors, and rbac-manager.
-const DOMAINS: [&str; 4] =
-    ["kyverno.io", "k8s.emberstack.com", "replicator.v1.mittwald.de", "kubed.appscode.com"];
-const KEYS: [&str; 2] = ["app.kubernetes.io/managed-by", "rbac-manager"];
-/// A copier passes these on from the source, and one of them repeats the data.
-const INHERITED: [&str; 4] =
-    ["meta.helm.sh", "argocd.argoproj.io", "toolkit.fluxcd.io", "kubectl.kubernetes.io"];
+/// As `managedFields` names Helm and Flux. For Argo CD, `has_an_owner` looks there itself.
+const DEPLOYMENT_TOOLS: [&str; 3] = ["helm", "helm-controller", "kustomize-controller"];
 
 pub struct Mark<'a> {
     /// `labels` or `annotations`.
@@ -17,12 +20,13 @@ pub struct Mark<'a> {
     pub key: &'a str,
 }
 
-/// `more` are keys that the user names.
-pub fn on<'a>(object: &'a DynamicObject, is_copy: bool, more: &[String]) -> Vec<Mark<'a>> {
+/// Those to take off. `more` are keys that the user names. What the policy itself sets stays.
+pub fn on<'a>(object: &'a DynamicObject, wanted: &Value, more: &[String]) -> Vec<Mark<'a>> {
     let mut marks = Vec::new();
     for (map, entries) in [("labels", object.labels()), ("annotations", object.annotations())] {
-        for key in entries.keys() {
-            if more.contains(key) || is_known(key, is_copy) {
+        for (key, value) in entries {
+            let is_wanted = wanted["metadata"][map][key] == *value;
+            if !is_wanted && (more.contains(key) || marks_ownership(key)) {
                 marks.push(Mark { map, key });
             }
         }
@@ -30,12 +34,36 @@ pub fn on<'a>(object: &'a DynamicObject, is_copy: bool, more: &[String]) -> Vec<
     marks
 }
 
-fn is_known(key: &str, is_copy: bool) -> bool {
-    KEYS.contains(&key) || is_under(key, &DOMAINS) || (is_copy && is_under(key, &INHERITED))
+/// Whether Kyverno or a copier created it, rather than filling in what someone else did.
+pub fn is_generated(object: &DynamicObject) -> bool {
+    let label = |key| object.labels().get(key).map(String::as_str);
+    let annotation = |key| object.annotations().get(key).map(String::as_str);
+    let is_kyvernos = label("generate.kyverno.io/policy-name").is_some()
+        || label("app.kubernetes.io/managed-by") == Some("kyverno");
+    let is_reflectors = annotation("reflector.v1.k8s.emberstack.com/auto-reflects")
+        .is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let is_replicators = annotation("replicator.v1.mittwald.de/replicated-at").is_some()
+        && annotation("replicator.v1.mittwald.de/replicate-from").is_none();
+    let is_kubeds = annotation("kubed.appscode.com/origin").is_some();
+    is_kyvernos || is_reflectors || is_replicators || is_kubeds
 }
 
-/// Whether the key's prefix is one of these domains, or a subdomain of one.
-fn is_under(key: &str, domains: &[&str]) -> bool {
-    let Some((prefix, _)) = key.split_once('/') else { return false };
-    domains.iter().any(|domain| prefix == *domain || prefix.ends_with(&format!(".{domain}")))
+/// Whether Helm, Argo CD or Flux manages it. A mark in `more` is one that the user knows is stale.
+pub fn is_deployed(
+    object: &DynamicObject,
+    mut metadata: Metadata,
+    record: &Ownership,
+    more: &[String],
+) -> bool {
+    let mut writers = metadata.managed_fields.iter().flatten();
+    let was_deployed = writers.any(|writer| DEPLOYMENT_TOOLS.contains(&writer.manager.as_str()));
+    if is_generated(object) && !was_deployed {
+        metadata.labels = Default::default();
+        metadata.annotations = Default::default();
+    }
+    for key in more {
+        metadata.labels.set(key, None);
+        metadata.annotations.set(key, None);
+    }
+    has_an_owner(&metadata, record)
 }

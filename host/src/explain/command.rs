@@ -6,15 +6,15 @@ use crate::eval::Entry;
 use crate::exit::Exit;
 use crate::flags::values::namespace_name;
 use crate::plan::Inputs;
-use crate::preview::{PlannedChange, Preview};
+use crate::preview::{PlannedChange, Preview, ServerCheck};
 use crate::selection::{Selection, Version, overlooked};
 use anyhow::Context;
 use sakeeper_controller::caches::Caches;
 use sakeeper_controller::cluster::{Client, Watches};
 use sakeeper_controller::loader::Loader;
 use sakeeper_controller::policy_set::Outcome;
-use sakeeper_engine::kinds::{RoleBinding, SecretCopy, ServiceAccount};
-use sakeeper_engine::model::{Grants, Note, Reason, RuleResult, Wanted};
+use sakeeper_engine::kinds::{Object, RoleBinding, SecretCopy, ServiceAccount};
+use sakeeper_engine::model::{Grants, ManifestKey, Note, Reason, RuleResult, Wanted};
 use sakeeper_engine::objects::{Managed, Snapshot};
 
 #[derive(clap::Args)]
@@ -71,9 +71,12 @@ async fn look_at(
     explanation.existing.extend(existing::<ServiceAccount>(&snapshot));
     explanation.existing.extend(existing::<RoleBinding>(&snapshot));
     explanation.existing.extend(existing::<SecretCopy>(&snapshot));
+    explanation.existing.extend(existing::<Object>(&snapshot));
+    explanation.existing.extend(taken_names(&snapshot, &outcome.decision.wanted));
 
-    let Outcome { decision, plan, .. } = outcome;
+    let Outcome { decision, mut plan, .. } = outcome;
     explanation.notes = plan.notes;
+    explanation.notes.extend(ServerCheck::new(client).correct(&snapshot, &mut plan.changes).await);
     // The decision lists its problems itself.
     explanation.notes.retain(|note| note.reason != Reason::PolicyProblem);
     let may_be_held =
@@ -127,10 +130,34 @@ fn rules_of(outcome: &Outcome) -> Vec<Rule> {
 fn existing<K: Managed>(snapshot: &Snapshot) -> impl Iterator<Item = ExistingObject> {
     snapshot.all::<K>().iter().map(|object| ExistingObject {
         kind: object.kind().name,
+        group: object.kind().group,
         name: object.meta().name.clone(),
         managed: object.is_marked(),
         terminating: object.meta().terminating,
     })
+}
+
+/// Other people's objects that have a wanted name. Nothing but the name is known of them.
+fn taken_names(snapshot: &Snapshot, wanted: &Wanted) -> Vec<ExistingObject> {
+    let objects = wanted.objects.iter().map(|object| object.key());
+    let copies = wanted.config_maps.iter().map(|copy| ManifestKey::of_config_map(&copy.name));
+    let mut taken = Vec::new();
+    for ManifestKey { kind, name, group } in objects.chain(copies) {
+        let mut kinds = snapshot.kinds.iter();
+        if let Some(watched) =
+            kinds.find(|watched| watched.kind.name == kind && watched.kind.group == group)
+            && (watched.is_taken)(snapshot.name(), name)
+        {
+            taken.push(ExistingObject {
+                kind: watched.kind.name,
+                group: watched.kind.group,
+                name: name.to_owned(),
+                managed: false,
+                terminating: false,
+            });
+        }
+    }
+    taken
 }
 
 /// Whether a removal is held depends on all the others, so this plans for the whole cluster.

@@ -7,7 +7,7 @@ use crate::preview::{PlannedChange, of_changes};
 use crate::selection::Used;
 use console::style;
 use sakeeper_engine::kinds::ServiceAccount;
-use sakeeper_engine::model::{Note, PolicyName, RuleResult, Wanted};
+use sakeeper_engine::model::{ManifestKey, Note, PolicyName, RuleResult, Wanted};
 use serde::Serialize;
 
 #[derive(Default, Serialize)]
@@ -37,15 +37,23 @@ pub struct Rule {
 #[derive(Serialize)]
 pub struct ExistingObject {
     pub kind: &'static str,
+    #[serde(skip)]
+    pub group: &'static str,
     pub name: String,
     /// Whether it carries anything of sakeeper's.
     pub managed: bool,
     pub terminating: bool,
 }
 
+impl ExistingObject {
+    fn key(&self) -> ManifestKey<'_> {
+        ManifestKey { kind: self.kind, name: &self.name, group: self.group }
+    }
+}
+
 impl Explanation {
     pub fn lines(&self, namespace: &str, decision: &Wanted) -> Vec<String> {
-        let mut lines = decision_lines(namespace, decision, |kind, name| self.state(kind, name));
+        let mut lines = decision_lines(namespace, decision, |key| self.state(key, decision));
         for Note { reason, message, .. } in &self.notes {
             lines.push(format!("  {} {message}", style(format!("{reason:?}:")).yellow()));
         }
@@ -65,17 +73,18 @@ impl Explanation {
     }
 
     /// How a wanted object stands in the cluster.
-    fn state(&self, kind: &str, name: &str) -> String {
-        let found = self.existing.iter().find(|object| object.kind == kind && object.name == name);
-        let is_pending =
-            self.changes.iter().any(|change| change.kind == kind && change.name == name);
-        // A policy may amend anyone's account, but it owns any other object whole.
-        let is_account = kind == ServiceAccount::KIND.name;
+    fn state(&self, key: ManifestKey, decision: &Wanted) -> String {
+        let found = self.existing.iter().find(|object| object.key() == key);
+        let is_pending = self.changes.iter().any(|change| {
+            key == ManifestKey { kind: change.kind, name: &change.name, group: change.group }
+        });
+        // A policy may amend anyone's account, but it owns most other objects whole.
+        let may_be_anyones = is_account(key) || is_for_the_tenant(key, decision);
         let state = match found {
             None => style("missing").red(),
             Some(object) if object.terminating => style("deleted, and held by a finalizer").red(),
             Some(_) if is_pending => style("differs").yellow(),
-            Some(object) if !object.managed && !is_account => style("someone else's").yellow(),
+            Some(object) if !object.managed && !may_be_anyones => style("someone else's").yellow(),
             Some(_) => style("exists").green(),
         };
         format!(": {state}")
@@ -99,11 +108,22 @@ impl Explanation {
     fn other_accounts(&self, decision: &Wanted) -> Vec<String> {
         self.existing
             .iter()
-            .filter(|object| object.kind == ServiceAccount::KIND.name)
+            .filter(|object| is_account(object.key()))
             .filter(|account| decision.account(&account.name).is_none())
             .map(|account| account.name.clone())
             .collect()
     }
+}
+
+fn is_account(key: ManifestKey) -> bool {
+    key.kind == ServiceAccount::KIND.name && key.group == ServiceAccount::KIND.group
+}
+
+/// Whether it is wanted with `ifNotPresent`.
+fn is_for_the_tenant(key: ManifestKey, decision: &Wanted) -> bool {
+    let mut copies = decision.config_maps.iter().filter(|copy| copy.if_not_present);
+    decision.object(key).is_some_and(|object| object.if_not_present)
+        || copies.any(|copy| ManifestKey::of_config_map(&copy.name) == key)
 }
 
 fn failed_write_line(FailedWrite { message, time }: &FailedWrite) -> String {

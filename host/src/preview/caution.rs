@@ -17,7 +17,7 @@ impl Caution {
         if change.removes {
             return Some(Self::Removes);
         }
-        if change.object.kind == ServiceAccount::KIND.name
+        if ServiceAccount::KIND.is_kind_of(&change.object)
             && let Some(account) = snapshot.get::<ServiceAccount>(&change.object.name)
             && change.edits.iter().any(|edit| overwrites(edit, account))
         {

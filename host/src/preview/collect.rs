@@ -2,18 +2,19 @@
 
 use super::holds::PredictedHolds;
 use super::planned::{PlannedChange, PlannedNote, Verb};
+use super::server_check::ServerCheck;
 use crate::logging::Progress;
 use crate::selection::{Selection, Used};
 use crate::warnings;
 use sakeeper_controller::caches::Caches;
-use sakeeper_controller::cluster::Watches;
+use sakeeper_controller::cluster::{Client, Watches};
 use sakeeper_controller::loader::Loader;
-use sakeeper_controller::policy_set::Outcome;
+use sakeeper_controller::policy_set::{Outcome, PolicySet};
 use sakeeper_engine::holds::Hold;
-use sakeeper_engine::model::{Note, PolicyName, Reason};
+use sakeeper_engine::model::{Grants, Note, PolicyName, Reason, ResourceGrant, ResourceName};
 use sakeeper_engine::objects::{Change, Snapshot};
 use serde::Serialize;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -54,25 +55,30 @@ impl Preview {
     pub async fn of(selection: &Selection, loader: &Loader) -> anyhow::Result<Self> {
         let progress = Progress::start("reading the cluster");
         let set = selection.set_with_peers(loader).await?;
-        let watches = Watches::new(loader.cluster.client().await?.clone(), None);
-        let caches = Caches::fill(&watches, &set.grants, true).await?;
-        let snapshots: Vec<Snapshot> =
-            caches.namespaces.buckets().iter().filter_map(|name| caches.snapshot(name)).collect();
-        let mut outcomes = Vec::new();
-        for snapshot in &snapshots {
-            progress.namespaces(outcomes.len(), snapshots.len());
-            outcomes.push(set.preview(snapshot).await);
+        let client = loader.cluster.client().await?;
+        let (mut snapshots, mut outcomes) = plan_all(&set, &set.grants, client, &progress).await?;
+        if let Some(grants) = with_wanted_resources(&set.grants, &outcomes) {
+            (snapshots, outcomes) = plan_all(&set, &grants, client, &progress).await?;
         }
         let mut holds =
             PredictedHolds::count(&set, &selection.statuses, &snapshots, &outcomes, loader).await;
+
+        let mut server = ServerCheck::new(client);
+        let mut all_held = Vec::new();
+        for (snapshot, outcome) in snapshots.iter().zip(&mut outcomes) {
+            let mut held = holds.withhold(snapshot, outcome).await;
+            for changes in [&mut outcome.plan.changes, &mut held] {
+                outcome.plan.notes.extend(server.correct(snapshot, changes).await);
+            }
+            all_held.push(held);
+        }
 
         let mut preview = Self {
             policies: selection.used.clone(),
             warnings: warnings::find(selection, &snapshots, &outcomes),
             ..Self::default()
         };
-        for (snapshot, mut outcome) in snapshots.iter().zip(outcomes) {
-            let held = holds.withhold(snapshot, &mut outcome).await;
+        for ((snapshot, outcome), held) in snapshots.iter().zip(outcomes).zip(all_held) {
             preview.add(snapshot, outcome, held);
         }
         preview.holds = holds.all();
@@ -130,4 +136,39 @@ impl Preview {
             self.notes.push(PlannedNote { namespace: namespace.to_owned(), note });
         }
     }
+}
+
+/// Reads what the grants cover. There is one outcome for each snapshot.
+async fn plan_all(
+    set: &PolicySet,
+    grants: &Grants,
+    client: &Client,
+    progress: &Progress,
+) -> anyhow::Result<(Vec<Snapshot>, Vec<Outcome>)> {
+    let caches = Caches::fill(&Watches::new(client.clone(), None), grants, true).await?;
+    let snapshots: Vec<Snapshot> =
+        caches.namespaces.buckets().iter().filter_map(|name| caches.snapshot(name)).collect();
+    let mut outcomes = Vec::new();
+    for snapshot in &snapshots {
+        progress.namespaces(outcomes.len(), snapshots.len());
+        outcomes.push(set.preview(snapshot).await);
+    }
+    Ok((snapshots, outcomes))
+}
+
+/// Before any controller has said what it grants, everything is allowed, and only the policies'
+/// answers show which resources to read. `None` if there are no more to read.
+fn with_wanted_resources(grants: &Grants, outcomes: &[Outcome]) -> Option<Grants> {
+    if !grants.lenient || !grants.resources.is_empty() {
+        return None;
+    }
+    let mut resources = BTreeSet::new();
+    for object in outcomes.iter().flat_map(|outcome| &outcome.decision.wanted.objects) {
+        let resource = ResourceName::guessed_from(&object.kind, object.group());
+        resources.insert(ResourceGrant { resource, name: None });
+    }
+    if resources.is_empty() {
+        return None;
+    }
+    Some(Grants { resources: resources.into_iter().collect(), ..grants.clone() })
 }

@@ -6,7 +6,9 @@ mod groups;
 mod holds;
 mod planned;
 mod report;
+mod server_check;
 
 pub use collect::Preview;
 pub use groups::{group_by, of_changes, places};
 pub use planned::PlannedChange;
+pub use server_check::ServerCheck;

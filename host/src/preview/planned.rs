@@ -10,6 +10,8 @@ pub struct PlannedChange {
     pub namespace: String,
     pub(super) action: Verb,
     pub kind: &'static str,
+    #[serde(skip)]
+    pub group: &'static str,
     pub name: String,
     pub held: bool,
     pub(super) edits: Vec<Edit>,
@@ -61,6 +63,7 @@ impl PlannedChange {
             namespace: snapshot.name().to_owned(),
             action,
             kind: change.object.kind,
+            group: change.object.group,
             name: change.object.name,
             held,
             edits: change.edits,

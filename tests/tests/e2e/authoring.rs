@@ -171,6 +171,25 @@ fn a_failure_shows_the_guests_log_also_in_junit() {
 }
 
 #[test]
+fn the_guests_log_shows_in_plain_eval_and_under_a_case_that_passes() {
+    let files =
+        with_cases("cases:\n- {name: fine, namespace: {name: a}, expect: {problems: [hello]}}\n");
+    files.policy(&format!("module: {}, settings: {{say: hello}}", puppet()));
+    files
+        .run("policy test --junit report.xml")
+        .exits(0)
+        .says(&[": fine\n        log info: hello\n"]);
+    assert_mentions(&files.read("report.xml"), &["<system-out>info: hello</system-out>"]);
+    assert_eq!(files.run("policy test -o json").json()[0]["log"][0], "info: hello");
+
+    files.write("in.yaml", "{kind: Namespace, metadata: {name: a}}");
+    files.run("eval --policy . -f in.yaml").exits(0).says(&["\n  log info: hello\n"]);
+    let as_json = files.run("eval --policy . -f in.yaml -o json").exits(0);
+    assert_eq!(as_json.json()[0]["namespace"], "a");
+    assert_mentions(&as_json.stderr, &["a: log info: hello"]);
+}
+
+#[test]
 fn update_records_expectations_and_keeps_everything_else() {
     let before = "# top\ncases:\n  # first\n  - name: new é\n    namespace: {name: a} # why\n\n  - name: right\n    \
         namespace: {name: a, labels: {team: x}}\n    expect: {inScope: true}\n---\ncases:\n- name: stale\n  expect:\n    inScope: false\n  \
@@ -250,7 +269,12 @@ fn schemas_accept_the_examples_and_catch_slips_and_completions_load() {
         schemas.validate(&yaml(text), index).map_err(|error| format!("{error:#}"))
     };
     for example in fs::read_dir(repository().join("policies")).unwrap() {
-        let read = |file| fs::read_to_string(example.as_ref().unwrap().path().join(file)).unwrap();
+        let folder = example.unwrap().path();
+        // That is a library, which the policies share.
+        if folder.ends_with("cel") {
+            continue;
+        }
+        let read = |file| fs::read_to_string(folder.join(file)).unwrap();
         valid("policy", &read("policy.yaml")).unwrap();
         valid("test", &read("tests/cases.yaml")).unwrap();
     }

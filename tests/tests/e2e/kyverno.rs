@@ -1,8 +1,6 @@
 //! Moving in: `policy import`, the module, and `adopt`.
 
-use crate::fields::{CI, CI_BINDING};
 use crate::manual::{blocks, run_script};
-use crate::{NO_WRITES, WITH_EDIT};
 use sakeeper_tests::api::{RBAC, accounts, bindings, pull_secrets, secrets};
 use sakeeper_tests::{Outcome, Plane, Workspace, assert_mentions, wait_until, yaml};
 use serde_json::{Value, json};
@@ -46,6 +44,8 @@ fn the_manuals_page_moves_a_cluster_in_with_no_lapse_and_then_revokes() {
         ),
         left(accounts("shop"), "unwanted", ""),
     ];
+    // Before 1.13, a clone could keep this label of its source's.
+    plane.patch(&paths[2], yaml("{metadata: {labels: {app.kubernetes.io/managed-by: Helm}}}"));
     let objects = || paths.clone().map(|path| plane.get(&path).unwrap_or_default());
     let token = plane.kubectl("create token deployer -n shop", "").exits(0).stdout;
     let has_access = || {
@@ -62,7 +62,8 @@ fn the_manuals_page_moves_a_cluster_in_with_no_lapse_and_then_revokes() {
     let before = objects();
 
     plane.files.write("policies.yaml", &blocks("docs/kyverno.md", "yaml")[0]);
-    let [import, plan, adopt, run, revoke] = blocks("docs/kyverno.md", "sh").try_into().unwrap();
+    let [import, plan, adopt, run, revoke, _, _] =
+        blocks("docs/kyverno.md", "sh").try_into().unwrap();
     let grants = import.lines().last().unwrap();
     let cache = sakeeper_tests::tools::build_dir().join("module-cache");
     let step = |script: &str| {
@@ -239,48 +240,4 @@ fn import_names_every_rule_that_cannot_run_and_wraps_what_kubectl_prints() {
         .run("policy import in.yaml")
         .exits(2)
         .says(&["rule p/r cannot run: the document is a Policy"]);
-}
-
-#[test]
-fn adopt_takes_over_after_a_restore_or_an_operator_but_not_from_helm() {
-    let plane = Plane::start();
-    plane.create_namespace("restored", "ci: x");
-    plane.files.policy(&format!("prune: true, {CI}"));
-    let once = format!("run --once {WITH_EDIT}");
-    plane.files.run(&once).exits(0);
-    let backup = plane.kubectl("get sa/ci -n restored -o json", "").stdout;
-    plane.delete_account("restored", "ci");
-    plane.kubectl("create -f -", &backup).exits(0);
-    for namespace in ["operator", "helm"] {
-        plane.create_namespace(namespace, "ci: x");
-    }
-    plane.create_account("helm", "ci", "metadata: {annotations: {meta.helm.sh/release-name: app}}");
-    plane.create_account("operator", "ci", "metadata: {labels: {rbac-manager: x, tool: t}, ownerReferences: [{apiVersion: a/v1, kind: K, name: k, uid: '1'}]}");
-    let subjects = "[{kind: ServiceAccount, name: ci}, {kind: User, name: extra}]";
-    plane.create(&bindings("operator"), yaml(&format!("{{metadata: {{name: '{CI_BINDING}'}}, roleRef: {{kind: ClusterRole, name: edit}}, subjects: {subjects}}}")));
-
-    let adopt = format!("adopt --selector= --remove-key tool {WITH_EDIT}");
-    let writes = plane.writes().len();
-    plane.files.run_on_terminal(&adopt, "n\n").exits(1).says(&[
-        "- ownerReferences",
-        "! not the subjects",
-        "ci in helm is not adopted",
-    ]);
-    assert_eq!(plane.writes().split_off(writes), NO_WRITES);
-    plane.files.run_on_terminal(&adopt, "y\n").exits(0).says(&["Adopted 3 objects"]);
-    plane.files.run(&adopt).exits(0).says(&["0 objects to adopt"]);
-    let metadata = plane.account("operator", "ci").unwrap()["metadata"].take();
-    assert_eq!(
-        (&metadata["labels"], &metadata["ownerReferences"]),
-        (&json!({"sakeeper.dev/created": "true"}), &Value::Null)
-    );
-    plane.files.run("adopt -l a=(b").refuses(&["cannot list serviceaccounts"]);
-
-    plane.files.policy("prune: true");
-    plane.files.run(&once).exits(0);
-    assert_eq!(
-        ["restored", "operator", "helm"].map(|it| plane.account(it, "ci").is_some()),
-        [false, false, true]
-    );
-    assert_eq!(plane.list(&bindings("operator")), [] as [Value; 0]);
 }

@@ -1,6 +1,6 @@
 //! The test files of `sakeeper policy test`.
 
-use super::{ShownAccount, ShownBinding, ShownSecret, yaml};
+use super::{ShownAccount, ShownBinding, ShownCopy, ShownObject, yaml};
 use crate::model::names::check_namespace_name;
 use crate::model::{Existing, Meta, Namespace, StringMap};
 use schemars::JsonSchema;
@@ -52,7 +52,13 @@ pub struct Expectation {
     pub bindings: Option<Vec<ShownBinding>>,
     /// The exact set, in any order.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub secrets: Option<Vec<ShownSecret>>,
+    pub secrets: Option<Vec<ShownCopy>>,
+    /// The exact set of copies of ConfigMaps, in any order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_maps: Option<Vec<ShownCopy>>,
+    /// The exact set, in any order, with exactly these fields.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objects: Option<Vec<ShownObject>>,
     /// A part of the text of each problem. Absent: there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problems: Option<Vec<String>>,

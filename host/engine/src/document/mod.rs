@@ -14,4 +14,4 @@ pub mod yaml;
 pub use booleans::AmbiguousWord;
 pub use module_ref::{ModuleRef, OciRef};
 pub use policy::{API_VERSION, FINALIZER, KIND, NamedSpec, OnDelete, PolicyDocument, Spec};
-pub use shown::{ShownAccount, ShownBinding, ShownSecret};
+pub use shown::{ShownAccount, ShownBinding, ShownCopy, ShownObject};

@@ -1,7 +1,11 @@
 //! What a policy wants, as `eval` prints it and as a test case expects it.
 
-use crate::model::{Role, StringMap, Subject, WantedAccount, WantedBinding, WantedCopy};
+use crate::model::{
+    Role, StringMap, Subject, WantedAccount, WantedBinding, WantedCopy, WantedManifest,
+};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
 
 /// A wanted account, as `eval` prints it and as a test case expects it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -92,16 +96,53 @@ pub struct ShownSubject {
     pub namespace: Option<String>,
 }
 
-/// A wanted copy of a Secret.
+/// A wanted copy of a Secret or of a ConfigMap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ShownSecret {
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ShownCopy {
     pub name: String,
     /// NAMESPACE/NAME.
     pub from: String,
+    /// The only keys to copy, in any order. Absent: all of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
+    pub labels: StringMap,
+    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
+    pub annotations: StringMap,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub copy_metadata: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub if_not_present: bool,
     /// Why the copy is wanted. Compared only where a case gives it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+}
+
+/// A wanted object of any kind: its manifest, with no namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ShownObject {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: ShownMetadata,
+    #[serde(flatten)]
+    pub body: BTreeMap<String, Value>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub if_not_present: bool,
+    /// Why the object is wanted. Compared only where a case gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ShownMetadata {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
+    pub labels: StringMap,
+    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
+    pub annotations: StringMap,
 }
 
 impl ShownBinding {
@@ -138,13 +179,73 @@ impl From<Subject> for ShownSubject {
     }
 }
 
-impl ShownSecret {
-    pub fn new(secret: &WantedCopy, reasons: bool) -> Self {
+impl ShownCopy {
+    pub fn new(copy: &WantedCopy, reasons: bool) -> Self {
         Self {
-            name: secret.name.clone(),
-            from: secret.source.clone(),
-            reason: shown_reason(&secret.reason, reasons),
+            name: copy.name.clone(),
+            from: copy.source.clone(),
+            keys: copy.keys.clone(),
+            labels: copy.metadata.labels.clone(),
+            annotations: copy.metadata.annotations.clone(),
+            copy_metadata: copy.copy_metadata,
+            if_not_present: copy.if_not_present,
+            reason: shown_reason(&copy.reason, reasons),
         }
+    }
+
+    /// Makes copies that mean the same compare equal.
+    pub fn normalize(&mut self) {
+        if let Some(keys) = &mut self.keys {
+            keys.sort();
+            keys.dedup();
+        }
+    }
+}
+
+impl ShownObject {
+    pub fn new(object: &WantedManifest, reasons: bool) -> Self {
+        let mut body = BTreeMap::from_iter(object.body.fields());
+        // A kind may have a field of this name itself, and JSON has room for only one.
+        let reason =
+            body.remove("reason").or(shown_reason(&object.reason, reasons).map(Value::from));
+        Self {
+            api_version: object.api_version.clone(),
+            kind: object.kind.clone(),
+            metadata: ShownMetadata {
+                name: object.name.clone(),
+                labels: object.metadata.labels.clone(),
+                annotations: object.metadata.annotations.clone(),
+            },
+            body,
+            if_not_present: object.if_not_present,
+            reason,
+        }
+    }
+
+    /// What objects are sorted by.
+    pub fn key(&self) -> (&str, &str, &str) {
+        (&self.kind, &self.metadata.name, &self.api_version)
+    }
+
+    /// Makes objects that mean the same compare equal, and print alike.
+    pub fn normalize(&mut self) {
+        self.body.retain(|_, value| !value.is_null());
+        for value in self.body.values_mut() {
+            drop_nulls(value);
+            value.sort_all_objects();
+        }
+    }
+}
+
+/// Kubernetes takes null to mean that a field is not there.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(entries) => entries.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }
 

@@ -40,6 +40,24 @@ const KEYS: [&str; 6] = [
 const EXCEPTIONS: [&str; 2] =
     ["argocd.argoproj.io/secret-type", "cert-manager.io/allow-direct-injection"];
 
+/// These tell a tool how to treat this one object, and several keep it from being pruned.
+const INSTRUCTIONS: [&str; 9] = [
+    "argocd.argoproj.io/compare-options",
+    "argocd.argoproj.io/sync-options",
+    "argocd.argoproj.io/sync-wave",
+    "cert-manager.io/cluster-issuer",
+    "cert-manager.io/issuer",
+    "helm.sh/resource-policy",
+    "kustomize.toolkit.fluxcd.io/prune",
+    "kustomize.toolkit.fluxcd.io/reconcile",
+    "kustomize.toolkit.fluxcd.io/ssa",
+];
+
+/// Whether `adopt` takes it off, as another tool's claim on the object.
+pub fn marks_ownership(key: &str) -> bool {
+    is_tool_mark(key) && !INSTRUCTIONS.contains(&key) && !key.starts_with("sakeeper.dev/")
+}
+
 pub fn is_tool_mark(key: &str) -> bool {
     if EXCEPTIONS.contains(&key) {
         return false;

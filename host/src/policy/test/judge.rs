@@ -3,9 +3,11 @@
 use sakeeper_controller::metrics::Metrics;
 use sakeeper_controller::policy_set::{Policy, PolicySet, configure};
 use sakeeper_engine::document::cases::{Case, Expectation};
-use sakeeper_engine::document::{ShownAccount, ShownBinding, ShownSecret, Spec};
+use sakeeper_engine::document::{ShownAccount, ShownBinding, ShownCopy, ShownObject, Spec};
 use sakeeper_engine::existing::snapshot_with;
-use sakeeper_engine::model::{Grants, Wanted, WantedAccount, WantedBinding, WantedCopy, printable};
+use sakeeper_engine::model::{
+    Grants, Wanted, WantedAccount, WantedBinding, WantedCopy, WantedManifest, printable,
+};
 use sakeeper_engine::planning::Peers;
 use sakeeper_sandbox::{LogLine, Module, PolicyError};
 use std::sync::Arc;
@@ -20,13 +22,15 @@ pub struct PolicyUnderTest {
 pub struct Verdict {
     /// Why the case fails. Empty if it passes.
     pub complaint: Vec<String>,
+    /// What the policy printed.
+    pub log: Vec<LogLine>,
     /// What `--update` may record. A crash or a surprise refusal is nothing to record.
     pub recording: Option<Expectation>,
 }
 
 impl Verdict {
     fn failed(why: impl ToString, log: &[LogLine]) -> Self {
-        Self { complaint: with_log(vec![why.to_string()], log), recording: None }
+        Self { complaint: vec![why.to_string()], log: log.to_vec(), recording: None }
     }
 }
 
@@ -75,9 +79,9 @@ fn compare(expected: &Expectation, actual: Expectation, log: &[LogLine]) -> Verd
     } else if comparable == *expected {
         Vec::new()
     } else {
-        with_log(diff(expected, &comparable), log)
+        diff(expected, &comparable)
     };
-    Verdict { complaint, recording: Some(actual) }
+    Verdict { complaint, log: log.to_vec(), recording: Some(actual) }
 }
 
 fn expects_nothing(expected: &Expectation) -> bool {
@@ -95,8 +99,13 @@ fn sorted(mut expected: Expectation, namespace: &str) -> Expectation {
         }
         bindings.sort_by(|a, b| a.name.cmp(&b.name));
     }
-    if let Some(secrets) = &mut expected.secrets {
-        secrets.sort_by(|a, b| a.name.cmp(&b.name));
+    for copies in [&mut expected.secrets, &mut expected.config_maps].into_iter().flatten() {
+        copies.iter_mut().for_each(ShownCopy::normalize);
+        copies.sort_by(|a, b| a.name.cmp(&b.name));
+    }
+    if let Some(objects) = &mut expected.objects {
+        objects.iter_mut().for_each(ShownObject::normalize);
+        objects.sort_by(|a, b| a.key().cmp(&b.key()));
     }
     expected
 }
@@ -112,9 +121,11 @@ fn observed(wanted: &Wanted, expected: &Expectation) -> Expectation {
         let shown = wanted.bindings.iter().map(|binding| observed_binding(binding, expected));
         actual.bindings = Some(shown.collect());
     }
-    if !wanted.secrets.is_empty() || expected.secrets.is_some() {
-        let shown = wanted.secrets.iter().map(|secret| observed_secret(secret, expected));
-        actual.secrets = Some(shown.collect());
+    actual.secrets = observed_copies(&wanted.secrets, expected.secrets.as_deref());
+    actual.config_maps = observed_copies(&wanted.config_maps, expected.config_maps.as_deref());
+    if !wanted.objects.is_empty() || expected.objects.is_some() {
+        let shown = wanted.objects.iter().map(|object| observed_object(object, expected));
+        actual.objects = Some(shown.collect());
     }
     if !wanted.problems.is_empty() {
         actual.problems = Some(wanted.problems.clone());
@@ -140,10 +151,27 @@ fn observed_binding(binding: &WantedBinding, expected: &Expectation) -> ShownBin
     ShownBinding::new(binding, with_reason)
 }
 
-fn observed_secret(secret: &WantedCopy, expected: &Expectation) -> ShownSecret {
-    let mut all = expected.secrets.iter().flatten();
-    let with_reason = all.any(|asked| asked.name == secret.name && asked.reason.is_some());
-    ShownSecret::new(secret, with_reason)
+/// `None` if there are none, and the case does not ask.
+fn observed_copies(
+    copies: &[WantedCopy],
+    expected: Option<&[ShownCopy]>,
+) -> Option<Vec<ShownCopy>> {
+    if copies.is_empty() && expected.is_none() {
+        return None;
+    }
+    let shown = copies.iter().map(|copy| {
+        let mut all = expected.into_iter().flatten();
+        let with_reason = all.any(|asked| asked.name == copy.name && asked.reason.is_some());
+        ShownCopy::new(copy, with_reason)
+    });
+    Some(shown.collect())
+}
+
+fn observed_object(object: &WantedManifest, expected: &Expectation) -> ShownObject {
+    let is_it =
+        |asked: &&ShownObject| asked.kind == object.kind && asked.metadata.name == object.name;
+    let asked = expected.objects.iter().flatten().find(is_it);
+    ShownObject::new(object, asked.is_some_and(|asked| asked.reason.is_some()))
 }
 
 /// Drops what the case does not ask about, and shortens messages to the parts that it quotes.
@@ -160,6 +188,12 @@ fn in_terms_of(expected: &Expectation, mut actual: Expectation) -> Expectation {
         }
         if expected.secrets.is_none() {
             actual.secrets = None;
+        }
+        if expected.config_maps.is_none() {
+            actual.config_maps = None;
+        }
+        if expected.objects.is_none() {
+            actual.objects = None;
         }
     }
     if let Some(part) = &expected.settings_error
@@ -191,9 +225,4 @@ fn diff(expected: &Expectation, actual: &Expectation) -> Vec<String> {
         lines.push(format!("{} {}", line.tag(), printable(line.value().trim_end())));
     }
     lines
-}
-
-fn with_log(mut complaint: Vec<String>, log: &[LogLine]) -> Vec<String> {
-    complaint.extend(log.iter().map(|line| format!("log {line}")));
-    complaint
 }

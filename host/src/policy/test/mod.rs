@@ -123,7 +123,7 @@ async fn run_file(
             continue;
         }
         let verdict = judge::judge(policy, case, options.offline.grants()).await;
-        let mut result = CaseResult::new(file, &case.name, verdict.complaint);
+        let mut result = CaseResult::new(file, &case.name, verdict.complaint, &verdict.log);
         if options.update
             && result.status == Status::Failed
             && let Some(recording) = verdict.recording

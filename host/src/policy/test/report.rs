@@ -3,6 +3,7 @@ use console::style;
 use quick_xml::escape::escape;
 use sakeeper_engine::model::printable;
 use sakeeper_engine::model::text::escaped;
+use sakeeper_sandbox::LogLine;
 use serde::Serialize;
 use std::path::Path;
 
@@ -12,6 +13,9 @@ pub struct CaseResult {
     name: String,
     pub status: Status,
     details: Vec<String>,
+    /// What the policy printed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    log: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -23,18 +27,29 @@ pub enum Status {
 }
 
 impl CaseResult {
-    pub fn new(file: &Path, name: &str, details: Vec<String>) -> Self {
+    pub fn new(file: &Path, name: &str, details: Vec<String>, log: &[LogLine]) -> Self {
         let status = if details.is_empty() { Status::Passed } else { Status::Failed };
         let file = match file.strip_prefix(".") {
             Ok(rest) if rest != Path::new("") => rest,
             _ => file,
         };
         let details = details.iter().flat_map(|detail| detail.split('\n')).map(escaped).collect();
-        Self { file: printable(&file.to_string_lossy()), name: printable(name), status, details }
+        let log = log.iter().map(|line| escaped(&line.to_string())).collect();
+        Self {
+            file: printable(&file.to_string_lossy()),
+            name: printable(name),
+            status,
+            details,
+            log,
+        }
     }
 
     pub fn unusable(file: &Path, error: &anyhow::Error) -> Self {
-        Self::new(file, "cannot be run", vec![printable(&format!("{error:#}"))])
+        Self::new(file, "cannot be run", vec![printable(&format!("{error:#}"))], &[])
+    }
+
+    fn log_lines(&self) -> Vec<String> {
+        self.log.iter().map(|line| format!("log {line}")).collect()
     }
 }
 
@@ -44,7 +59,8 @@ fn count(results: &[CaseResult], status: Status) -> usize {
 
 pub fn lines(results: &[CaseResult]) -> Vec<String> {
     let mut lines = Vec::new();
-    for CaseResult { file, name, status, details } in results {
+    for result in results {
+        let CaseResult { file, name, status, details, .. } = result;
         let word = match status {
             Status::Passed => style("ok     ").green(),
             Status::Failed => style("FAILED ").red(),
@@ -56,6 +72,7 @@ pub fn lines(results: &[CaseResult]) -> Vec<String> {
                 |line: &String| if line.starts_with(' ') { line.clone() } else { coloured(line) };
             lines.extend(details.iter().map(|line| format!("        {}", paint(line))));
         }
+        lines.extend(result.log_lines().iter().map(|line| format!("        {line}")));
     }
     let passed = count(results, Status::Passed);
     let failed = count(results, Status::Failed);
@@ -77,7 +94,10 @@ pub fn junit(results: &[CaseResult]) -> String {
         for case in suite {
             xml += &format!("    <testcase classname=\"{file}\" name=\"{}\">", escape(&case.name));
             if case.status == Status::Failed {
-                xml += &format!("<failure>{}</failure>", escape(case.details.join("\n")));
+                let lines = [case.details.clone(), case.log_lines()].concat();
+                xml += &format!("<failure>{}</failure>", escape(lines.join("\n")));
+            } else if !case.log.is_empty() {
+                xml += &format!("<system-out>{}</system-out>", escape(case.log.join("\n")));
             }
             xml += "</testcase>\n";
         }
