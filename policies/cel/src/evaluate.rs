@@ -6,8 +6,8 @@
 use crate::error::{EvalError, EvalResult, abridged};
 use crate::fuel::Fuel;
 use crate::functions;
+use crate::iterations::{Iterations, LoopVariables};
 use crate::tree::{Loop, Node, Op, Path};
-use crate::turns::{Turn, Turns};
 use crate::value::{Map, Value};
 use crate::variables::{Variables, missing_key_error};
 use cel::common::ast::operators::{CONDITIONAL, INDEX, LOGICAL_AND, LOGICAL_OR, OPT_INDEX};
@@ -66,11 +66,12 @@ impl<'a> Evaluator<'_, 'a> {
             (Op::List, elements) => self.list(elements),
             (Op::Map, keys_and_values) => self.map(keys_and_values),
             (Op::Loop { kind, has_two_variables }, [range, filter @ .., body]) => {
-                let turns = Turns::new(self.evaluate(range)?, *has_two_variables, self.fuel)?;
+                let iterations =
+                    Iterations::new(self.evaluate(range)?, *has_two_variables, self.fuel)?;
                 match kind {
-                    Loop::All => self.all_or_exists(turns, body, false),
-                    Loop::Exists => self.all_or_exists(turns, body, true),
-                    _ => self.collect(*kind, turns, filter.first(), body),
+                    Loop::All => self.all_or_exists(iterations, body, false),
+                    Loop::Exists => self.all_or_exists(iterations, body, true),
+                    _ => self.collect(*kind, iterations, filter.first(), body),
                 }
             }
             (Op::OptMap { is_flat }, [operand, body]) => self.opt_map(operand, body, *is_flat),
@@ -102,7 +103,7 @@ impl<'a> Evaluator<'_, 'a> {
             Value::Optional(Some(&inner)) => inner,
             other => other,
         };
-        let found = map.get(Value::String(key), self.fuel)?;
+        let found = map.get_if_set(Value::String(key), self.fuel)?;
         Ok(Value::Bool(found.is_some()))
     }
 
@@ -156,18 +157,18 @@ impl<'a> Evaluator<'_, 'a> {
         }
     }
 
-    /// `decisive` is the value that settles the result, even if another turn fails: false for
-    /// `all`, and true for `exists`.
+    /// `decisive` is the value that settles the result, even if another iteration fails: false
+    /// for `all`, and true for `exists`.
     fn all_or_exists(
         &mut self,
-        turns: Turns<'a>,
+        iterations: Iterations<'a>,
         condition: &'a Node,
         decisive: bool,
     ) -> EvalResult<Value<'a>> {
         let mut result = Ok(Value::Bool(!decisive));
-        for turn in turns {
+        for variables in iterations {
             self.fuel.charge_elements(2)?;
-            match self.in_turn(turn, condition).and_then(Value::to_bool) {
+            match self.with_loop_variables(variables, condition).and_then(Value::to_bool) {
                 Ok(value) if value == decisive => return Ok(Value::Bool(decisive)),
                 Err(error) if result.is_ok() => result = Err(error),
                 _ => {}
@@ -176,25 +177,25 @@ impl<'a> Evaluator<'_, 'a> {
         result
     }
 
-    /// The loops that run every turn, and fail if one does.
+    /// The loops that run every iteration, and fail if one does.
     fn collect(
         &mut self,
         kind: Loop,
-        turns: Turns<'a>,
+        iterations: Iterations<'a>,
         filter: Option<&'a Node>,
         body: &'a Node,
     ) -> EvalResult<Value<'a>> {
         let mut elements = Vec::new();
         let mut entries = Vec::new();
-        for turn in turns {
+        for variables in iterations {
             self.fuel.charge_elements(2)?;
             if let Some(filter) = filter
-                && !self.in_turn(turn, filter)?.to_bool()?
+                && !self.with_loop_variables(variables, filter)?.to_bool()?
             {
                 continue;
             }
-            let (first_variable, _) = turn;
-            let value = self.in_turn(turn, body)?;
+            let (first_variable, _) = variables;
+            let value = self.with_loop_variables(variables, body)?;
             match kind {
                 Loop::ToList => elements.push(value),
                 Loop::ToMap => entries.push((first_variable, value)),
@@ -214,8 +215,12 @@ impl<'a> Evaluator<'_, 'a> {
         }
     }
 
-    /// Every macro has two places among the locals, whether or not it names both.
-    fn in_turn(&mut self, (first, second): Turn<'a>, node: &'a Node) -> EvalResult<Value<'a>> {
+    /// Each macro pushes two slots onto `locals`, even if it names one variable.
+    fn with_loop_variables(
+        &mut self,
+        (first, second): LoopVariables<'a>,
+        node: &'a Node,
+    ) -> EvalResult<Value<'a>> {
         self.locals.push(first);
         self.locals.push(second);
         let result = self.evaluate(node);
@@ -234,7 +239,7 @@ impl<'a> Evaluator<'_, 'a> {
             Value::Optional(None) => return Ok(Value::Optional(None)),
             other => return Err(other.type_error("an optional")),
         };
-        let mapped = self.in_turn((inner, inner), body)?;
+        let mapped = self.with_loop_variables((inner, inner), body)?;
         if is_flat { Ok(mapped) } else { Ok(Value::optional(Some(mapped))) }
     }
 
@@ -296,8 +301,8 @@ impl<'a> Evaluator<'_, 'a> {
     ) -> EvalResult<Value<'a>> {
         match operand {
             Value::Optional(None) => Ok(operand),
-            Value::Optional(Some(inner)) => Ok(Value::optional(inner.get(key, self.fuel)?)),
-            _ if is_optional => Ok(Value::optional(operand.get(key, self.fuel)?)),
+            Value::Optional(Some(inner)) => Ok(Value::optional(inner.get_if_set(key, self.fuel)?)),
+            _ if is_optional => Ok(Value::optional(operand.get_if_set(key, self.fuel)?)),
             _ => operand.get(key, self.fuel)?.ok_or_else(|| self.index_error(operand, key)),
         }
     }

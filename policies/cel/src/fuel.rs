@@ -87,6 +87,11 @@ impl FuelBudget {
         Self { per_entry: quarter / entries.max(1) as u64, pool: quarter * 3 }
     }
 
+    /// For any number of entries, each of which has `per_entry` however much the others use.
+    pub(crate) fn with_minimum(per_entry: u64, pool: u64) -> Self {
+        Self { per_entry, pool }
+    }
+
     /// Calls `run` with the fuel for one entry.
     pub fn spend<T>(&mut self, run: impl FnOnce(&Fuel) -> T) -> T {
         let granted = self.per_entry + self.pool / 2;

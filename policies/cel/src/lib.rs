@@ -9,8 +9,8 @@
 //!
 //! Only the parser is the `cel` crate's. Its evaluator, as of 0.16, stops only between iterations,
 //! so two `split`s or one `replace` on a tenant's 256 KiB of annotations can fail the whole call,
-//! where here only the entry fails. A condition that calls `endsWith` also takes about 200,000
-//! fuel with it, against about 30,000 here.
+//! where here only the entry fails. A condition that calls `endsWith` costs about 200,000 fuel
+//! in the `cel` crate's evaluator, and about 30,000 in this one.
 
 mod check;
 mod error;
@@ -18,13 +18,13 @@ mod evaluate;
 mod expression;
 mod fuel;
 mod functions;
+mod iterations;
 mod json;
 mod reads;
 mod syntax;
 #[cfg(test)]
 mod tests;
 mod tree;
-mod turns;
 mod types;
 mod value;
 mod variables;

@@ -27,7 +27,8 @@ pub enum Op {
     Bytes(Vec<u8>),
     Type(String),
     Path(Path),
-    /// A macro's variable. Each enclosing macro has two places, counted from the outermost.
+    /// A macro's variable, as an index into the evaluator's `locals`. Each macro pushes two slots
+    /// onto `locals`, even if it names one variable.
     Local(usize),
     /// `argument.field`, or `argument.?field` if it is optional.
     Select {

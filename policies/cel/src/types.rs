@@ -74,6 +74,7 @@ impl Type {
             _ if self.is_number() => Ok(()),
             Self::List(_) => Err(self.error("text", "add .join(','), or take one element")),
             Self::Bytes => Err(self.error("text", "put it in string(…)")),
+            Self::Optional(inner) => Err(self.error("text", &inner.or_value_advice(Self::String))),
             _ => Err(self.mismatch("text")),
         }
     }
@@ -108,14 +109,16 @@ impl Type {
     /// The error for finding this type where `expected` is needed.
     pub(crate) fn mismatch(self, expected: &str) -> EvalError {
         match self {
-            Self::Optional(inner) => self.error(expected, &inner.or_value_advice()),
+            Self::Optional(inner) => self.error(expected, &inner.or_value_advice(Self::Unknown)),
             _ => format!("it gives {self}, not {expected}").into(),
         }
     }
 
-    /// How to get this type out of an optional.
-    pub(crate) fn or_value_advice(self) -> String {
+    /// How to get this type out of an optional, for a part that then gives `result`.
+    pub(crate) fn or_value_advice(self, result: Self) -> String {
         let example = match self {
+            // It may be filled into a text, where an empty part is an error.
+            Self::String if result == Self::String => "'none'",
             Self::String => "''",
             Self::Bool => "false",
             Self::Int => "0",

@@ -21,10 +21,12 @@ pub enum Value<'a> {
     Optional(Option<&'a Value<'a>>),
 }
 
-/// To an expression these are all the same. A guest's own maps are never copied.
+/// A guest's own maps are never copied.
 #[derive(Clone, Copy, Debug)]
 pub enum Map<'a> {
     Entries(&'a [(Value<'a>, Value<'a>)]),
+    /// An object. See [`Value::get_if_set`] for how it differs from a map.
+    Fields(&'a [(Value<'a>, Value<'a>)]),
     Strings(&'a BTreeMap<String, String>, &'static MapOrigin),
     Json(&'a serde_json::Map<String, Json>),
 }
@@ -107,7 +109,7 @@ impl<'a> Value<'a> {
         match self {
             Self::Bytes(bytes) => Some(bytes.len()),
             Self::List(elements) => Some(elements.len()),
-            Self::Map(Map::Entries(entries)) => Some(entries.len()),
+            Self::Map(Map::Entries(entries) | Map::Fields(entries)) => Some(entries.len()),
             Self::Map(Map::Strings(map, _)) => Some(map.len()),
             Self::Map(Map::Json(map)) => Some(map.len()),
             _ => None,
@@ -130,7 +132,7 @@ impl<'a> Value<'a> {
     /// A map's keys, each with its value.
     pub fn entries(self, fuel: &Fuel) -> EvalResult<&'a [(Self, Self)]> {
         match self {
-            Self::Map(Map::Entries(entries)) => {
+            Self::Map(Map::Entries(entries) | Map::Fields(entries)) => {
                 fuel.charge_elements(entries.len())?;
                 Ok(entries)
             }
@@ -167,7 +169,7 @@ impl<'a> Value<'a> {
                 charge_for_lookup(key, map.len(), fuel)?;
                 map.get(key).map(|value| Self::from_json(value, fuel)).transpose()
             }
-            Self::Map(Map::Entries(entries)) => {
+            Self::Map(Map::Entries(entries) | Map::Fields(entries)) => {
                 for (candidate, value) in entries {
                     if candidate.equals(key, fuel)? {
                         return Ok(Some(*value));
@@ -180,6 +182,15 @@ impl<'a> Value<'a> {
                 Ok(list.get(index).copied())
             }
             _ => Err(format!("a {} has no {} index", self.type_name(), key.type_name()).into()),
+        }
+    }
+
+    /// What `has` and `.?` find. As in Kubernetes, an object's field is not set if it is an empty
+    /// map, so `has(object.labels)` is false where there are no labels.
+    pub(crate) fn get_if_set(self, key: Self, fuel: &Fuel) -> EvalResult<Option<Self>> {
+        match (self, self.get(key, fuel)?) {
+            (Self::Map(Map::Fields(_)), Some(field)) if field.count() == Some(0) => Ok(None),
+            (_, found) => Ok(found),
         }
     }
 

@@ -3,7 +3,7 @@
 use sakeeper_tests::{Outcome, Workspace, assert_mentions, yaml};
 use serde_json::{Value, json};
 
-fn run(rules: &str, metadata: Value, accounts: Vec<Value>, flags: &str) -> Outcome {
+pub fn run(rules: &str, metadata: Value, accounts: Vec<Value>, flags: &str) -> Outcome {
     let files = Workspace::new();
     files.policy(&format!("settings: {{ensureDefault: false, rules: [{rules}]}}"));
     let mut items = vec![json!({"kind": "Namespace", "metadata": metadata})];
@@ -17,7 +17,7 @@ fn run(rules: &str, metadata: Value, accounts: Vec<Value>, flags: &str) -> Outco
 }
 
 #[track_caller]
-fn eval(rules: &str, metadata: Value, accounts: Vec<Value>) -> Value {
+pub fn eval(rules: &str, metadata: Value, accounts: Vec<Value>) -> Value {
     let outcome = run(rules, metadata, accounts, "");
     let entry = outcome.json()[0].take();
     assert_eq!((&entry["error"], outcome.code), (&Value::Null, Some(0)), "{rules}");
@@ -124,7 +124,7 @@ fn a_slip_that_would_grant_is_refused_with_its_likely_fix() {
             ["forEach: it gives string, not a list", ".split("],
         ),
         (r#"forEach: "namespace.labels", when: "item != 1""#, ["when: != does not", "!= '1'"]),
-        (r#"labels: {a: "${namespace.labels.?a}"}"#, ["labels.a: it gives optional", "not text"]),
+        (r#"labels: {a: "${namespace.labels.?a}"}"#, ["not text", ".orValue('none')"]),
     ] {
         let rules = format!("{{accounts: [{{name: a, {fields}}}]}}");
         run(&rules, json!({}), vec![], "").refuses(&parts);
@@ -136,6 +136,24 @@ fn a_slip_that_would_grant_is_refused_with_its_likely_fix() {
         "",
     )
     .refuses(&["rules[0].when: it gives int", "Also settings.rules[2].when: unknown variable"]);
+}
+
+#[test]
+fn an_object_has_labels_only_if_there_are_some_and_they_can_be_read_either_way() {
+    let rules = "{accounts: [{name: '*', annotations: {
+        a: '${has(account.labels)} ${has(namespace.annotations)} ${[account].map(a, size(a.labels))[0]}'}}]}";
+    let accounts = vec![json!({"name": "bare"}), json!({"name": "web", "labels": {"app": "x"}})];
+    let expected = "[{name: bare, annotations: {a: false false 0}}, {name: web, annotations: {a: true false 1}}]";
+    assert_eq!(eval(rules, json!({}), accounts)["accounts"], yaml(expected));
+}
+
+#[test]
+fn a_pattern_of_many_groups_and_a_search_for_many_words_fit_the_limits() {
+    let rules = r#"{accounts: [{name: groups, when: "''.matches(namespace.annotations.pattern)"}]},
+        {when: "namespace.annotations.words.findAll('[a-z]+').size() == 100", accounts: [{name: words}]}"#;
+    let annotations = json!({"pattern": "()".repeat(2000), "words": "abcdefghi ".repeat(100)});
+    let entry = eval(rules, json!({"annotations": annotations}), vec![]);
+    assert_eq!(names(&entry, "accounts"), ["groups", "words"], "{entry}");
 }
 
 /// Each is as costly as a tenant can make it. The estimates that end it have to be above the real
@@ -162,6 +180,9 @@ fn fuel_ends_a_runaway_expression_and_it_costs_only_its_entry() {
         "S.split('').exists(a, S.split('').exists(b, size(b) * 2 - 1 < 0))",
         "S.split('').exists(a, S.split('').exists(b, '%.100f'.format([1e308]) == ''))",
         "T.findAll('a').size() == 0",
+        "S.split('').exists(a, S.findAll('a*b|a') == [])",
+        "S.split('').exists(a, T.substring(0, 2000).findAll('a') == [])",
+        "S.split('').exists(a, S.findAll(S.substring(1400) + 'b') != [])",
         "S.split('').exists(a, S.findAll('(a*b)?') == [])",
         "S.split('').exists(a, S.find('(a|b)*(a|c)*(a|d)*x') == 'x')",
         "S.split('').exists(a, ''.matches('\\\\\\\\Q' + T))",

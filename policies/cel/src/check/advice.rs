@@ -154,15 +154,15 @@ fn likely_fix(
 /// The advice to unwrap the optionals, if the call would fit then.
 fn fix_for_optional(signatures: &[Signature], types: &[Type]) -> Option<String> {
     let mut unwrapped = types.to_vec();
-    let mut fix = None;
+    let mut last_inner = None;
     for given in &mut unwrapped {
         if let Type::Optional(inner) = *given {
             *given = *inner;
-            fix = Some(inner.or_value_advice());
+            last_inner = Some(inner);
         }
     }
-    Rules::Kubernetes.result_type(signatures, &unwrapped)?;
-    fix
+    let result = Rules::Kubernetes.result_type(signatures, &unwrapped)?;
+    Some(last_inner?.or_value_advice(result))
 }
 
 fn unquoted_literal(node: &Node) -> Option<String> {
@@ -177,7 +177,7 @@ fn unquoted_literal(node: &Node) -> Option<String> {
 fn make_alike(first: Type, second: Type) -> String {
     match (first, second) {
         (Type::Optional(inner), other) | (other, Type::Optional(inner)) if *inner == other => {
-            inner.or_value_advice()
+            inner.or_value_advice(other)
         }
         _ => "give them one type".to_owned(),
     }

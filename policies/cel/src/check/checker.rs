@@ -13,7 +13,7 @@ use cel::common::ast::operators::{CONDITIONAL, INDEX, OPT_INDEX};
 pub struct Checker<'a> {
     variables: &'a [Declaration],
     rules: Rules,
-    /// Two places for each enclosing macro, outermost first.
+    /// Two slots for each enclosing macro, outermost first.
     locals: Vec<Type>,
     /// Whether a list or a map may mix types here.
     may_mix_types: bool,
@@ -157,11 +157,9 @@ impl<'a> Checker<'a> {
                 self.condition(condition)?;
                 let if_true = self.check(if_true)?;
                 let if_false = self.check(if_false)?;
-                match self.rules.unify(if_true, if_false) {
-                    Some(common) => Ok(common),
-                    None if self.rules == Rules::ThroughDyn => Ok(Type::Dyn),
-                    None => Err(advice::different_branches(if_true, if_false)),
-                }
+                // Not even numbers may mix, because the result would be `dyn` and go unchecked.
+                let common = Rules::Kubernetes.unify(if_true, if_false);
+                common.ok_or_else(|| advice::different_branches(if_true, if_false))
             }
             (INDEX | OPT_INDEX, [operand, key]) => {
                 let operand = self.check(operand)?;

@@ -6,15 +6,17 @@
 use super::advice::always_fails;
 use crate::error::EvalResult;
 use crate::evaluate::evaluate;
-use crate::fuel::Fuel;
+use crate::fuel::{Fuel, FuelBudget};
 use crate::functions::regex;
 use crate::tree::{Node, Op};
 use crate::value::Value;
 use crate::variables::Variables;
 use cel::common::ast::operators::{DIVIDE, MODULO};
 
+/// Each part has this much, so that a costly one cannot hide a slip in the next.
+const FUEL_PER_PART: u64 = 20_000;
 /// For all parts of one expression. A part that needs more is left to run in each namespace.
-const FUEL: u64 = 1_000_000;
+const SHARED_FUEL: u64 = 1_000_000;
 
 struct NoVariables;
 
@@ -25,7 +27,7 @@ impl<'a> Variables<'a> for NoVariables {
 }
 
 pub fn check(root: &Node) -> EvalResult<()> {
-    constant_value(root, 0, &Fuel::new(FUEL))?;
+    constant_value(root, 0, &mut FuelBudget::with_minimum(FUEL_PER_PART, SHARED_FUEL))?;
     Ok(())
 }
 
@@ -33,23 +35,24 @@ pub fn check(root: &Node) -> EvalResult<()> {
 fn constant_value<'a>(
     node: &'a Node,
     local_count: usize,
-    fuel: &Fuel,
+    budget: &mut FuelBudget,
 ) -> EvalResult<Option<Value<'a>>> {
     let is_macro = matches!(node.op, Op::Loop { .. } | Op::OptMap { .. });
     let mut args = Vec::new();
     for (index, argument) in node.args.iter().enumerate() {
         let added_locals = if is_macro && index > 0 { 2 } else { 0 };
-        args.push(constant_value(argument, local_count + added_locals, fuel)?);
+        args.push(constant_value(argument, local_count + added_locals, budget)?);
     }
-    check_arguments(&node.op, &args, fuel).map_err(|error| error.at(node.position))?;
+    let checked = budget.spend(|fuel| check_arguments(&node.op, &args, fuel));
+    checked.map_err(|error| error.at(node.position))?;
     if !is_constant(node, local_count) {
         return Ok(None);
     }
-    match evaluate(node, &NoVariables, vec![Value::Null; local_count], fuel) {
+    budget.spend(|fuel| match evaluate(node, &NoVariables, vec![Value::Null; local_count], fuel) {
         _ if fuel.has_run_out() => Ok(None),
         Ok(value) => Ok(Some(value)),
         Err(error) => Err(always_fails(error)),
-    }
+    })
 }
 
 /// Refuses the constant arguments with which a call fails, whatever the others are.

@@ -6,8 +6,8 @@ use crate::types::Type;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rules {
     Kubernetes,
-    /// `dyn(x)` has the type of `x`, but may still do what it is for: mix types in a list, a map or
-    /// a `?:`, and compare numbers of different types.
+    /// `dyn(x)` has the type of `x`, but may still do what it is for: mix types in a list or a map,
+    /// and compare numbers of different types.
     ThroughDyn,
 }
 

@@ -3,6 +3,9 @@
 //! They look alike, but each takes some characters as they are where the other does not. For
 //! example, RE2 reads `[\w-.]` as a class with a hyphen, and `\<` as `<`. So every literal that is
 //! no letter or digit is written by its number, and what only `regex-lite` has is refused.
+//!
+//! No group captures, because nothing reads one, and `regex-lite` takes memory for every group in
+//! every state, outside its size limit.
 
 use std::fmt::Write;
 
@@ -20,17 +23,32 @@ enum Atom {
     Class(&'static str),
 }
 
+pub struct Translated {
+    pub pattern: String,
+    /// A pattern for a run of the characters that a match can hold. It may allow more.
+    pub run_pattern: String,
+}
+
+#[derive(Default)]
 struct Translator<'a> {
     rest: &'a str,
     output: String,
+    /// Each literal, class and `.` of the output, with a `|` before it.
+    alternatives: String,
+    /// Whether the flag `i` is on.
+    ignores_case: bool,
+    /// The same for what is around each open group.
+    outer_ignores_case: Vec<bool>,
 }
 
-pub fn translate(pattern: &str) -> Translation<String> {
-    let mut translator = Translator { rest: pattern, output: String::new() };
+pub fn translate(pattern: &str) -> Translation<Translated> {
+    let mut translator = Translator { rest: pattern, ..Translator::default() };
     while !translator.rest.is_empty() {
         translator.next_item()?;
     }
-    Ok(translator.output)
+    // With every letter and the flag `s`, it allows what the pattern does under any flags.
+    let run_pattern = format!("(?s:[A-Za-z]{})+", translator.alternatives);
+    Ok(Translated { pattern: translator.output, run_pattern })
 }
 
 impl Translator<'_> {
@@ -44,18 +62,32 @@ impl Translator<'_> {
         } else if let Some(quoted) = self.rest.strip_prefix(r"\Q") {
             let (literal, rest) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
             for character in literal.chars() {
+                let start = self.output.len();
                 self.push_literal(character);
+                self.add_alternative(start);
             }
             self.rest = rest;
-        } else if self.copy_prefix("[") {
-            self.class()?;
-        } else if self.copy_prefix("(?") {
-            self.group_options()?;
-        } else if self.rest.starts_with(['(', ')', '|', '.', '^', '$']) {
+        } else if self.copy_prefix("(") {
+            self.open_group()?;
+        } else if self.copy_prefix(")") {
+            self.ignores_case = self.outer_ignores_case.pop().ok_or("a ) closes no group")?;
+        } else if self.rest.starts_with(['|', '^', '$']) {
             self.copy(1);
         } else if let [b'\\', b'A' | b'z' | b'b' | b'B', ..] = self.rest.as_bytes() {
             self.copy(2);
         } else {
+            let start = self.output.len();
+            self.one_character()?;
+            self.add_alternative(start);
+        }
+        Ok(())
+    }
+
+    /// A literal, a class or a `.`.
+    fn one_character(&mut self) -> Translation<()> {
+        if self.copy_prefix("[") {
+            self.class()?;
+        } else if !self.copy_prefix(".") {
             match self.atom()? {
                 Atom::Character(character) => self.push_literal(character),
                 Atom::Class(class) => self.output.extend(["[", class, "]"]),
@@ -64,25 +96,46 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// What follows `(?`: a name, or flags.
-    fn group_options(&mut self) -> Translation<()> {
-        if self.rest.starts_with(['P', '<']) {
-            let (name, rest) = self.rest.split_once('>').ok_or("a group's name has no end")?;
-            let name = name.strip_prefix("P<").or(name.strip_prefix('<')).unwrap_or_default();
-            let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-            if name.is_empty() || !is_word {
-                return Err("a group's name is not valid");
-            }
-            // Nothing reads a group by its name.
-            self.output.push(':');
-            self.rest = rest;
-            return Ok(());
+    fn add_alternative(&mut self, start: usize) {
+        self.alternatives.extend(["|", &self.output[start..]]);
+    }
+
+    /// What follows `(`.
+    fn open_group(&mut self) -> Translation<()> {
+        if self.rest.starts_with("?P") || self.rest.starts_with("?<") {
+            self.skip_group_name()?;
+        } else if self.copy_prefix("?") {
+            return self.flags();
         }
+        self.output.push_str("?:");
+        self.outer_ignores_case.push(self.ignores_case);
+        Ok(())
+    }
+
+    fn skip_group_name(&mut self) -> Translation<()> {
+        let (name, rest) = self.rest.split_once('>').ok_or("a group's name has no end")?;
+        let name = name.strip_prefix("?P<").or(name.strip_prefix("?<")).unwrap_or_default();
+        let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if name.is_empty() || !is_word {
+            return Err("a group's name is not valid");
+        }
+        self.rest = rest;
+        Ok(())
+    }
+
+    /// What follows `(?`. `i:` opens a group, and `i)` holds for the rest of the one that is open.
+    fn flags(&mut self) -> Translation<()> {
         let after_flags = self.rest.trim_start_matches(['i', 'm', 's', 'U', '-']);
-        if !after_flags.starts_with([':', ')']) {
+        if after_flags.starts_with(':') {
+            self.outer_ignores_case.push(self.ignores_case);
+        } else if !after_flags.starts_with(')') {
             return Err("there is no look-around, and the flags are i, m, s and U");
         }
-        self.copy(self.rest.len() - after_flags.len() + 1);
+        let flags = &self.rest[..self.rest.len() - after_flags.len()];
+        if let Some((before, _)) = flags.split_once('i') {
+            self.ignores_case = !before.contains('-');
+        }
+        self.copy(flags.len() + 1);
         Ok(())
     }
 
@@ -101,8 +154,9 @@ impl Translator<'_> {
         if let Some(named) = self.rest.strip_prefix("[:") {
             let after_name =
                 named.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '^');
-            if after_name.starts_with(":]") {
-                self.copy(self.rest.len() - after_name.len() + 2);
+            if let Some(rest) = after_name.strip_prefix(":]") {
+                self.push_named_class(&named[..named.len() - after_name.len()]);
+                self.rest = rest;
                 return Ok(());
             }
         }
@@ -110,15 +164,37 @@ impl Translator<'_> {
             Atom::Class(class) => self.output.push_str(class),
             Atom::Character(first) => {
                 self.push_literal(first);
+                let mut last = first;
                 if !self.rest.starts_with("-]") && self.copy_prefix("-") {
-                    let Atom::Character(last) = self.atom()? else {
+                    let Atom::Character(end) = self.atom()? else {
                         return Err("a range ends in a class");
                     };
-                    self.push_literal(last);
+                    self.push_literal(end);
+                    last = end;
                 }
+                self.push_lower_case(first, last);
             }
         }
         Ok(())
+    }
+
+    /// RE2 adds the other case before it negates, so `(?i)[[:^lower:]]` matches no letter.
+    fn push_named_class(&mut self, name: &str) {
+        let name = match name {
+            "lower" | "upper" if self.ignores_case => "alpha",
+            "^lower" | "^upper" if self.ignores_case => "^alpha",
+            _ => name,
+        };
+        self.output.extend(["[:", name, ":]"]);
+    }
+
+    /// `regex-lite` adds no lower case to a range that has both cases, so its `(?i)[X-b]` lacks `x`.
+    fn push_lower_case(&mut self, first: char, last: char) {
+        let first = first.max('A');
+        let last = last.min('Z');
+        if self.ignores_case && first <= last {
+            self.output.extend([first.to_ascii_lowercase(), '-', last.to_ascii_lowercase()]);
+        }
     }
 
     fn atom(&mut self) -> Translation<Atom> {

@@ -24,8 +24,7 @@ pub fn call<'a>(
             Value::Bool(regex.is_match(text, fuel)?)
         }
         (&[Value::String(pattern)], "find") => {
-            let found = regex::compile(pattern, fuel)?.find_all(text, 1, fuel)?;
-            found.first().copied().unwrap_or(Value::String(""))
+            Value::String(regex::compile(pattern, fuel)?.find(text, fuel)?)
         }
         (&[Value::String(pattern), ref rest @ ..], "findAll") => {
             let Some(limit) = optional_limit(rest) else { return Ok(None) };

@@ -30,7 +30,7 @@ const MAX_DEPTH: usize = 100;
 
 pub struct Converter<'a> {
     tokens: Tokens<'a>,
-    /// Two places for each enclosing macro, outermost first. A place that has no variable is empty.
+    /// Two slots for each enclosing macro, outermost first. A slot that has no variable is empty.
     locals: Vec<&'a str>,
     depth: usize,
 }

@@ -35,6 +35,10 @@ fn a_slip_is_refused_with_its_likely_fix() {
         ("namespace.labels.?env != null", "test with has(…)", 23),
         ("dyn(namespace.labels.frozen) != true", "write != 'true'; dyn(…) does not", 30),
         ("[dyn(namespace.name)].all(x, x != 1)", "write != '1'", 32),
+        ("(has(json.a) ? dyn(namespace.name) : false) != true", "give string and bool", 14),
+        ("(has(json.a) ? dyn(1) : 2.0) != 'a'", "give int and double", 14),
+        ("namespace.labels.?env.trim()", "add .orValue('none')", 23),
+        ("true ? namespace.labels.?env : 'a'", "add .orValue('none')", 6),
         ("namespace.labels.size > 1", "convert the string with int(…)", 23),
         ("!namespace.labels.frozen", "== 'true'", 1),
         ("has(namespace.label.team)", "did you mean labels?", 5),
@@ -52,5 +56,20 @@ fn a_slip_is_refused_with_its_likely_fix() {
         ("format.dns1123Label().validate('a')", "Kubernetes' format library", 1),
     ] {
         assert_refused(source, fix, &format!("line 1, column {column}"));
+    }
+}
+
+#[test]
+fn a_costly_constant_hides_no_slip_after_it() {
+    let digits = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]";
+    let costly = (0..5).fold("true".to_owned(), |inner, _| format!("{digits}.all(n, {inner})"));
+    let costly = [costly.as_str(); 10].join(" && ");
+    assert!(Expression::parse(&costly).check(DECLARED).is_ok());
+    for (slip, cause, column) in [
+        ("int('ten') > 1", "this always fails", 1),
+        ("namespace.name.matches('(')", "no regular expression", 16),
+        ("{'a': true, 'a': has(json.a)}.a", "the same key twice", 1),
+    ] {
+        assert_refused(&format!("{costly} &&\n{slip}"), cause, &format!("line 2, column {column}"));
     }
 }

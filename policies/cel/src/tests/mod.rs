@@ -1,4 +1,5 @@
 mod checks;
 mod fuzz;
 mod helpers;
+mod regex;
 mod values;

@@ -74,7 +74,7 @@ impl<'a> sakeeper_cel::Variables<'a> for Variables<'a> {
                 entries.push((Value::String(name), value));
             }
         }
-        Ok(Value::Map(Map::Entries(entries.leak())))
+        Ok(Value::Map(Map::Fields(entries.leak())))
     }
 
     fn field(&self, variable: &str, field: &str) -> Option<Value<'a>> {

@@ -23,6 +23,13 @@ pub const REFUSED_BY_BOTH: &[&str] = &[
     "NS.name.find('a{1001}')",
     r"NS.name.find(r'(a)\1')",
     r"NS.name.find(r'[a-\d]')",
+    "[NS.name].sort()[0]",
+    "[NS.name].sortBy(x, x)[0]",
+    "[NS.name].distinct()[0]",
+    "[[NS.name]].flatten()[0]",
+    "[NS.name].slice(0, 1)[0]",
+    "[NS.name].reverse()[0]",
+    "string(lists.range(1)[0])",
 ];
 
 pub const ACCEPTED_BY_BOTH: &[&str] = &[
@@ -37,6 +44,11 @@ pub const ACCEPTED_BY_BOTH: &[&str] = &[
     "string([1.5].filter(x, x > 2.0).sum() + 0.5)",
     "string(optional.unwrap([NS.labels.?env]).size())",
     "string(has(NS.?labels.env))",
+    "string(has(NS.annotations)) + string(has(NS.labels)) + string(has(NS.name))",
+    "string(NS.?annotations.hasValue()) + string([NS].all(n, has(n.annotations)))",
+    "NS.?annotations.orValue({'apps': 'none'})[?'apps'].orValue('')",
+    "'aAcCxX_1'.findAll('(?i)[[:^lower:]]').join() + 'aAcCxX_1'.findAll('(?i)[X-b]').join()",
+    "'aAcCxX_1'.findAll('(?i)[^[:^upper:]]').join() + 'aAcCxX_1'.findAll('((?i))[X-b]').join()",
     "string(NS.name.indexOf('a', 30)) + string(NS.name.indexOf('', 30))",
     "string(dyn(size(NS.name)) == 8.0)",
     "string([2u].filter(x, x > 2u).sum() + 1u)",
@@ -50,6 +62,7 @@ pub const REFUSED_ONLY_BY_SAKEEPER: &[(&str, &str)] = &[
     ("string(NS.labels.?env != null)", "what is missing is not null"),
     ("string(NS != null)", "what is missing is not null"),
     ("string(dyn(NS.labels.frozen) != true)", "dyn(…) does not change that"),
+    ("string((has(NS.labels.a) ? dyn(NS.labels.a) : false) != true)", "give string and bool"),
     ("string(1 / 0)", "this always fails"),
     ("NS.name.split('-')[-1]", "this always fails"),
     ("{'a': NS.name, 'a': ''}.a", "the same key twice"),

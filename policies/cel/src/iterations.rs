@@ -1,6 +1,6 @@
-//! What the variables of a loop such as `all` stand for, turn by turn.
+//! What the variables of a loop such as `all` stand for, in each iteration.
 //!
-//! For example, `['a'].all(i, v, …)` has one turn, with `0` and `'a'`.
+//! For example, `['a'].all(i, v, …)` has one iteration, with `0` and `'a'`.
 
 use crate::error::EvalResult;
 use crate::fuel::Fuel;
@@ -8,9 +8,9 @@ use crate::value::Value;
 
 /// The first and the second variable. With two variables, they are an index and an element, or a
 /// key and a value. A single variable is the element or the key.
-pub type Turn<'a> = (Value<'a>, Value<'a>);
+pub type LoopVariables<'a> = (Value<'a>, Value<'a>);
 
-pub struct Turns<'a> {
+pub struct Iterations<'a> {
     range: Range<'a>,
     next_index: usize,
 }
@@ -18,10 +18,10 @@ pub struct Turns<'a> {
 enum Range<'a> {
     Elements(&'a [Value<'a>]),
     IndexedElements(&'a [Value<'a>]),
-    Entries(&'a [Turn<'a>]),
+    Entries(&'a [(Value<'a>, Value<'a>)]),
 }
 
-impl<'a> Turns<'a> {
+impl<'a> Iterations<'a> {
     pub fn new(range: Value<'a>, has_two_variables: bool, fuel: &Fuel) -> EvalResult<Self> {
         let range = match range {
             Value::List(elements) if has_two_variables => Range::IndexedElements(elements),
@@ -33,10 +33,10 @@ impl<'a> Turns<'a> {
     }
 }
 
-impl<'a> Iterator for Turns<'a> {
-    type Item = Turn<'a>;
+impl<'a> Iterator for Iterations<'a> {
+    type Item = LoopVariables<'a>;
 
-    fn next(&mut self) -> Option<Turn<'a>> {
+    fn next(&mut self) -> Option<LoopVariables<'a>> {
         let index = self.next_index;
         self.next_index += 1;
         match self.range {
