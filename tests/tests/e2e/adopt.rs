@@ -7,6 +7,7 @@ use crate::object_commands::{
 };
 use crate::{NO_WRITES, OWNERSHIP, WITH_EDIT};
 use sakeeper_tests::api::{bindings, secrets};
+use sakeeper_tests::tools::build_dir;
 use sakeeper_tests::{Outcome, Plane, yaml};
 use serde_json::{Value, json};
 
@@ -170,13 +171,14 @@ fn the_manuals_steps_take_over_from_a_reflector_and_from_rbac_manager() {
         roleRef: {kind: ClusterRole, name: edit}, subjects: [{kind: Group, name: web}]}";
     let binding = plane.create(&bindings("shop"), yaml(binding));
 
+    let cache = build_dir().join("module-cache");
+    let folder = plane.files.dir().display();
+    let set_up = format!("cd {folder}; export SAKEEPER_CACHE_DIR={}", cache.display());
     let scripts = blocks("docs/kyverno.md", "sh");
     for sign in ["--kind Secret", "rbac-manager=reactiveops"] {
         let script = scripts.iter().find(|script| script.contains(sign)).unwrap();
-        let folder = plane.files.dir().display();
         let grants = format!("grants=({COPY_GRANTS} --allow-configmap infra/ca)");
-        run_script(&plane, &format!("cd {folder}; {grants}\n{script}"))
-            .says(&["Adopted 1 object."]);
+        run_script(&plane, &format!("{set_up}; {grants}\n{script}")).says(&["Adopted 1 object."]);
     }
     plane.files.run(&format!("run --once --policy policy.yaml {COPY_GRANTS}")).exits(0);
     let after =

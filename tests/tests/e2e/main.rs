@@ -1,5 +1,6 @@
 //! Every end-to-end test, in one binary because each one takes a while to link.
 
+mod adopt;
 mod alerts;
 mod authoring;
 mod bad_input;
@@ -24,6 +25,7 @@ mod large_objects;
 mod layers;
 mod leader;
 mod manual;
+mod object_commands;
 mod observability;
 mod on_call;
 mod other_writers;
