@@ -29,7 +29,15 @@ export const decide = policy({
       roles: [],
       reason: "it is a team's namespace",
     };
-    const rest = { bindings: [], secrets: [], others: [], problems: [] };
+    // The controller needs `--allow-resource resourcequotas` for this.
+    const quota = {
+      apiVersion: "v1",
+      kind: "ResourceQuota",
+      name: "pods",
+      fields: JSON.stringify({ spec: { hard: { pods: "100" } } }),
+      reason: "it is a team's namespace",
+    };
+    const rest = { bindings: [], secrets: [], others: [quota], problems: [] };
     return { tag: "in-scope", val: { accounts: [account], ...rest } };
   },
 });

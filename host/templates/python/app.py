@@ -34,5 +34,13 @@ class Decide(exports.Decide):
             roles=[],
             reason="it is a team's namespace",
         )
-        wanted = decide.Wanted([default], bindings=[], secrets=[], others=[], problems=[])
+        # The controller needs `--allow-resource resourcequotas` for this.
+        quota = decide.WantedObject(
+            api_version="v1",
+            kind="ResourceQuota",
+            name="pods",
+            fields=json.dumps({"spec": {"hard": {"pods": "100"}}}),
+            reason="it is a team's namespace",
+        )
+        wanted = decide.Wanted([default], bindings=[], secrets=[], others=[quota], problems=[])
         return decide.Decision_InScope(wanted)

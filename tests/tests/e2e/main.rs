@@ -26,6 +26,7 @@ mod layers;
 mod leader;
 mod manual;
 mod object_commands;
+mod object_settings;
 mod observability;
 mod on_call;
 mod other_writers;

@@ -27,7 +27,7 @@ fn the_recipes_do_their_jobs() {
     plane.fill_in_edit();
     plane.create_account("team-a", "app", "");
     plane.create_registry_secret();
-    let recipes: [String; 8] = blocks("docs/recipes.md", "yaml").try_into().unwrap();
+    let recipes: [String; 12] = blocks("docs/recipes.md", "yaml").try_into().unwrap();
     let follow = |index: usize, account: &str| {
         plane.files.write("policy.yaml", &recipes[index]);
         let subjects = "--allow-subject Group/oidc:* --allow-subject ServiceAccount/argocd/argocd-application-controller";
@@ -67,6 +67,53 @@ fn the_recipes_do_their_jobs() {
     );
     plane.annotate("team-a", yaml("{example.com/no-registry: ''}"));
     assert!(pull_secrets(&follow(7, "default")).is_empty());
+    check_the_recipes_for_objects(&plane, &recipes[8..]);
+}
+
+fn check_the_recipes_for_objects(plane: &Plane, recipes: &[String]) {
+    let follow = |index: usize, grants: &str| {
+        plane.files.write("policy.yaml", &recipes[index]);
+        plane.files.run(&format!("run --once --policy policy.yaml {grants}")).exits(0);
+    };
+    let core = |path: &str| plane.get(&format!("/api/v1/namespaces/team-a/{path}")).unwrap();
+
+    follow(0, "--allow-resource networkpolicies.networking.k8s.io");
+    let path = "/apis/networking.k8s.io/v1/namespaces/team-a/networkpolicies/default-deny";
+    let spec = plane.get(path).unwrap()["spec"].take();
+    assert_eq!(spec["policyTypes"], yaml("[Ingress, Egress]"));
+    assert!(spec["ingress"].is_null());
+    assert_eq!(spec["egress"][0]["ports"][0], yaml("{protocol: UDP, port: 53}"));
+
+    for (labels, cpu) in [("tier: null", "8"), ("tier: gold", "64")] {
+        plane.label("team-a", labels);
+        follow(1, "--allow-resource resourcequotas --allow-resource limitranges");
+        assert_eq!(core("resourcequotas/tier")["spec"]["hard"]["requests.cpu"], cpu);
+    }
+    let limits = core("limitranges/default-requests");
+    assert_eq!(limits["spec"]["limits"][0]["defaultRequest"]["cpu"], "100m");
+
+    let bundle = "{metadata: {name: ca-bundle}, data: {ca.crt: bundle}}";
+    plane.create("/api/v1/namespaces/infra/configmaps", yaml(bundle));
+    let tls = "{metadata: {name: tls}, type: kubernetes.io/tls,
+        stringData: {ca.crt: ca, tls.crt: certificate, tls.key: private}}";
+    plane.create("/api/v1/namespaces/infra/secrets", yaml(tls));
+    follow(2, "--allow-configmap infra/ca-bundle --allow-secret infra/tls=trust");
+    assert_eq!(core("configmaps/ca-bundle")["data"], yaml("{ca.crt: bundle}"));
+    let trust = core("secrets/trust");
+    assert_eq!(trust["data"], yaml("{ca.crt: Y2E=}"));
+    assert_eq!(trust["type"], "Opaque");
+    assert_eq!(trust["metadata"]["labels"]["use"], "ca");
+
+    let roles = "--allow-resource roles.rbac.authorization.k8s.io/log-reader";
+    follow(3, &format!("{roles} --allow-role Role/log-reader --allow-subject Group/oidc:*"));
+    let review = yaml(
+        "spec: {groups: ['oidc:web'],
+          resourceAttributes: {namespace: team-a, verb: get, resource: pods, subresource: log}}",
+    );
+    wait_until("the team may read logs", || {
+        let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        plane.create(reviews, review.clone())["status"]["allowed"] == true
+    });
 }
 
 #[test]

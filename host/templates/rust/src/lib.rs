@@ -15,7 +15,10 @@ impl Policy for Settings {
             return Decision::out_of_scope("it has no team label");
         }
         let account = Account::new("default").pull_secret(&self.pull_secret);
-        Decision::want([account])
+        // The controller needs `--allow-resource resourcequotas` for this.
+        let spec = json!({"hard": {"pods": "100"}});
+        let quota = Object::new("v1", "ResourceQuota", "pods").field("spec", spec);
+        Decision::want([account]).with_objects([quota])
     }
 
     fn inputs(&self) -> Inputs {
