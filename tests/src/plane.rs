@@ -216,13 +216,20 @@ impl Plane {
     /// Attempts to write accounts, bindings and Secrets outside Kubernetes' own namespaces, in order, as
     /// in `create serviceaccounts a/default 201`.
     pub fn writes(&self) -> Vec<String> {
+        self.writes_to(&["serviceaccounts", "rolebindings", "secrets"])
+    }
+
+    /// The same for these resources. A dry run is no write.
+    pub fn writes_to(&self, resources: &[&str]) -> Vec<String> {
         let describe = |call: &Value| {
             let object = &call["objectRef"];
             let [verb, resource, namespace, name] =
                 [&call["verb"], &object["resource"], &object["namespace"], &object["name"]]
                     .map(|field| field.as_str().unwrap_or_default());
+            let is_dry_run = call["requestURI"].as_str().unwrap().contains("dryRun=All");
             let counts = !["get", "list", "watch"].contains(&verb)
-                && ["serviceaccounts", "rolebindings", "secrets"].contains(&resource)
+                && !is_dry_run
+                && resources.contains(&resource)
                 && !is_system(namespace);
             counts.then(|| {
                 format!("{verb} {resource} {namespace}/{name} {}", call["responseStatus"]["code"])

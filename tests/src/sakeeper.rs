@@ -226,7 +226,7 @@ impl Controller {
     }
 
     /// The values that it was given for a flag, as `--flag VALUE` or as `--flag=VALUE`.
-    pub(crate) fn values_of(&self, flag: &str) -> Vec<&str> {
+    pub fn values_of(&self, flag: &str) -> Vec<&str> {
         let pairs = self.arguments.windows(2).filter(|pair| pair[0] == flag);
         let joined = self
             .arguments

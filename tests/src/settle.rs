@@ -50,7 +50,8 @@ impl Controller {
         }
     }
 
-    fn mark<T>(&self, write: impl FnOnce() -> T) {
+    /// Makes a write in `kube-node-lease`, and waits until that namespace is reconciled.
+    pub fn mark<T>(&self, write: impl FnOnce() -> T) {
         self.wait_until_idle();
         let before = self.turns().len();
         write();
@@ -63,13 +64,19 @@ impl Controller {
 
     /// As the log gives them, such as `infra/registry@4711`.
     fn sources(&self, api: &Api) -> Vec<String> {
-        let with_version = |grant: &str| {
+        let with_version = |resource: &str, grant: &str| {
             let source = grant.split('=').next().unwrap();
             let (namespace, name) = source.split_once('/').unwrap();
-            let secret = api.secret(namespace, name).unwrap_or_default();
-            format!("{source}@{}", secret["metadata"]["resourceVersion"].as_str().unwrap_or("0"))
+            let path = format!("{NAMESPACES}/{namespace}/{resource}/{name}");
+            let object = api.get(&path).unwrap_or_default();
+            format!("{source}@{}", object["metadata"]["resourceVersion"].as_str().unwrap_or("0"))
         };
-        self.values_of("--allow-secret").into_iter().map(with_version).collect()
+        let mut all = Vec::new();
+        for (flag, resource) in [("--allow-secret", "secrets"), ("--allow-configmap", "configmaps")]
+        {
+            all.extend(self.values_of(flag).into_iter().map(|grant| with_version(resource, grant)));
+        }
+        all
     }
 
     fn has_judged_its_policies(&self, api: &Api) -> bool {

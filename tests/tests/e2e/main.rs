@@ -27,6 +27,7 @@ mod leader;
 mod manual;
 mod object_commands;
 mod object_settings;
+mod objects;
 mod observability;
 mod on_call;
 mod other_writers;
