@@ -138,7 +138,7 @@ image: release
 	CONTAINERS_HELPER_BINARY_DIR="$(TOOLS)/env/lib/podman" BUILDAH_ISOLATION=chroot \
 		buildah build --signature-policy host/deploy/buildah-trust.json --file host/deploy/Containerfile --tag $(IMAGE) "$(TARGET)/image"
 
-# BENCH is compare (the default, about 40 minutes), copies, evaluate, policies, scale or soak. Run nothing else meanwhile.
+# BENCH is compare (the default, about 40 minutes), copies, evaluate, objects, policies, scale or soak. Run nothing else meanwhile.
 bench: tools
 	cargo build --locked --release --package sakeeper --package sakeeper-tests --bin sakeeper --example bench
 	"$(TARGET)/release/examples/bench" $(BENCH)

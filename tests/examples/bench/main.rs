@@ -1,7 +1,7 @@
 //! `make bench`: sakeeper beside kube-controller-manager. docs/performance.md gives the method.
 //!
 //! Usage: bench [compare [ROUNDS [NAMESPACES [PART...]]]] | copies [ROUNDS] | evaluate
-//!              | policies [ROUNDS] | scale [NAMESPACES] | soak [MINUTES]
+//!              | objects [NAMESPACES] | policies [ROUNDS] | scale [NAMESPACES] | soak [MINUTES]
 //!
 //! The parts are default, distant, job and crowd. For profiling, `BENCH_ONLY=Sakeeper` leaves the
 //! other contenders out, and `BENCH_SAKEEPER_FLAGS` adds flags.
@@ -12,6 +12,7 @@ mod copies;
 mod delay;
 mod evaluate;
 mod job;
+mod objects;
 mod observer;
 mod policies;
 mod report;
@@ -27,12 +28,13 @@ fn main() {
             compare::run(number(1, 5), number(2, 10_000), arguments.get(3..).unwrap_or_default())
         }
         "copies" => copies::run(number(1, 3)),
+        "objects" => objects::run(number(1, 10_000)),
         "policies" => policies::run(number(1, 3)),
         "scale" => scale::run(number(1, 50_000)),
         "soak" => soak::run(number(1, 10)),
         "evaluate" => evaluate::run(),
         other => panic!(
-            "there is no benchmark {other:?}; choose compare, copies, evaluate, policies, scale or soak"
+            "there is no benchmark {other:?}; choose compare, copies, evaluate, objects, policies, scale or soak"
         ),
     }
 }
