@@ -3,10 +3,10 @@
 
 #![allow(clippy::unwrap_used, reason = "only tests use it")]
 
-use crate::kinds::{RoleBinding, ServiceAccount};
+use crate::kinds::{Object, RoleBinding, ServiceAccount};
 use crate::model::ownership::{ANNOTATION, FIELD_MANAGER};
-use crate::model::{Namespace, Trimmed};
-use crate::objects::{Action, Change, Snapshot};
+use crate::model::{Body, Namespace, Trimmed};
+use crate::objects::{Action, Change, Kind, Snapshot, SourceConfigMap, StoredForms, WatchedKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -15,6 +15,47 @@ use std::sync::Arc;
 pub const NAMESPACE: &str = "Namespace";
 pub const ACCOUNT: &str = "ServiceAccount";
 pub const BINDING: &str = "RoleBinding";
+pub const CONFIG_MAP: &str = "ConfigMap";
+pub const ROLE: &str = "Role";
+pub const QUOTA: &str = "ResourceQuota";
+pub const CLAIM: &str = "PersistentVolumeClaim";
+/// The ConfigMap that copies are made from.
+pub const SOURCE: &str = "infra/ca";
+
+/// The kinds that stand for any kind. A claim cannot be made again.
+pub static OBJECT_KINDS: [Kind; 4] = [
+    v1(CONFIG_MAP, "configmaps", ""),
+    v1(ROLE, "roles", "rbac.authorization.k8s.io"),
+    v1(QUOTA, "resourcequotas", ""),
+    v1(CLAIM, "persistentvolumeclaims", ""),
+];
+
+const fn v1(name: &'static str, plural: &'static str, group: &'static str) -> Kind {
+    Kind { name, group, version: "v1", plural, is_confidential: false }
+}
+
+pub fn is_object_kind(name: &str) -> bool {
+    OBJECT_KINDS.iter().any(|kind| kind.name == name)
+}
+
+pub fn source_key() -> Key {
+    key(CONFIG_MAP, "infra", "ca")
+}
+
+/// All but an object's kind, metadata and status.
+pub fn body_of(object: &Value) -> Body {
+    Body::new(object.as_object().unwrap().clone())
+}
+
+/// Does what the server does to what it is sent: it rewrites values, and adds defaults.
+pub fn normalize(kind: &str, object: &mut Value) {
+    if kind == QUOTA && object["spec"]["hard"]["cpu"] == "1000m" {
+        object["spec"]["hard"]["cpu"] = "1".into();
+    }
+    if kind == CLAIM && object["spec"]["volumeMode"].is_null() {
+        object["spec"]["volumeMode"] = "Filesystem".into();
+    }
+}
 
 /// Kind, namespace and name. A namespace is filed under its own name.
 pub type Key = (&'static str, String, String);
@@ -41,6 +82,8 @@ pub struct Objects {
     /// By kind: the object, and whether it was deleted.
     pub events: BTreeMap<&'static str, Vec<(Value, bool)>>,
     version: u64,
+    /// What the bodies that were applied have become.
+    stored_forms: Arc<StoredForms>,
 }
 
 impl Objects {
@@ -54,6 +97,7 @@ impl Objects {
         let object = self.all.entry(key.clone()).or_insert(json!({"metadata": metadata}));
         let old_record = record_of(object).clone();
         json_patch::merge(object, patch);
+        normalize(kind, object);
         // Of `managedFields`, only who wrote the record is tracked.
         if *record_of(object) != old_record {
             let fields = json!({"f:metadata": {"f:annotations": {format!("f:{ANNOTATION}"): {}}}});
@@ -112,13 +156,39 @@ impl Objects {
             return false;
         }
         let key = key(change.object.kind, namespace, &change.object.name);
-        match &change.action {
-            Action::Create(body) | Action::Update(_, body) => self.put(&key, body, FIELD_MANAGER),
-            Action::Delete(_) => {
-                self.delete(&key);
-            }
+        let Some(patch) = self.patch_for(&key, change) else {
+            self.delete(&key);
+            return true;
+        };
+        self.put(&key, &patch, FIELD_MANAGER);
+        if let Some(write) = &change.body_write {
+            self.stored_forms.add(write.body.digest(), body_of(&self.all[&key]).digest());
         }
         true
+    }
+
+    /// Whether the change is first tried by a dry run, and that finds the object as it should be.
+    pub fn is_needless(&self, namespace: &str, change: &Change) -> bool {
+        if !change.needs_a_dry_run() || !self.is_as_expected(namespace, change) {
+            return false;
+        }
+        let key = key(change.object.kind, namespace, &change.object.name);
+        let mut tried = self.all[&key].clone();
+        json_patch::merge(&mut tried, &self.patch_for(&key, change).unwrap());
+        normalize(change.object.kind, &mut tried);
+        body_of(&tried) == body_of(&self.all[&key])
+    }
+
+    /// What is sent for the change. `None` for a deletion.
+    fn patch_for(&self, key: &Key, change: &Change) -> Option<Value> {
+        match (&change.action, &change.body_write) {
+            (Action::Delete(_), _) => None,
+            (Action::Create(body) | Action::Update(_, body), None) => Some(body.clone()),
+            (Action::Create(envelope), Some(write)) => Some(write.to_create(envelope)),
+            (Action::Update(_, envelope), Some(write)) => {
+                Some(write.to_patch(envelope, &body_of(&self.all[key]).fields()))
+            }
+        }
     }
 
     pub fn of_kind<T: Trimmed>(&self, kind: &str, namespace: &str) -> Vec<Arc<T>> {
@@ -132,9 +202,28 @@ impl Objects {
     }
 
     pub fn snapshot(&self, namespace: &str) -> Snapshot {
-        Snapshot::new(self.of_kind::<Namespace>(NAMESPACE, namespace).remove(0))
+        let mut snapshot = Snapshot::new(self.of_kind::<Namespace>(NAMESPACE, namespace).remove(0))
             .with(self.of_kind::<ServiceAccount>(ACCOUNT, namespace))
-            .with(self.of_kind::<RoleBinding>(BINDING, namespace))
+            .with(self.of_kind::<RoleBinding>(BINDING, namespace));
+        let source = self.of_kind::<SourceConfigMap>(CONFIG_MAP, "infra").pop();
+        snapshot.config_map_sources.push((SOURCE.to_owned(), source));
+
+        let mut cached = Vec::new();
+        for kind in &OBJECT_KINDS {
+            let mut taken = Vec::new();
+            for mut object in self.of_kind::<Object>(kind.name, namespace) {
+                Arc::make_mut(&mut object).set_kind(kind);
+                if object.is_only_a_name() {
+                    taken.push(object.meta.name.clone());
+                } else {
+                    cached.push(object);
+                }
+            }
+            let is_taken = move |_: &str, name: &str| taken.iter().any(|taken| taken == name);
+            let stored_forms = self.stored_forms.clone();
+            snapshot.kinds.push(WatchedKind { kind, is_taken: Arc::new(is_taken), stored_forms });
+        }
+        snapshot.with(cached)
     }
 
     /// In how many namespaces there is such an object.

@@ -33,6 +33,12 @@ impl<S: Trimmed> Sources<S> {
         Ok(Self { stores })
     }
 
+    /// For a store that the caller fills.
+    #[cfg(test)]
+    pub fn of(source: &str, store: Arc<Store<S>>) -> Self {
+        Self { stores: [(source.to_owned(), store)].into() }
+    }
+
     pub(super) fn get(&self, source: &str) -> Option<Arc<S>> {
         self.stores.get(source)?.only()
     }

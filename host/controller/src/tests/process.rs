@@ -19,9 +19,9 @@ use futures::future::LocalBoxFuture;
 use parking_lot::Mutex;
 use sakeeper_engine::document::Spec;
 use sakeeper_engine::holds::Hold;
-use sakeeper_engine::model::{Grants, Note, PolicyName};
+use sakeeper_engine::model::{Grants, Note, PolicyName, ResourceGrant};
 use sakeeper_engine::planning::{Follows, Peers};
-use sakeeper_engine::testing::{ACCOUNT, BINDING, NAMESPACE, Objects};
+use sakeeper_engine::testing::{ACCOUNT, BINDING, NAMESPACE, OBJECT_KINDS, Objects, SOURCE};
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -72,8 +72,18 @@ fn candidate(policy: Policy, status: &Status) -> Candidate {
     }
 }
 
+fn grants() -> Grants {
+    let whole = OBJECT_KINDS.map(|kind| ResourceGrant { resource: kind.resource(), name: None });
+    Grants {
+        roles: vec!["ClusterRole/edit".parse().unwrap()],
+        config_maps: vec![SOURCE.parse().unwrap()],
+        resources: whole.into(),
+        ..Grants::default()
+    }
+}
+
 impl Process {
-    /// Lists the objects and takes the policy, as a start does. It may bind `edit`.
+    /// Lists the objects and takes the policy, as a start does.
     pub async fn start(
         objects: &Arc<Mutex<Objects>>,
         policy: Policy,
@@ -83,10 +93,8 @@ impl Process {
         let server = Server::connect(objects);
         let caches = server.caches.clone();
         let metrics = Metrics::new();
-        let grants =
-            Grants { roles: vec!["ClusterRole/edit".parse().unwrap()], ..Grants::default() };
         let peers = Peers { follows: Follows::Names(vec![name.to_string()]), others: None };
-        let empty = PolicySet::empty(peers, Arc::new(grants), metrics.clone());
+        let empty = PolicySet::empty(peers, Arc::new(grants()), metrics.clone());
         let controller = PolicyController::new(empty, caches.clone(), metrics.clone());
         let policies = controller.handle();
         let tasks = Tasks::default();

@@ -1,13 +1,15 @@
 //! One process's connection to [`Objects`]: its writes, and its watches' events.
 
-use crate::caches::{Caches, KindCache, Written};
+use crate::caches::{Caches, KindCache, ObjectCaches, Served, Sources, Written};
 use crate::cluster::{ApiError, Failure, Store};
 use crate::namespaces::Write;
 use parking_lot::Mutex;
-use sakeeper_engine::kinds::{RoleBinding, SecretCopy, ServiceAccount};
+use sakeeper_engine::kinds::{Object, RoleBinding, SecretCopy, ServiceAccount};
 use sakeeper_engine::model::{Namespace, Trimmed};
-use sakeeper_engine::objects::{Action, Change};
-use sakeeper_engine::testing::{ACCOUNT, NAMESPACE, Objects, key, wire};
+use sakeeper_engine::objects::{Action, Change, SourceConfigMap};
+use sakeeper_engine::testing::{
+    ACCOUNT, BINDING, NAMESPACE, OBJECT_KINDS, Objects, SOURCE, body_of, key, wire,
+};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,6 +35,9 @@ pub struct Server {
     delivered: Arc<Mutex<BTreeMap<String, usize>>>,
     pub caches: Arc<Caches>,
     bindings: Arc<Store<RoleBinding>>,
+    /// By kind.
+    object_stores: Arc<BTreeMap<&'static str, Arc<Store<Object>>>>,
+    source: Arc<Store<SourceConfigMap>>,
 }
 
 impl Write for Server {
@@ -43,7 +48,8 @@ impl Write for Server {
         if let Delivery::Refused(failure) = delivery {
             return fail(failure);
         }
-        let is_written = self.objects.lock().apply(namespace, change);
+        let is_needless = self.objects.lock().is_needless(namespace, change);
+        let is_written = !is_needless && self.objects.lock().apply(namespace, change);
         if is_written {
             self.log.lock().push((namespace.to_owned(), change.clone()));
         }
@@ -53,9 +59,17 @@ impl Write for Server {
         if matches!(delivery, Delivery::ReplyLost) {
             return fail(Failure::Unreadable(String::new()));
         }
+        if let Some(write) = &change.body_write
+            && let Some(reply) = &reply
+            && (is_written || is_needless)
+        {
+            let served = self.caches.objects.of_kind(&change.object).unwrap();
+            served.watched_kind.stored_forms.add(write.body.digest(), body_of(reply).digest());
+        }
         match change.object.kind {
             ACCOUNT => file(&self.caches.accounts, namespace, change, reply),
-            _ => file(&self.bindings, namespace, change, reply),
+            BINDING => file(&self.bindings, namespace, change, reply),
+            kind => file(&self.object_stores[kind], namespace, change, reply),
         }
         Ok(if is_written { Written::Yes } else { Written::Outdated })
     }
@@ -83,13 +97,23 @@ impl Server {
     /// Lists the objects into new caches.
     pub fn connect(objects: &Arc<Mutex<Objects>>) -> Self {
         let bindings = Store::listed();
-        let caches = Caches::new(
+        let mut object_stores = BTreeMap::new();
+        let mut served = Vec::new();
+        for kind in &OBJECT_KINDS {
+            let store = Served::new_store(kind);
+            store.set_listed();
+            object_stores.insert(kind.name, store.clone());
+            served.push(Served::of(kind, store));
+        }
+        let mut caches = Caches::new(
             Store::listed(),
             Store::listed(),
             Some(bindings.clone()),
             KindCache::new(SecretCopy::KIND),
-            Default::default(),
+            ObjectCaches::of(served),
         );
+        let source = Store::listed();
+        caches.config_map_sources = Sources::of(SOURCE, source.clone());
         let server = Self {
             objects: objects.clone(),
             rule: Arc::new(Mutex::new(Box::new(|_, _, _| Delivery::Delivered))),
@@ -97,6 +121,8 @@ impl Server {
             delivered: Arc::default(),
             caches: Arc::new(caches),
             bindings,
+            object_stores: Arc::new(object_stores),
+            source,
         };
         let objects = objects.lock();
         let mut all = Vec::from_iter(&objects.all);
@@ -109,6 +135,18 @@ impl Server {
         let counts = objects.events.iter().map(|(kind, events)| (kind.to_string(), events.len()));
         *server.delivered.lock() = counts.collect();
         server
+    }
+
+    /// The kinds that have events which the caches have not had.
+    pub fn kinds_behind(&self) -> Vec<&'static str> {
+        let delivered = self.delivered.lock();
+        let mut kinds = Vec::new();
+        for (kind, events) in &self.objects.lock().events {
+            if delivered.get(*kind).copied().unwrap_or_default() < events.len() {
+                kinds.push(*kind);
+            }
+        }
+        kinds
     }
 
     /// Delivers the oldest event of one kind, if there is one.
@@ -126,7 +164,11 @@ impl Server {
         match kind {
             NAMESPACE => self.caches.namespaces.apply(None, wire::<Namespace>(object), deleted),
             ACCOUNT => self.caches.accounts.apply(None, wire::<ServiceAccount>(object), deleted),
-            _ => self.bindings.apply(None, wire::<RoleBinding>(object), deleted),
+            BINDING => self.bindings.apply(None, wire::<RoleBinding>(object), deleted),
+            _ if object["metadata"]["namespace"] == "infra" => {
+                self.source.apply(None, wire::<SourceConfigMap>(object), deleted)
+            }
+            _ => self.object_stores[kind].apply(None, wire::<Object>(object), deleted),
         }
     }
 }

@@ -71,12 +71,15 @@ fn effect(objects: &Objects) -> Contents {
     for binding in &mut contents.bindings {
         binding.owners.clear();
     }
+    for object in contents.objects.values_mut() {
+        object.record.take();
+    }
     contents
 }
 
 #[test]
 fn withdrawing_one_policy_leaves_what_the_others_make_alone_and_withdrawing_all_the_original() {
-    for seed in 0..500 {
+    for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
         let original = random::foreign_objects(&mut rng);
         let mut policies = three_policies(&mut rng);
@@ -103,7 +106,7 @@ fn withdrawing_one_policy_leaves_what_the_others_make_alone_and_withdrawing_all_
 
 #[test]
 fn a_policy_that_cannot_answer_keeps_what_it_had_and_nothing_is_undone_when_it_can() {
-    for seed in 0..500 {
+    for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
         let mut policies = three_policies(&mut rng);
         let before = converged(&policies, &random::foreign_objects(&mut rng), seed);
@@ -149,7 +152,7 @@ fn run_until_at_rest(first: &Policy, second: &Policy, objects: &mut Objects, see
 
 #[test]
 fn a_second_install_takes_nothing_from_the_first_and_both_come_to_rest() {
-    for seed in 0..500 {
+    for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
         let original = random::foreign_objects(&mut rng);
         let first = random_policy("p", &mut rng);

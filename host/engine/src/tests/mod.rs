@@ -4,5 +4,6 @@ mod composition;
 mod fixtures;
 mod fuzz;
 mod large_objects;
+mod objects;
 mod properties;
 mod random;

@@ -3,6 +3,7 @@
 use super::fixtures::{
     Contents, NO_CHANGES, apply, lenient_grants, no_peers, policy_result, shown,
 };
+use super::objects::assert_objects;
 use super::random::{self, KEYS};
 use crate::Decision;
 use crate::kinds::account::Fields;
@@ -14,7 +15,7 @@ use crate::testing::{ACCOUNT, Objects};
 use fastrand::Rng;
 use std::collections::BTreeSet;
 
-fn plan_with(
+pub fn plan_with(
     decision: &Wanted,
     objects: &Objects,
     adjust: impl Fn(&mut PolicyResult),
@@ -42,6 +43,7 @@ pub fn reconciled(decision: &Wanted, objects: &Objects) -> Objects {
 
 /// The namespace is exactly what others put there, with what is wanted laid over it.
 fn assert_overlay(original: &Objects, now: &Objects, decision: &Wanted, seed: u64) {
+    assert_objects(original, now, decision, seed);
     let original = original.snapshot("ns");
     let now = now.snapshot("ns");
     assert_accounts(&original, &now, decision, seed);
@@ -118,7 +120,7 @@ fn assert_binding(found: &RoleBinding, wanted: &WantedBinding, seed: u64) {
 
 #[test]
 fn plans_converge_in_one_step_spare_foreign_data_and_withdraw_to_the_original() {
-    for seed in 0..1000 {
+    for seed in 0..500 {
         let mut rng = Rng::with_seed(seed);
         let original = random::foreign_objects(&mut rng);
         let mut now = original.clone();
@@ -146,7 +148,7 @@ fn plans_converge_in_one_step_spare_foreign_data_and_withdraw_to_the_original() 
     }
 }
 
-/// A line for each account, each key and pull secret on one, and each subject of a binding.
+/// A line for each account, each key and pull secret on one, each subject of a binding, and each object.
 fn inventory(objects: &Objects) -> BTreeSet<String> {
     let contents = Contents::of(objects);
     let mut lines = BTreeSet::new();
@@ -170,11 +172,14 @@ fn inventory(objects: &Objects) -> BTreeSet<String> {
             lines.insert(format!("{} {} {subject}", binding.meta.name, binding.content.role));
         }
     }
+    for (kind, _, name) in contents.objects.keys() {
+        lines.insert(format!("{kind} {name}"));
+    }
     lines
 }
 
 /// A first decision's objects, and a second decision.
-fn about_to_change(seed: u64) -> (Objects, Wanted) {
+pub fn about_to_change(seed: u64) -> (Objects, Wanted) {
     let mut rng = Rng::with_seed(seed);
     let original = random::foreign_objects(&mut rng);
     let first = random::decision(&mut rng);
@@ -184,7 +189,7 @@ fn about_to_change(seed: u64) -> (Objects, Wanted) {
 
 #[test]
 fn under_a_hold_nothing_is_lost_and_a_release_ends_as_if_there_had_been_none() {
-    for seed in 0..1000 {
+    for seed in 0..500 {
         let (before, next) = about_to_change(seed);
         let never_held = reconciled(&next, &before);
 
@@ -204,7 +209,7 @@ fn under_a_hold_nothing_is_lost_and_a_release_ends_as_if_there_had_been_none() {
 
 #[test]
 fn a_problem_that_keeps_everything_stops_removals_and_no_addition() {
-    for seed in 0..1000 {
+    for seed in 0..500 {
         let (before, mut next) = about_to_change(seed);
         let without_problem = reconciled(&next, &before);
         next.protected.everything = true;

@@ -2,15 +2,23 @@
 
 use crate::kinds::account::Fields;
 use crate::kinds::{ServiceAccount, binding};
-use crate::model::{Role, StringMap, Subject, Wanted, WantedAccount, WantedBinding};
-use crate::objects::Managed;
-use crate::testing::{ACCOUNT, BINDING, Objects, key};
+use crate::model::{
+    OwnMetadata, Role, StringMap, Subject, Wanted, WantedAccount, WantedBinding, WantedCopy,
+    WantedManifest,
+};
+use crate::objects::{Kind, Managed};
+use crate::testing::{
+    ACCOUNT, BINDING, CONFIG_MAP, OBJECT_KINDS, Objects, QUOTA, ROLE, SOURCE, body_of, key,
+    source_key,
+};
 use fastrand::Rng;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 const ACCOUNT_NAMES: [&str; 4] = ["app", "ci", "default", "job"];
 /// The keys of labels and annotations, and the names of pull secrets, roles and bindings.
 pub const KEYS: [&str; 3] = ["a", "b", "c"];
+/// Objects of every kind have it.
+const OBJECT_NAME: &str = "a";
 
 fn subset(rng: &mut Rng, of: &[&str]) -> Vec<String> {
     of.iter().filter(|_| rng.bool()).map(|item| item.to_string()).collect()
@@ -33,7 +41,7 @@ fn fields(rng: &mut Rng) -> Fields {
     Fields { labels, annotations, pull_secrets, automount, ..Fields::default() }
 }
 
-/// The namespace `ns`, with accounts and bindings that someone else made.
+/// The namespace `ns`, with accounts, bindings and objects that someone else made, and the source.
 pub fn foreign_objects(rng: &mut Rng) -> Objects {
     let mut objects = Objects::default();
     objects.label("ns", "");
@@ -52,7 +60,27 @@ pub fn foreign_objects(rng: &mut Rng) -> Objects {
         let binding = json!({"roleRef": {"kind": "Role", "name": "usual"}, "subjects": []});
         objects.put(&key(BINDING, "ns", "c"), &binding, "someone");
     }
+    for kind in &OBJECT_KINDS {
+        if rng.u8(..8) == 0 {
+            objects.put(&key(kind.name, "ns", OBJECT_NAME), &body(rng, kind.name), "someone");
+        }
+    }
+    objects.put(&source_key(), &json!({"data": {"a": "A", "b": "B", "c": "C"}}), "someone");
     objects
+}
+
+/// The server stores a quota's `1000m`, and every claim, otherwise than it was sent.
+pub fn body(rng: &mut Rng, kind: &str) -> Value {
+    let mut values = Map::new();
+    for key in subset(rng, &["cpu", "pods"]) {
+        values.insert(key, ["1000m", "1", "2"][rng.usize(..3)].into());
+    }
+    match kind {
+        CONFIG_MAP => json!({"data": values}),
+        ROLE => json!({"rules": [{"resources": ["pods"], "verbs": subset(rng, &["get", "list"])}]}),
+        QUOTA => json!({"spec": {"hard": values}}),
+        _ => json!({"spec": {"resources": {"requests": values}}}),
+    }
 }
 
 /// One policy's answer, which is not yet authorized.
@@ -64,7 +92,34 @@ pub fn decision(rng: &mut Rng) -> Wanted {
     for name in subset(rng, &KEYS) {
         wanted.bindings.push(wanted_binding(rng, name));
     }
+    for kind in &OBJECT_KINDS {
+        if rng.u8(..3) == 0 {
+            add_object(rng, kind, &mut wanted);
+        }
+    }
     wanted
+}
+
+fn add_object(rng: &mut Rng, kind: &Kind, wanted: &mut Wanted) {
+    let name = OBJECT_NAME.to_owned();
+    let metadata = OwnMetadata { labels: string_map(rng), ..OwnMetadata::default() };
+    if kind.name == CONFIG_MAP && rng.bool() {
+        return wanted.config_maps.push(wanted_copy(rng, name, metadata));
+    }
+    wanted.objects.push(WantedManifest {
+        api_version: kind.api_version(),
+        kind: kind.name.to_owned(),
+        name,
+        metadata,
+        body: body_of(&body(rng, kind.name)),
+        ..WantedManifest::default()
+    });
+}
+
+fn wanted_copy(rng: &mut Rng, name: String, metadata: OwnMetadata) -> WantedCopy {
+    let some_keys = subset(rng, &KEYS);
+    let keys = if some_keys.is_empty() { None } else { Some(some_keys) };
+    WantedCopy { name, source: SOURCE.to_owned(), keys, metadata, ..WantedCopy::default() }
 }
 
 fn wanted_account(rng: &mut Rng, name: String) -> WantedAccount {

@@ -8,7 +8,6 @@ use fastrand::Rng;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use parking_lot::Mutex;
-use sakeeper_engine::testing::{ACCOUNT, BINDING, NAMESPACE};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -39,7 +38,9 @@ impl Install {
             if matches!(delivery, Delivery::ReplyLost) {
                 judge.tally.count("lost replies");
             }
-            if objects.is_as_expected(namespace, change) {
+            if objects.is_needless(namespace, change) {
+                judge.tally.count("dry runs");
+            } else if objects.is_as_expected(namespace, change) {
                 judge.check_write(is_ours, objects, namespace, change);
             }
             delivery
@@ -58,8 +59,14 @@ impl Install {
         choices.into_iter().any(|choice| match choice {
             0..WORKERS => self.step_worker(choice),
             5 => self.process.step_policies(),
-            kind => self.process.server.deliver([NAMESPACE, ACCOUNT, BINDING][kind - WORKERS]),
+            _ => self.deliver(),
         })
+    }
+
+    /// Each kind has a watch of its own, so any may be ahead of the others.
+    fn deliver(&mut self) -> bool {
+        let server = &self.process.server;
+        self.rng.choice(server.kinds_behind()).is_some_and(|kind| server.deliver(kind))
     }
 
     fn step_worker(&mut self, index: usize) -> bool {

@@ -2,6 +2,7 @@
 //! no mistake with the planner.
 
 use super::NAMESPACES;
+use super::objects::{comparable, is_the_tenants, is_withdrawn_role};
 use super::variant::{BINDING_NAME, Variant, has_label};
 use crate::loader::Refusal;
 use crate::tests::process::Process;
@@ -9,7 +10,7 @@ use futures::FutureExt;
 use sakeeper_engine::holds::HoldKind;
 use sakeeper_engine::model::ownership::ANNOTATION;
 use sakeeper_engine::objects::{Action, Change};
-use sakeeper_engine::testing::{ACCOUNT, BINDING, Key, Objects, key};
+use sakeeper_engine::testing::{ACCOUNT, BINDING, CLAIM, Key, Objects, is_object_kind, key};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -21,9 +22,13 @@ use tokio::time::Instant;
 pub struct Tally(BTreeMap<&'static str, usize>);
 
 impl Tally {
-    const ALL: [&str; 9] = [
+    const ALL: [&str; 13] = [
+        "conflicts over objects",
         "counted losses",
         "deleted accounts",
+        "deleted claims",
+        "dry runs",
+        "emptied Roles",
         "emptied bindings",
         "held deletions",
         "held versions",
@@ -55,12 +60,12 @@ pub struct Judge {
     previous: Option<Variant>,
     /// The last that was offered, which the next edit starts from.
     pub latest: Variant,
-    /// The accounts that were there at a release.
+    /// What was there at a release.
     released: BTreeSet<Key>,
     deletions: Vec<Instant>,
     /// The most that any version allowed, since a deletion keeps the room that it was given.
     highest_limit: u64,
-    /// The accounts that an install created.
+    /// What an install created.
     created: BTreeSet<Key>,
     /// Accounts with the tenant's value for `cloud`, and with their label and pull secret.
     pub had_cloud: BTreeSet<Key>,
@@ -104,6 +109,10 @@ impl Judge {
         self.log(format_args!("  {namespace} (ours: {is_ours}): {change}"));
         let key = key(change.object.kind, namespace, &change.object.name);
         let seed = self.seed;
+        if is_object_kind(key.0) {
+            let is_theirs = objects.all.get(&key).is_some_and(is_the_tenants);
+            assert!(!is_theirs, "seed {seed}: wrote {key:?}, which is the tenant's");
+        }
         let Action::Delete(_) = change.action else {
             if matches!(change.action, Action::Create(_)) {
                 self.created.insert(key);
@@ -115,7 +124,8 @@ impl Judge {
         let claims = record["policies"][other].as_array();
         let is_the_others = claims.is_some_and(|claims| claims.contains(&"created".into()));
         assert!(!is_the_others, "seed {seed}: deleted {key:?}, which is the other install's");
-        if key.0 != ACCOUNT {
+        // The rest can be made again.
+        if ![ACCOUNT, CLAIM].contains(&key.0) {
             return;
         }
         assert!(self.created.contains(&key), "seed {seed}: deleted {key:?}, which is the tenant's");
@@ -128,7 +138,7 @@ impl Judge {
             assert!(self.deletions.len() as u64 <= self.highest_limit, "seed {seed}: too fast");
         }
         self.deleted(&key);
-        self.tally.count("deleted accounts");
+        self.tally.count(if key.0 == CLAIM { "deleted claims" } else { "deleted accounts" });
     }
 
     /// Whether the version may pass `maxRemovals`.
@@ -200,7 +210,8 @@ impl Judge {
             });
             let is_marked = record(old)["held"].is_null() && !record(new)["held"].is_null();
             let lost_entry = |list| !names(new, list).is_superset(&names(old, list));
-            lost_cloud || is_marked || lost_entry("imagePullSecrets") || lost_entry("subjects")
+            let lost_access = lost_entry("subjects") || is_withdrawn_role(old, new);
+            lost_cloud || is_marked || lost_entry("imagePullSecrets") || lost_access
         };
         let lost = Vec::from_iter(before.all.iter().filter(has_lost).map(|(key, _)| key));
         assert!(expected.contains(&lost.len()), "seed {}: not {expected:?}: {lost:?}", self.seed);
@@ -215,8 +226,8 @@ impl Judge {
             let set = process.policies.current();
             let fresh = set.preview(&objects.snapshot(namespace)).now_or_never().unwrap();
             assert_eq!(
-                process.notes(namespace),
-                fresh.plan.notes,
+                comparable(&process.notes(namespace), objects),
+                comparable(&fresh.plan.notes, objects),
                 "seed {seed}: the report of {namespace}"
             );
             for change in fresh.plan.changes {
@@ -229,6 +240,7 @@ impl Judge {
             if !self.serving.fails_in(objects, namespace) {
                 self.check_bindings(objects, namespace);
                 self.check_accounts(objects, namespace);
+                self.check_objects(objects, namespace);
             }
         }
         if process.hold().is_none_or(|hold| hold.kind == HoldKind::Deletions) {
@@ -296,7 +308,7 @@ impl Judge {
     }
 }
 
-fn record(object: &Value) -> Value {
+pub fn record(object: &Value) -> Value {
     let text = object["metadata"]["annotations"][ANNOTATION].as_str();
     text.map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
 }

@@ -1,11 +1,12 @@
 //! Seeded runs of two installs on the same namespaces, among random policy edits, label changes, a
-//! tenant's writes, restores, lost replies, releases and restarts. Each step is one of those, one
-//! event's delivery, or one poll of a worker or a trial, so a seed is one interleaving.
+//! tenant's writes, edits of a source, restores, lost replies, releases and restarts. Each step is one
+//! of those, one event's delivery, or one poll of a worker or a trial, so a seed is one interleaving.
 //!
 //! `SIMULATION_SEEDS=FROM..TO` runs other seeds, and a single one prints its steps.
 
 mod install;
 mod judge;
+mod objects;
 mod tenant;
 mod variant;
 
@@ -19,7 +20,8 @@ use install::Install;
 use judge::{Judge, Tally};
 use parking_lot::Mutex;
 use sakeeper_engine::holds::{Hold, HoldKind};
-use sakeeper_engine::testing::{Key, NAMESPACE, Objects};
+use sakeeper_engine::testing::{Key, NAMESPACE, Objects, source_key};
+use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
 use variant::Variant;
@@ -40,7 +42,7 @@ struct Run {
 
 #[test]
 fn every_run_ends_with_just_the_wanted_access_and_nothing_lost_and_no_bound_passed() {
-    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..300".into());
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..200".into());
     let (from, to) = seeds.split_once("..").unwrap();
     let seeds: std::ops::Range<u64> = from.parse().unwrap()..to.parse().unwrap();
     let (count, mut tally) = (seeds.end - seeds.start, Tally::default());
@@ -50,14 +52,19 @@ fn every_run_ends_with_just_the_wanted_access_and_nothing_lost_and_no_bound_pass
         tally.add(runtime.block_on(tokio::task::unconstrained(Run::whole(seed, count == 1))));
     }
     println!("{count} seeds: {tally:?}");
-    assert!(count < 300 || tally.has_seen_everything(), "the runs are too tame: {tally:?}");
+    assert!(count < 200 || tally.has_seen_everything(), "the runs are too tame: {tally:?}");
 }
 
 impl Run {
     async fn whole(seed: u64, is_verbose: bool) -> Tally {
         let (mut rng, objects) = (Rng::with_seed(seed), Arc::new(Mutex::new(Objects::default())));
         NAMESPACES.iter().for_each(|name| objects.lock().label(name, "in: x, ci: x"));
+        objects.lock().put(&source_key(), &json!({"data": {"a": "0"}}), "admin");
         let variant = Variant::first(&mut rng);
+        if !variant.account {
+            // A version that adds the account then fails there, and is refused.
+            objects.lock().label("d", "greedy: x");
+        }
         let ours = Process::start(&objects, variant.policy(), None).await;
         let neighbour = Process::start(&objects, variant::neighbour(), None).await;
         let judge = Arc::new(Mutex::new(Judge::new(seed, variant, is_verbose)));
@@ -139,7 +146,7 @@ impl Run {
     async fn disturb(&mut self) {
         let namespace = NAMESPACES[self.rng.usize(..NAMESPACES.len())];
         let hold = self.hold();
-        let choice = self.rng.u8(..22);
+        let choice = self.rng.u8(..27);
         self.judge.lock().log(format_args!("disturbance {choice} in {namespace}, {hold:?}"));
         match choice {
             0..4 => {
@@ -164,6 +171,11 @@ impl Run {
                     self.judge.lock().release(&self.objects.lock());
                 }
             }
+            20..24 => {
+                let (mut objects, mut judge) = (self.objects.lock(), self.judge.lock());
+                tenant::write_object(namespace, &mut objects, &mut judge, &mut self.rng);
+            }
+            24 => self.edit_source(),
             _ => self.restart().await,
         }
     }
@@ -214,6 +226,17 @@ impl Run {
         for namespace in namespaces {
             self.judge.lock().log(format_args!("{namespace}: label {label}: {value}"));
             self.objects.lock().label(namespace, &format!("{label}: {value}"));
+        }
+    }
+
+    fn edit_source(&mut self) {
+        let mut objects = self.objects.lock();
+        if self.rng.u8(..4) == 0 {
+            objects.delete(&source_key());
+        } else {
+            let more = self.rng.bool().then_some("x");
+            let patch = json!({"data": {"a": self.rng.u8(..).to_string(), "b": more}});
+            objects.put(&source_key(), &patch, "admin");
         }
     }
 

@@ -1,9 +1,11 @@
 //! What a tenant does in a namespace: to their own accounts, and to what we wrote.
 
 use super::judge::Judge;
+use super::objects::{is_the_tenants, object_keys};
 use super::variant::BINDING_NAME;
 use fastrand::Rng;
-use sakeeper_engine::testing::{ACCOUNT, BINDING, Key, Objects, key};
+use sakeeper_engine::model::ownership::{ANNOTATION, FIELD_MANAGER};
+use sakeeper_engine::testing::{ACCOUNT, BINDING, Key, Objects, QUOTA, ROLE, key};
 use serde_json::{Value, json};
 
 pub fn write(namespace: &str, objects: &mut Objects, judge: &mut Judge, rng: &mut Rng) {
@@ -25,6 +27,35 @@ pub fn write(namespace: &str, objects: &mut Objects, judge: &mut Judge, rng: &mu
     };
     judge.log(format_args!("the tenant writes {key:?}: {patch}"));
     objects.put(&key, &patch, "tenant");
+}
+
+pub fn write_object(namespace: &str, objects: &mut Objects, judge: &mut Judge, rng: &mut Rng) {
+    let key = rng.choice(object_keys(namespace)).unwrap();
+    let (kind, _, _) = key;
+    let Some(object) = objects.all.get(&key) else {
+        judge.log(format_args!("the tenant creates {key:?}"));
+        return objects.put(&key, &json!({"data": {"own": "x"}}), "tenant");
+    };
+    let mut manager = "tenant";
+    let patch = match rng.u8(..6) {
+        0 => {
+            judge.log(format_args!("the tenant deletes {key:?}"));
+            objects.delete(&key);
+            return judge.deleted(&key);
+        }
+        1 if kind == ROLE => json!({"metadata": {"finalizers": null}}),
+        2 | 3 if kind == ROLE => json!({"metadata": {"finalizers": ["example.com/stay"]}}),
+        _ if kind == ROLE => json!({"rules": with(&object["rules"], json!({"verbs": ["*"]}))}),
+        1 | 2 if kind == QUOTA && !is_the_tenants(object) => {
+            // As after `kubectl replace`, we are still among its managers.
+            manager = FIELD_MANAGER;
+            json!({"metadata": {"annotations": {ANNOTATION: null}}, "spec": {"hard": {"cpu": "9"}}})
+        }
+        3 => json!({"status": {"used": rng.u8(..)}}),
+        _ => json!({"data": {"own": "x"}, "spec": {"more": [{}]}}),
+    };
+    judge.log(format_args!("the tenant writes {key:?}: {patch}"));
+    objects.put(&key, &patch, manager);
 }
 
 fn with(list: &Value, more: Value) -> Vec<Value> {

@@ -11,6 +11,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub const BINDING_NAME: &str = "sakeeper:ci:clusterrole:edit";
+/// Both installs may want it.
+const ROLE_MANIFEST: &str = "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role,
+    metadata: {name: ci}, rules: [{verbs: [get]}]}";
+const CLAIM_MANIFEST: &str =
+    "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: ci}, spec: {volumeName: v}}";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variant {
@@ -23,6 +28,9 @@ pub struct Variant {
     pub cloud: Option<&'static str>,
     /// For every account.
     pub secret: Option<&'static str>,
+    /// Whether a namespace labelled `ci` gets a Role, a claim and a copy, and what its quota of CPU is.
+    pub objects: bool,
+    pub cpu: Option<&'static str>,
 }
 
 impl Variant {
@@ -31,18 +39,23 @@ impl Variant {
         let prune = rng.bool();
         let cloud = Some("admin");
         let secret = Some("old");
-        Self { limit, prune, release: None, account: true, binding: true, cloud, secret }
+        let objects = rng.bool();
+        let cpu = if objects { Some("1000m") } else { None };
+        let account = rng.u8(..6) != 0;
+        Self { limit, prune, release: None, account, binding: true, cloud, secret, objects, cpu }
     }
 
     pub fn edited(&self, rng: &mut Rng, hold_id: Option<String>) -> Self {
         let mut next = self.clone();
-        match rng.u8(..9) {
+        match rng.u8(..11) {
             0 => next.limit = [0, 1, 2, 3, 5, 50][rng.usize(..6)],
             1 => next.prune ^= true,
             2 => next.release = hold_id,
             3 | 4 => next.account ^= true,
             5 => next.binding ^= true,
             6 => next.cloud = [None, Some("admin"), Some("reader")][rng.usize(..3)],
+            7 => next.objects ^= true,
+            8 => next.cpu = [None, Some("1000m"), Some("2")][rng.usize(..3)],
             _ => next.secret = [None, Some("old"), Some("new")][rng.usize(..3)],
         }
         next
@@ -60,10 +73,12 @@ impl Variant {
                 {{match: {{selector: ci}}, accounts: [{}]}},
                 {{match: {{selector: puzzling}}, accounts: [{{name: "${{namespace.labels['no']}}"}}]}},
                 {{match: {{selector: 'greedy,ci'}}, accounts: [{}]}},
-                {{accounts: [{{name: '*', imagePullSecrets: [{}]}}]}}]}}"#,
+                {{accounts: [{{name: '*', imagePullSecrets: [{}]}}]}},
+                {{match: {{selector: ci}}, {}}}]}}"#,
             if self.account { &ci } else { "" },
             if self.account { "{name: x1}, {name: x2}, {name: x3}" } else { "" },
             self.secret.unwrap_or_default(),
+            self.objects_and_copies(),
         );
         let configure = || configured(&settings);
         let (spec, guest) = CONFIGURED
@@ -73,6 +88,20 @@ impl Variant {
         Policy::loaded(&NAME.into(), spec, guest)
     }
 
+    fn objects_and_copies(&self) -> String {
+        let mut objects = Vec::new();
+        if self.objects {
+            objects.extend([ROLE_MANIFEST, CLAIM_MANIFEST].map(String::from));
+        }
+        if let Some(cpu) = self.cpu {
+            objects.push(format!(
+                "{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: ci}}, spec: {{hard: {{cpu: '{cpu}'}}}}}}"
+            ));
+        }
+        let copy = if self.objects { "{from: infra/ca}" } else { "" };
+        format!("objects: [{}], configMaps: [{copy}]", objects.join(", "))
+    }
+
     /// Whether they are one version, since the fields that release a hold make no new one.
     pub fn is_version(&self, other: &Self) -> bool {
         // Without the account, its role and its cloud are not in the settings.
@@ -80,6 +109,8 @@ impl Variant {
             (
                 variant.prune,
                 variant.secret,
+                variant.objects,
+                variant.cpu,
                 variant.account.then_some((variant.binding, variant.cloud)),
             )
         };
@@ -91,18 +122,22 @@ impl Variant {
     }
 
     pub fn wants_ci(&self, objects: &Objects, namespace: &str) -> bool {
-        self.account && has_label(objects, namespace, "in") && has_label(objects, namespace, "ci")
+        self.account && is_for_ci(objects, namespace)
     }
 }
 
-/// The second install's. Where a namespace is labelled `shared`, it wants the first's `ci` and its
-/// binding too. Everywhere it wants `tools`, with a binding.
+pub fn is_for_ci(objects: &Objects, namespace: &str) -> bool {
+    has_label(objects, namespace, "in") && has_label(objects, namespace, "ci")
+}
+
+/// The second install's. Where a namespace is labelled `shared`, it wants the first's `ci`, its
+/// binding and its Role too. Everywhere it wants `tools`, with a binding.
 pub fn neighbour() -> Policy {
     const SPEC: &str = "prune: true, settings: {ensureDefault: false, rules: [
         {accounts: [{name: tools, roleBindings: [{clusterRole: edit}]}]},
-        {match: {selector: shared}, accounts: [
+        {match: {selector: shared}, objects: [ROLE], accounts: [
             {name: ci, imagePullSecrets: [neighbours], roleBindings: [{clusterRole: edit}]}]}]}";
-    thread_local!(static POLICY: Policy = named("neighbour", SPEC));
+    thread_local!(static POLICY: Policy = named("neighbour", &SPEC.replace("ROLE", ROLE_MANIFEST)));
     POLICY.with(Policy::clone)
 }
 
