@@ -28,15 +28,34 @@ pub struct Summary {
     /// As many as there is room for.
     pub notes: Arc<[Note]>,
     /// What is wrong with the sources that it wants. That is told once for all namespaces.
-    pub missing_sources: Vec<String>,
+    pub missing_sources: Vec<Note>,
     /// Whether a write failed that may yet succeed, or that would take a binding or a copy away.
     pub has_write_to_wait_for: bool,
     /// Of all the notes.
     pub counts: Counts,
-    /// The same for each policy that a note names.
+    /// Of those that name each policy.
     counts_by_policy: Vec<(PolicyName, Counts)>,
-    /// And for any other policy.
-    counts_of_others: Counts,
+    /// Of those that name none.
+    counts_of_unnamed: Counts,
+}
+
+/// The policy in whose status a note would go.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub policy: &'a str,
+    /// Its team is then told only what names it, and is not told whom else that names.
+    pub has_boundary: bool,
+}
+
+impl Reader<'_> {
+    /// The note as this reader gets it, if at all.
+    pub fn read(&self, note: &Note) -> Option<Note> {
+        if self.has_boundary {
+            note.names(self.policy).then(|| note.without_names())
+        } else {
+            note.concerns(self.policy).then(|| note.clone())
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -49,11 +68,11 @@ pub struct Counts {
 impl Summary {
     pub fn new(in_scope: Vec<PolicyName>, mut notes: Vec<Note>) -> Self {
         notes.retain(|note| !note.reason.is_by_design());
-        let missing = notes.extract_if(.., |note| note.reason == Reason::SourceMissing);
-        let missing_sources = missing.map(|note| note.message).collect();
+        let missing_sources =
+            notes.extract_if(.., |note| note.reason == Reason::SourceMissing).collect();
         let named: BTreeSet<&PolicyName> = notes.iter().flat_map(|note| &note.policies).collect();
         let counts_by_policy = (named.into_iter())
-            .map(|name| (name.clone(), count(&notes, |note| note.concerns(name))))
+            .map(|name| (name.clone(), count(&notes, |note| note.names(name))))
             .collect();
         Self {
             in_scope,
@@ -61,14 +80,19 @@ impl Summary {
             has_write_to_wait_for: false,
             counts: count(&notes, |_| true),
             counts_by_policy,
-            counts_of_others: count(&notes, |note| note.policies.is_empty()),
+            counts_of_unnamed: count(&notes, |note| note.policies.is_empty()),
             notes: shortened(notes),
         }
     }
 
-    pub fn counts_of(&self, policy: &str) -> Counts {
-        let own = self.counts_by_policy.iter().find(|(name, _)| **name == *policy);
-        own.map_or(self.counts_of_others, |(_, counts)| *counts)
+    pub fn counts_of(&self, reader: Reader) -> Counts {
+        let own = self.counts_by_policy.iter().find(|(name, _)| **name == *reader.policy);
+        let mut counts = own.map(|(_, counts)| *counts).unwrap_or_default();
+        if !reader.has_boundary {
+            counts.failing = counts.failing.max(self.counts_of_unnamed.failing);
+            counts.leftovers += self.counts_of_unnamed.leftovers;
+        }
+        counts
     }
 }
 

@@ -206,8 +206,14 @@ impl<'a> Composer<'a> {
     fn note_loss(&mut self, loser: &PolicyResult, what: &str, wants: impl Fn(&Wanted) -> bool) {
         let first = self.results.all.iter().find(|policy| policy.answer.is_some_and(&wants));
         let winner = first.unwrap_or(loser);
-        let loss = format!("it loses {what} to policy {}", winner.name());
-        let note = if winner.priority > loser.priority {
+        // A team is told nothing of other policies.
+        let loss = match loser.boundary {
+            Some(_) => format!("it loses {what} to another policy"),
+            None => format!("it loses {what} to policy {}", winner.name()),
+        };
+        let note = if loser.boundary.is_some() && winner.boundary.is_none() {
+            Note::new(Reason::Overridden, format!("{loss}, which has no boundary"))
+        } else if winner.priority > loser.priority {
             Note::new(Reason::Overridden, format!("{loss}, which has a higher priority"))
         } else {
             Note::new(Reason::Conflict, format!("{loss}; make them agree, or change a priority"))

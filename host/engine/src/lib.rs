@@ -2,12 +2,13 @@
 //!
 //! A policy's answer for one namespace goes through four steps:
 //!
-//! 1. [`authorize`] takes out what the operator has not granted.
+//! 1. [`confine`] and [`authorize`] take out what the operator has not granted.
 //! 2. [`compose`] joins the answers of several policies.
 //! 3. [`plan`] compares that with the namespace's objects, and lists the writes.
 //! 4. [`holds::withhold`] takes out the writes that `maxRemovals` keeps waiting.
 
 mod compose;
+mod confine;
 pub mod document;
 pub mod existing;
 pub mod holds;
@@ -22,4 +23,5 @@ pub mod testing;
 mod tests;
 
 pub use compose::{Decision, compose};
+pub use confine::confine;
 pub use steps::{authorize, goal, plan};

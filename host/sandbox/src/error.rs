@@ -16,6 +16,8 @@ pub enum PolicyError {
         "compiling the module takes more than {0:?}; make it simpler or raise --compile-timeout"
     )]
     CompileTimedOut(Duration),
+    #[error("compiling the module was interrupted")]
+    CompileInterrupted,
     #[error(
         "the module is larger than {0} once compiled, a quarter of --max-compile-memory; make it \
          smaller or raise that limit"
@@ -89,7 +91,7 @@ pub enum PolicyError {
 impl PolicyError {
     /// A guest's fault comes back with the same input; the host's may pass.
     pub fn is_guest_fault(&self) -> bool {
-        !matches!(self, Self::Host(_))
+        !matches!(self, Self::Host(_) | Self::CompileInterrupted)
     }
 }
 

@@ -88,6 +88,15 @@ impl Runtime {
 
     /// Compiles and links a component. This can take until the deadline.
     pub fn compile(self: &Arc<Self>, bytes: &[u8]) -> Result<Arc<Module>, PolicyError> {
+        self.compile_unless(bytes, &|| false)
+    }
+
+    /// The same, but a child process is stopped once `should_stop` says so.
+    pub fn compile_unless(
+        self: &Arc<Self>,
+        bytes: &[u8],
+        should_stop: &dyn Fn() -> bool,
+    ) -> Result<Arc<Module>, PolicyError> {
         if let Some(module) = self.load(bytes)? {
             return Ok(module);
         }
@@ -95,7 +104,7 @@ impl Runtime {
             Component::new(&self.engine, bytes)
                 .map_err(|error| PolicyError::InvalidModule(printable_error(&error)))?
         } else {
-            compile_in_child(&self.engine, bytes, &self.limits)?
+            compile_in_child(&self.engine, bytes, &self.limits, should_stop)?
         };
         let digest = digest(bytes);
         if let Some(cache) = &self.cache {

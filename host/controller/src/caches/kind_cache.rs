@@ -14,8 +14,8 @@ use std::sync::Arc;
 /// A [`KindCache`] of any kind.
 pub trait Cache: Send + Sync {
     fn kind(&self) -> &Kind;
-    /// How many of the objects carry something of ours.
-    fn count_marked(&self) -> usize;
+    /// How many of the objects carry something of ours, or belong to the one policy that is given.
+    fn count_marked(&self, policy: Option<&str>) -> usize;
     /// `None` while the namespace's objects of this kind are not known.
     fn add_to(&self, snapshot: Snapshot) -> Option<Snapshot>;
     fn subscribe(&self, listener: Arc<OnNamespace>) -> Subscription;
@@ -125,9 +125,14 @@ impl<K: Managed> KindCache<K> {
     }
 
     /// How many objects of ours there are of each name that is watched. `None` is the whole kind.
-    pub fn counts(&self) -> impl Iterator<Item = (Option<&String>, usize)> {
-        self.watched.iter().map(|watched| {
-            let is_counted = |object: &K| object.is_marked() && self.belongs_to(watched, object);
+    /// With a `policy`, only its objects count.
+    pub fn counts(&self, policy: Option<&str>) -> impl Iterator<Item = (Option<&String>, usize)> {
+        self.watched.iter().map(move |watched| {
+            let is_counted = |object: &K| {
+                object.is_marked()
+                    && policy.is_none_or(|policy| object.belongs_to(policy))
+                    && self.belongs_to(watched, object)
+            };
             (watched.scope.name.as_ref(), watched.store.count(is_counted))
         })
     }
@@ -175,8 +180,8 @@ impl<K: Managed> Cache for KindCache<K> {
         &self.kind
     }
 
-    fn count_marked(&self) -> usize {
-        self.counts().map(|(_, count)| count).sum()
+    fn count_marked(&self, policy: Option<&str>) -> usize {
+        self.counts(policy).map(|(_, count)| count).sum()
     }
 
     fn add_to(&self, snapshot: Snapshot) -> Option<Snapshot> {

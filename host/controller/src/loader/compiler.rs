@@ -2,6 +2,7 @@
 //!
 //! One child process compiles at a time, so that it and the controller fit the pod's memory. Only a
 //! module that needs the child waits for it: one that is embedded, in use or in the cache does not.
+//! A team's module gives way: its child is stopped when another policy needs one, and starts again later.
 
 use crate::metrics::Metrics;
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use sakeeper_sandbox::{BUILTIN, Module, PolicyError, Runtime, is_embedded};
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
+use tokio::sync::watch;
 
 /// How long a module is refused without another try. It is not for ever, because a module can miss
 /// the deadline merely because the node is busy.
@@ -19,6 +21,14 @@ const REFUSAL_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 /// Work cannot be cancelled once it has begun, so quick edits wait in one of these, where they can.
 type Queue = Arc<tokio::sync::Mutex<()>>;
+
+/// Whose module it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Author {
+    Operator,
+    /// Of a policy with a boundary.
+    Team,
+}
 
 #[derive(Clone)]
 pub struct Compiler {
@@ -28,6 +38,8 @@ pub struct Compiler {
     builtin_queue: Queue,
     load_queue: Queue,
     child_queue: Queue,
+    /// Each of the operator's modules that needs the child is a subscriber.
+    operators_waiting: watch::Sender<()>,
 }
 
 /// By the module's digest.
@@ -53,22 +65,31 @@ impl Compiler {
             builtin_queue: Queue::default(),
             load_queue: Queue::default(),
             child_queue: Queue::default(),
+            operators_waiting: watch::Sender::new(()),
         }
     }
 
-    pub async fn compile(&self, bytes: Bytes) -> Result<Arc<Module>, PolicyError> {
-        let queue = if bytes == BUILTIN {
-            &self.builtin_queue
-        } else if is_embedded(&bytes) {
-            &self.load_queue
-        } else {
-            let loading = self.run_in(&self.load_queue, bytes.clone(), Self::find_or_load);
-            if let Some(module) = loading.await? {
-                return Ok(module);
+    pub async fn compile(&self, bytes: Bytes, author: Author) -> Result<Arc<Module>, PolicyError> {
+        if bytes == BUILTIN {
+            return self.run_in(&self.builtin_queue, bytes, Self::compile_to_the_end).await;
+        }
+        if is_embedded(&bytes) {
+            return self.run_in(&self.load_queue, bytes, Self::compile_to_the_end).await;
+        }
+        let loading = self.run_in(&self.load_queue, bytes.clone(), Self::find_or_load);
+        if let Some(module) = loading.await? {
+            return Ok(module);
+        }
+        if author == Author::Operator {
+            let _waiting = self.operators_waiting.subscribe();
+            return self.run_in(&self.child_queue, bytes, Self::compile_to_the_end).await;
+        }
+        loop {
+            match self.run_in(&self.child_queue, bytes.clone(), Self::compile_giving_way).await {
+                Err(PolicyError::CompileInterrupted) => {}
+                result => return result,
             }
-            &self.child_queue
-        };
-        self.run_in(queue, bytes, Self::find_or_compile).await
+        }
     }
 
     pub fn find(&self, digest: &str) -> Option<Arc<Module>> {
@@ -102,13 +123,25 @@ impl Compiler {
         Ok(Some(module))
     }
 
-    fn find_or_compile(&self, bytes: &[u8]) -> Result<Arc<Module>, PolicyError> {
+    fn compile_to_the_end(&self, bytes: &[u8]) -> Result<Arc<Module>, PolicyError> {
+        self.find_or_compile(bytes, &|| false)
+    }
+
+    fn compile_giving_way(&self, bytes: &[u8]) -> Result<Arc<Module>, PolicyError> {
+        self.find_or_compile(bytes, &|| self.operators_waiting.receiver_count() > 0)
+    }
+
+    fn find_or_compile(
+        &self,
+        bytes: &[u8],
+        should_stop: &dyn Fn() -> bool,
+    ) -> Result<Arc<Module>, PolicyError> {
         let digest = digest(bytes);
         if let Some(result) = self.earlier_result(&digest) {
             return result;
         }
         self.metrics.compilations.inc();
-        let result = self.runtime.compile(bytes);
+        let result = self.runtime.compile_unless(bytes, should_stop);
         match &result {
             Ok(module) => self.remember(module),
             Err(error) if error.is_guest_fault() => {

@@ -3,7 +3,7 @@
 //! A module that is named by its digest is not fetched if it is in use or was kept, so a restart
 //! works while the registry is down. Such a copy is verified like any other.
 
-use super::compiler::Compiler;
+use super::compiler::{Author, Compiler};
 use super::fetcher::Fetcher;
 use super::refusal::Refusal;
 use crate::cluster::{Client, Cluster};
@@ -89,26 +89,42 @@ impl Loader {
         reference: &ModuleRef,
         document: Option<&Path>,
     ) -> Result<LoadedModule, Refusal> {
+        self.get_for(Author::Operator, reference, document).await
+    }
+
+    pub async fn get_for(
+        &self,
+        author: Author,
+        reference: &ModuleRef,
+        document: Option<&Path>,
+    ) -> Result<LoadedModule, Refusal> {
         if let ModuleRef::Oci(oci) = reference
             && let Some(digest) = oci.0.digest()
         {
             self.fetcher.check_allowed(oci)?;
-            if let Some(loaded) = self.get_kept(reference, digest).await {
+            if let Some(loaded) = self.get_kept(author, reference, digest).await {
                 return Ok(loaded);
             }
         }
         let fetched = self.fetcher.fetch(reference, document).await?;
-        self.verify_and_compile(reference, fetched).await
+        self.verify_and_compile(author, reference, fetched).await
     }
 
     /// What `reference` held when it had this digest, if that is in use or was kept, and verifies.
-    pub async fn get_kept(&self, reference: &ModuleRef, digest: &str) -> Option<LoadedModule> {
+    pub async fn get_kept(
+        &self,
+        author: Author,
+        reference: &ModuleRef,
+        digest: &str,
+    ) -> Option<LoadedModule> {
         let artifact = self.find_copy(digest).await?;
         let is_from_registry = artifact.manifest.is_some();
         if is_from_registry != matches!(reference, ModuleRef::Oci(_)) {
             return None;
         }
-        self.verify_and_compile(reference, Fetched { artifact, may_vanish: true }).await.ok()
+        self.verify_and_compile(author, reference, Fetched { artifact, may_vanish: true })
+            .await
+            .ok()
     }
 
     /// The built-in, or a module that is compiled already if the reference still stands for it.
@@ -200,6 +216,7 @@ impl Loader {
 
     async fn verify_and_compile(
         &self,
+        author: Author,
         reference: &ModuleRef,
         fetched: Fetched,
     ) -> Result<LoadedModule, Refusal> {
@@ -214,7 +231,7 @@ impl Loader {
             // The other signatures are not worth keeping.
             artifact.signatures = vec![verified.signature];
         }
-        let module = self.compiler.compile(artifact.wasm.clone()).await?;
+        let module = self.compiler.compile(artifact.wasm.clone(), author).await?;
         let artifact = Arc::new(artifact);
 
         let mut in_use = self.in_use.lock();

@@ -7,6 +7,7 @@ mod fetcher;
 mod load;
 mod refusal;
 
+pub use compiler::Author;
 pub use config_map_watch::ConfigMapWatch;
 pub use load::{LoadedModule, Loader, ModuleOptions};
 pub use refusal::Refusal;

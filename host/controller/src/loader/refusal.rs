@@ -1,7 +1,7 @@
 use crate::cluster::ApiError;
 use sakeeper_engine::document::ModuleRef;
 use sakeeper_engine::holds::Hold;
-use sakeeper_engine::model::printable;
+use sakeeper_engine::model::{Boundary, printable};
 use sakeeper_modules::{BUNDLE_SUFFIX, Unverified};
 use sakeeper_sandbox::PolicyError;
 
@@ -14,6 +14,8 @@ pub enum Refusal {
     Fetch { module: String, cause: String, transient: bool },
     #[error("spec.module: {}", explain_unverified(.0, .1))]
     Unverified(Box<ModuleRef>, Unverified),
+    #[error("spec.module: {0} is refused: {advice}", advice = Boundary::advice("modules", .0))]
+    OutsideBoundary(String),
     #[error(transparent)]
     Policy(#[from] PolicyError),
     #[error("in namespace {namespace}, which the policy before it handled, {error}")]
@@ -39,7 +41,10 @@ impl Refusal {
             Self::Unverified(module, _) => matches!(**module, ModuleRef::Oci(_)),
             Self::Rejected { is_custom_kind, .. } => *is_custom_kind,
             Self::Policy(error) => !error.is_guest_fault(),
-            Self::InvalidSpec(_) | Self::Trial { .. } | Self::Held(_) => false,
+            Self::InvalidSpec(_)
+            | Self::OutsideBoundary(_)
+            | Self::Trial { .. }
+            | Self::Held(_) => false,
         }
     }
 
@@ -47,6 +52,7 @@ impl Refusal {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::InvalidSpec(_) => "InvalidSpec",
+            Self::OutsideBoundary(_) => "OutsideBoundary",
             Self::Fetch { .. } => "FetchFailed",
             Self::Unverified(..) => "Unverified",
             Self::Policy(PolicyError::SettingsRefused(_) | PolicyError::SettingsTooLarge(_)) => {

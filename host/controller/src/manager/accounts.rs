@@ -175,7 +175,7 @@ impl AccountController {
         self.log_summary(&overview);
         let is_anything_undone = overview.counts.failing > 0
             || overview.held_objects() > 0
-            || !overview.missing_sources.is_empty()
+            || overview.missing_sources > 0
             || overview.is_any_refused();
         Ok(if is_anything_undone { Completion::Unfinished } else { completion })
     }

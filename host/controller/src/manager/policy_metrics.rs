@@ -13,7 +13,7 @@ pub fn measure(set: &PolicySet, overview: &Overview, metrics: &Metrics) {
     metrics.failing.set(overview.counts.failing as i64);
     metrics.leftovers.set(overview.counts.leftovers as i64);
     metrics.held_removals.set(overview.held_objects() as i64);
-    metrics.missing_sources.set(overview.missing_sources.len() as i64);
+    metrics.missing_sources.set(overview.missing_sources as i64);
 
     metrics.policy.clear();
     metrics.policy_ready.clear();

@@ -67,7 +67,10 @@ pub async fn start_policies(
     }
 
     let metrics = loader.cluster.metrics.clone();
-    let empty = PolicySet::empty(peers, Arc::new(grants), metrics.clone());
+    let mut empty = PolicySet::empty(peers, Arc::new(grants), metrics.clone());
+    for (name, boundary) in loaded.iter().flat_map(|loaded| loaded.set.boundaries()) {
+        empty.set_boundary(name, Some(boundary.clone()));
+    }
     let controller = PolicyController::new(empty, caches.clone(), metrics.clone());
     let policies = controller.handle();
     background.spawn(controller.run());

@@ -4,7 +4,7 @@ use crate::loader::Refusal;
 use crate::report::Counts;
 use crate::resource::Revision;
 use sakeeper_engine::holds::Hold;
-use sakeeper_engine::model::{Note, PolicyName};
+use sakeeper_engine::model::{Boundary, Note, PolicyName};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -12,8 +12,8 @@ pub struct Overview {
     pub policies: BTreeMap<PolicyName, PolicyOverview>,
     /// Over all policies.
     pub counts: Counts,
-    /// What is wrong with each Secret that should be copied and cannot be.
-    pub missing_sources: Vec<String>,
+    /// How many sources should be copied and cannot be.
+    pub missing_sources: usize,
     /// A leader's first visit to every namespace. `None` until it knows what is held.
     pub sweep: Option<Sweep>,
     #[cfg(test)]
@@ -29,6 +29,7 @@ pub struct Sweep {
 pub struct PolicyOverview {
     /// `None` until its first version is judged.
     pub verdict: Option<Arc<Verdict>>,
+    pub boundary: Option<Arc<Boundary>>,
     pub hold: Option<Hold>,
     /// Whether all of the version that is serving is let in.
     pub is_admitted: bool,
@@ -41,6 +42,8 @@ pub struct PolicyOverview {
     /// The first of each, by namespace.
     pub failures: Vec<(String, Note)>,
     pub leftovers: Vec<(String, Note)>,
+    /// What is wrong with each source that should be copied and cannot be.
+    pub missing_sources: Vec<String>,
 }
 
 /// What became of one generation.

@@ -1,7 +1,7 @@
 //! The latest report of each namespace, and their sums.
 
 use super::overview::Sweep;
-use crate::report::{Counts, Summary};
+use crate::report::{Counts, Reader, Summary};
 use sakeeper_engine::model::{Note, PolicyName, Reason};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub struct Reports {
     pub summaries: BTreeMap<String, Summary>,
     counts: Counts,
     /// What is wrong with each source, and how many namespaces want it.
-    missing_sources: BTreeMap<String, usize>,
+    missing_sources: HashMap<Note, usize>,
     /// The namespaces of the first sweep that have no report yet. `None` before it starts.
     unswept: Option<HashSet<String>>,
     sweep_size: usize,
@@ -54,30 +54,41 @@ impl Reports {
         self.counts
     }
 
-    pub fn counts_of(&self, policy: &str) -> Counts {
+    pub fn counts_of(&self, reader: Reader) -> Counts {
         let mut sum = Counts::default();
         for (policies, namespaces) in &self.scopes {
-            if policies.iter().any(|name| **name == *policy) {
+            if policies.iter().any(|name| **name == *reader.policy) {
                 sum.in_scope += namespaces;
             }
         }
-        for counts in self.summaries.values().map(|summary| summary.counts_of(policy)) {
+        for counts in self.summaries.values().map(|summary| summary.counts_of(reader)) {
             sum.failing += counts.failing;
             sum.leftovers += counts.leftovers;
         }
         sum
     }
 
-    pub fn missing_sources(&self) -> Vec<String> {
-        self.missing_sources.keys().cloned().collect()
+    pub fn missing_sources(&self, reader: Reader) -> Vec<String> {
+        let notes = self.missing_sources.keys().filter_map(|note| reader.read(note));
+        let mut messages = Vec::from_iter(notes.map(|note| note.message));
+        messages.sort();
+        messages
+    }
+
+    pub fn count_missing_sources(&self) -> usize {
+        let unnamed = self.missing_sources.keys().map(Note::without_names);
+        unnamed.collect::<HashSet<Note>>().len()
     }
 
     /// A policy's first note of a chosen reason, in each of the first namespaces that have one.
-    pub fn first_notes(&self, policy: &str, is_chosen: fn(Reason) -> bool) -> Vec<(String, Note)> {
-        let is_listed = |note: &&Note| is_chosen(note.reason) && note.concerns(policy);
+    pub fn first_notes(
+        &self,
+        reader: Reader,
+        is_chosen: fn(Reason) -> bool,
+    ) -> Vec<(String, Note)> {
         let first = self.summaries.iter().filter_map(|(namespace, summary)| {
-            let note = summary.notes.iter().find(is_listed)?;
-            Some((namespace.clone(), note.clone()))
+            let mut chosen = summary.notes.iter().filter(|note| is_chosen(note.reason));
+            Some((namespace.clone(), chosen.find_map(|note| reader.read(note))?))
         });
         first.take(NAMESPACES_LISTED).collect()
     }
@@ -115,15 +126,15 @@ impl Reports {
     }
 
     fn recount_sources(&mut self, before: &Summary, now: &Summary) {
-        for message in &now.missing_sources {
-            let wanting = self.missing_sources.entry(message.clone()).or_default();
+        for note in &now.missing_sources {
+            let wanting = self.missing_sources.entry(note.clone()).or_default();
             if *wanting == 0 {
-                tracing::warn!(reason = ?Reason::SourceMissing, "{message}");
+                tracing::warn!(reason = ?note.reason, "{}", note.message);
             }
             *wanting += 1;
         }
-        for message in &before.missing_sources {
-            self.missing_sources.entry(message.clone()).and_modify(|wanting| *wanting -= 1);
+        for note in &before.missing_sources {
+            self.missing_sources.entry(note.clone()).and_modify(|wanting| *wanting -= 1);
         }
         self.missing_sources.retain(|_, wanting| *wanting > 0);
     }

@@ -29,7 +29,9 @@ impl Rollout {
         let mut config_map = None;
         if self.desired.is_withdrawn {
             self.wait_for(&newcomers).await;
-        } else if let Ok(spec) = &self.desired.spec {
+        } else if let Ok(spec) = &self.desired.spec
+            && self.desired.check_module(spec).is_ok()
+        {
             config_map = ConfigMapWatch::start(&spec.module, &self.loader.cluster).await;
         }
         let mut failures = 0;

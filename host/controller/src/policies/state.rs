@@ -13,7 +13,7 @@ use crate::loader::Refusal;
 use crate::metrics::Metrics;
 use crate::policy_set::{Policy, PolicySet};
 use crate::policy_source::{DesiredPolicy, RequestedAs};
-use crate::report::Report;
+use crate::report::{Reader, Report};
 use crate::resource::Revision;
 use sakeeper_engine::document::Spec;
 use sakeeper_engine::holds::{HoldKind, PolicyHolds, Standing};
@@ -98,7 +98,9 @@ impl State {
         if !std::mem::take(&mut self.is_dirty) {
             return;
         }
-        let can_serve = self.draft.policies().iter().any(Policy::can_answer);
+        // A boundary has to be enforced even if its policy never loads.
+        let can_serve = self.draft.policies().iter().any(Policy::can_answer)
+            || !self.draft.boundaries().is_empty();
         self.draft.is_serving |= matches!(self.opening, Opening::Open) && can_serve;
         self.draft.withholdings = (self.policies.iter())
             .map(|(name, entry)| (name.clone(), entry.holds.withholding()))
@@ -251,7 +253,7 @@ impl State {
     pub fn has_withdrawn(&self, name: &PolicyName, entry: &Entry) -> bool {
         self.is_withdrawal_swept(name, entry)
             && entry.holds.hold().is_none()
-            && self.reports.counts_of(name).failing == 0
+            && self.reports.counts_of(self.reader(name)).failing == 0
     }
 
     /// Whether a deleted resource may lose its finalizer. It does not wait for what one tenant can
@@ -266,7 +268,7 @@ impl State {
         let mut unfinished: HashSet<&String> =
             entry.holds.namespaces_with_held_accounts().collect();
         for (namespace, summary) in &self.reports.summaries {
-            if summary.counts_of(name).failing == 0 {
+            if summary.counts_of(self.reader(name)).failing == 0 {
                 continue;
             }
             if summary.has_write_to_wait_for {
@@ -282,18 +284,25 @@ impl State {
             && self.unswept(entry) == Some(0)
     }
 
+    fn reader<'a>(&self, policy: &'a str) -> Reader<'a> {
+        Reader { policy, has_boundary: self.draft.boundary_of(policy).is_some() }
+    }
+
     pub fn overview(&self) -> Overview {
         let mut policies = BTreeMap::new();
         for (name, entry) in &self.policies {
+            let reader = self.reader(name);
             let policy = PolicyOverview {
+                boundary: self.draft.boundary_of(name).cloned(),
+                missing_sources: self.reports.missing_sources(reader),
                 verdict: entry.verdict.clone(),
                 hold: entry.holds.hold(),
                 is_admitted: entry.holds.is_admitted(),
                 unswept: self.unswept(entry),
                 may_be_finalized: self.may_be_finalized(name, entry),
-                counts: self.reports.counts_of(name),
-                failures: self.reports.first_notes(name, Reason::is_failure),
-                leftovers: self.reports.first_notes(name, |reason| reason == Reason::Leftover),
+                counts: self.reports.counts_of(reader),
+                failures: self.reports.first_notes(reader, Reason::is_failure),
+                leftovers: self.reports.first_notes(reader, |reason| reason == Reason::Leftover),
             };
             policies.insert(name.clone(), policy);
         }
@@ -302,7 +311,7 @@ impl State {
         Overview {
             policies,
             counts,
-            missing_sources: self.reports.missing_sources(),
+            missing_sources: self.reports.count_missing_sources(),
             sweep: self.reports.sweep(),
             #[cfg(test)]
             summaries: self.reports.summaries.clone(),

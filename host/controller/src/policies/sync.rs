@@ -5,7 +5,6 @@ use super::rollout::Rollout;
 use super::state::{Opening, State};
 use super::swap::Swapper;
 use crate::loader::Loader;
-use crate::policy_set::Policy;
 use crate::policy_source::{DesiredPolicy, RequestedAs};
 use sakeeper_engine::document::{OnDelete, Spec};
 use sakeeper_engine::model::PolicyName;
@@ -22,19 +21,36 @@ impl State {
         // All are enrolled before any serves or leaves, so that none is taken for gone.
         let mut newcomers = Vec::new();
         for desired in &present {
-            self.enrol(Policy::unloaded(&desired.name, desired.best_spec()));
-            if !desired.is_withdrawn && self.entry(&desired.name).verdict.is_none() {
+            self.enrol(desired.unloaded());
+            self.follow_boundary(desired);
+            // A team's policy that never loads must not keep another's deletion waiting.
+            let may_take_over = !desired.is_withdrawn && desired.boundary.is_none();
+            if may_take_over && self.entry(&desired.name).verdict.is_none() {
                 newcomers.push(desired.name.clone());
             }
         }
         if matches!(self.opening, Opening::NoPolicyYet) && !present.is_empty() {
-            self.wait_at_start_for(present.iter().map(|desired| desired.name.clone()).collect());
+            let mut awaited = Vec::from_iter(&present);
+            if present.iter().any(|desired| desired.boundary.is_none()) {
+                awaited.retain(|desired| desired.boundary.is_none());
+            }
+            self.wait_at_start_for(awaited.iter().map(|desired| desired.name.clone()).collect());
         }
         let withdrawals = self.departures(&present);
         for desired in present.into_iter().chain(withdrawals) {
             if self.is_news(&desired) {
                 self.start_rollout(desired, &newcomers, loader);
             }
+        }
+    }
+
+    /// A boundary takes effect at once, whatever becomes of the spec that has it.
+    fn follow_boundary(&mut self, desired: &DesiredPolicy) {
+        let in_force = self.draft.boundary_of(&desired.name);
+        let is_stated = desired.states_its_boundary || in_force.is_none();
+        if is_stated && in_force != desired.boundary.as_ref() {
+            self.draft.set_boundary(&desired.name, desired.boundary.clone());
+            self.roll_out(&desired.name, self.caches.namespaces.buckets());
         }
     }
 

@@ -1,6 +1,8 @@
 //! One evaluation of one policy in one namespace.
 
-use sakeeper_engine::model::{Existing, Grants, Namespace, PolicyName, RuleResult, Wanted};
+use sakeeper_engine::model::{
+    Boundary, Existing, Grants, Namespace, PolicyName, RuleResult, Wanted,
+};
 use sakeeper_sandbox::{Guest, PolicyError, Usage};
 use std::sync::Arc;
 
@@ -13,6 +15,7 @@ pub struct Input {
     pub policy: PolicyName,
     pub guest: Arc<Guest>,
     pub grants: Arc<Grants>,
+    pub boundary: Option<Arc<Boundary>>,
     pub namespace: Arc<Namespace>,
     pub existing: Arc<[Existing]>,
 }
@@ -27,6 +30,7 @@ pub struct Answer {
 impl PartialEq for Input {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.guest, &other.guest)
+            && self.boundary == other.boundary
             && self.namespace == other.namespace
             && self.existing == other.existing
     }
@@ -41,6 +45,9 @@ impl Input {
     pub(super) fn evaluate(self, fuel: Option<u64>) -> Answer {
         let (mut decision, usage) = self.guest.evaluate(fuel, &self.namespace, &self.existing);
         if let Ok(wanted) = &mut decision {
+            if let Some(boundary) = &self.boundary {
+                sakeeper_engine::confine(wanted, self.namespace_name(), boundary, &self.grants);
+            }
             sakeeper_engine::authorize(wanted, self.namespace_name(), &self.grants);
         }
         Answer { input: self, decision: decision.map(Arc::new), usage }

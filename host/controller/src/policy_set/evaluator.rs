@@ -22,6 +22,8 @@ const ANSWERS_KEPT: usize = 2;
 const SLOW_STREAK: u32 = 8;
 /// A count goes through the namespaces one by one, so it can wait only a little in each.
 const WAIT_IN_COUNT: Duration = Duration::from_millis(10);
+/// No other policy's changes wait longer for a slow policy that has a boundary.
+const WAIT_FOR_BOUNDED: Duration = Duration::from_millis(50);
 
 /// Who is asking, which decides how long they wait for a slow policy.
 #[derive(Clone, Copy)]
@@ -75,9 +77,15 @@ impl Evaluator {
         let started = Instant::now();
         let answer = match (self.try_inline(&input), purpose) {
             (Some(answer), _) => answer,
+            (None, Purpose::Webhook) if input.boundary.is_some() => {
+                return self.join_backlog(input, WAIT_FOR_BOUNDED, None, metrics).await;
+            }
             (None, Purpose::Webhook) => on_another_thread(input, Urgency::Urgent).await,
             (None, Purpose::Preview) => on_another_thread(input, Urgency::Routine).await,
-            (None, Purpose::Reconcile { wait, queue }) => {
+            (None, Purpose::Reconcile { mut wait, queue }) => {
+                if input.boundary.is_some() && wait != Duration::MAX {
+                    wait = WAIT_FOR_BOUNDED;
+                }
                 return self.join_backlog(input, wait, Some(queue), metrics).await;
             }
             (None, Purpose::Count { awaited }) => {

@@ -1,7 +1,7 @@
 //! One version of one policy.
 
 use super::evaluator::Evaluator;
-use sakeeper_engine::document::{OnDelete, Spec};
+use sakeeper_engine::document::{ModuleRef, OnDelete, Spec};
 use sakeeper_engine::holds::{Admission, History, HoldKind, Impact};
 use sakeeper_engine::model::{AccountInput, Origin, Owner, PolicyName, short_hash};
 use sakeeper_sandbox::{Guest, Module, PolicyError, Urgency};
@@ -12,6 +12,8 @@ pub struct Policy {
     pub name: PolicyName,
     /// With a registry's tag replaced by the digest that it stood for.
     pub spec: Arc<Spec>,
+    /// The module as it was written, which is what a boundary lists.
+    pub module: ModuleRef,
     /// Stands for this version, the same in every process. It is what `releaseHold` takes.
     pub id: String,
     /// It is deleted, and wants nothing.
@@ -55,6 +57,7 @@ impl Policy {
         let content = serde_json::to_vec(&content).unwrap_or_default();
         Self {
             name: name.clone(),
+            module: spec.module.clone(),
             spec: Arc::new(spec),
             // It starts with a letter, so that YAML never reads it as a number.
             id: format!("h{}", short_hash(&content, 12)),

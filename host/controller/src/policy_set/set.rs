@@ -2,19 +2,22 @@ use super::{Answer, Input, Policy, Purpose};
 use crate::metrics::Metrics;
 use futures::future::join_all;
 use sakeeper_engine::holds::{self, PlanInputs, SpeedLimits, Withheld, Withholdings};
-use sakeeper_engine::model::{Grants, Note, PolicyName, Reason, Wanted};
+use sakeeper_engine::model::{Boundary, Grants, Namespace, Note, PolicyName, Reason, Wanted};
 use sakeeper_engine::objects::{Change, Snapshot};
 use sakeeper_engine::planning::{Peers, Plan, PolicyResult, Results};
 use sakeeper_engine::{Decision, existing};
-use sakeeper_sandbox::PolicyError;
-use std::collections::BTreeSet;
+use sakeeper_sandbox::{PolicyError, Usage};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 /// Once it is published it never changes. The policy controller publishes another.
 #[derive(Clone)]
 pub struct PolicySet {
-    /// By priority, and then by name.
+    /// Those with a boundary are last. Otherwise by priority, and then by name.
     policies: Vec<Policy>,
+    /// They are the latest specs', whichever versions are serving.
+    boundaries: BTreeMap<PolicyName, Arc<Boundary>>,
     pub peers: Arc<Peers>,
     pub grants: Arc<Grants>,
     pub withholdings: Withholdings,
@@ -41,6 +44,7 @@ impl PolicySet {
     pub fn empty(peers: Peers, grants: Arc<Grants>, metrics: Arc<Metrics>) -> Self {
         Self {
             policies: Vec::new(),
+            boundaries: BTreeMap::new(),
             peers: Arc::new(peers),
             grants,
             withholdings: Withholdings::new(),
@@ -70,14 +74,49 @@ impl PolicySet {
 
     /// Puts it in place of the policy of its name.
     pub fn insert(&mut self, policy: Policy) {
-        self.remove(&policy.name);
+        self.policies.retain(|other| other.name != policy.name);
         self.policies.push(policy);
-        self.policies
-            .sort_by(|a, b| b.spec.priority.cmp(&a.spec.priority).then(a.name.cmp(&b.name)));
+        self.sort();
+    }
+
+    pub fn boundary_of(&self, name: &str) -> Option<&Arc<Boundary>> {
+        self.boundaries.get(name)
+    }
+
+    pub fn boundaries(&self) -> &BTreeMap<PolicyName, Arc<Boundary>> {
+        &self.boundaries
+    }
+
+    pub fn set_boundary(&mut self, name: &PolicyName, boundary: Option<Arc<Boundary>>) {
+        match boundary {
+            Some(boundary) => self.boundaries.insert(name.clone(), boundary),
+            None => self.boundaries.remove(name),
+        };
+        self.sort();
+    }
+
+    fn sort(&mut self) {
+        self.policies.sort_by_key(|policy| {
+            let has_boundary = self.boundaries.contains_key(&policy.name);
+            (has_boundary, Reverse(policy.spec.priority), policy.name.clone())
+        });
+    }
+
+    /// Why the policy's boundary keeps it out of the namespace, if it does.
+    fn why_outside(&self, policy: &Policy, namespace: &Namespace) -> Option<&'static str> {
+        let boundary = self.boundary_of(&policy.name)?;
+        if !boundary.covers(namespace) {
+            Some("it is not in the policy's boundary.namespaces")
+        } else if !policy.module.is_within(boundary) {
+            Some("the policy's module is not in its boundary.modules")
+        } else {
+            None
+        }
     }
 
     pub fn remove(&mut self, name: &str) {
         self.policies.retain(|policy| *policy.name != *name);
+        self.boundaries.remove(name);
     }
 
     pub fn with(&self, policy: Policy) -> Self {
@@ -105,7 +144,7 @@ impl PolicySet {
             .filter(|(policy, answer)| policy.evaluator.is_some() && answer.is_none())
             .map(|(policy, _)| policy.name.clone())
             .collect();
-        let results = self.results(&answers);
+        let results = self.results(&answers, snapshot);
         let decision = decide(&answers, &results);
         let plan = sakeeper_engine::plan(&decision, &results, &self.grants, snapshot);
         Outcome { answers, late, decision, plan }
@@ -123,7 +162,7 @@ impl PolicySet {
         outcome: &mut Outcome,
         limits: &mut SpeedLimits,
     ) -> (Vec<Change>, Withheld) {
-        let results = self.results(&outcome.answers);
+        let results = self.results(&outcome.answers, snapshot);
         let inputs =
             PlanInputs { decision: &outcome.decision, results, grants: &self.grants, snapshot };
         let now = tokio::time::Instant::now().into_std();
@@ -140,14 +179,21 @@ impl PolicySet {
         purpose: Purpose<'_>,
     ) -> Option<Arc<Answer>> {
         let evaluator = policy.evaluator.as_ref()?;
-        let guest = evaluator.guest.clone();
-        let input = Input {
+        let mut input = Input {
             policy: policy.name.clone(),
-            existing: existing::accounts(snapshot, &guest.inputs, accounts_of_others).into(),
-            guest,
+            guest: evaluator.guest.clone(),
             grants: self.grants.clone(),
+            boundary: self.boundary_of(&policy.name).cloned(),
             namespace: snapshot.namespace.clone(),
+            existing: Arc::default(),
         };
+        // The guest never sees such a namespace.
+        if let Some(why) = self.why_outside(policy, &snapshot.namespace) {
+            let decision = Ok(Arc::new(Wanted::out_of_scope(why.to_owned())));
+            return Some(Arc::new(Answer { input, decision, usage: Usage::default() }));
+        }
+        input.existing =
+            existing::accounts(snapshot, &input.guest.inputs, accounts_of_others).into();
         match known.iter().find(|answer| answer.input == input) {
             Some(answer) => Some(answer.clone()),
             None => evaluator.evaluate(input, purpose, &self.metrics).await,
@@ -186,7 +232,7 @@ impl PolicySet {
             if !policy.reads_accounts() || is_late {
                 return answer.clone();
             }
-            let mut others = self.results(first);
+            let mut others = self.results(first, snapshot);
             others.all.retain(|other| *other.name() != policy.name);
             let created = existing::created_by(&others, &policy.name, snapshot);
             self.ask(policy, snapshot, &created, known_before, purpose).await
@@ -196,19 +242,33 @@ impl PolicySet {
         second
     }
 
-    fn results<'a>(&'a self, answers: &'a [Option<Arc<Answer>>]) -> Results<'a> {
+    fn results<'a>(
+        &'a self,
+        answers: &'a [Option<Arc<Answer>>],
+        snapshot: &Snapshot,
+    ) -> Results<'a> {
         static NOTHING: LazyLock<Wanted> =
             LazyLock::new(|| Wanted::out_of_scope("it is deleted".into()));
+        static OUTSIDE: LazyLock<Wanted> =
+            LazyLock::new(|| Wanted::out_of_scope("it is outside the policy's boundary".into()));
         let mut all = Vec::with_capacity(answers.len());
         for (policy, answer) in self.policies.iter().zip(answers) {
             let wanted = answer.as_ref().and_then(|answer| answer.decision.as_deref().ok());
+            let is_outside = self.why_outside(policy, &snapshot.namespace).is_some();
+            let answer = match wanted {
+                _ if policy.is_withdrawn => Some(&*NOTHING),
+                None if is_outside => Some(&*OUTSIDE),
+                answer => answer,
+            };
             all.push(PolicyResult {
                 owner: policy.owner(),
                 priority: policy.spec.priority,
                 prune: policy.spec.prune,
                 max_removals: policy.spec.max_removals,
                 release_hold: policy.spec.release_hold.as_deref(),
-                answer: if policy.is_withdrawn { Some(&NOTHING) } else { wanted },
+                answer,
+                boundary: self.boundary_of(&policy.name).map(Arc::as_ref),
+                is_outside,
                 is_held: false,
                 is_withdrawn: policy.is_withdrawn,
             });

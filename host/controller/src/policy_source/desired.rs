@@ -1,12 +1,13 @@
 //! What one document or resource asks for.
 
-use crate::loader::{Loader, Refusal};
+use crate::loader::{Author, Loader, Refusal};
 use crate::policy_set::{Policy, configure};
 use crate::resource::{Revision, ServiceAccountPolicy, Status};
 use sakeeper_engine::document::{ModuleRef, OnDelete, Spec};
 use sakeeper_engine::holds::{History, Hold, HoldKind};
-use sakeeper_engine::model::{PolicyName, printable};
+use sakeeper_engine::model::{Boundary, PolicyName, printable};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct DesiredPolicy {
@@ -15,6 +16,10 @@ pub struct DesiredPolicy {
     pub uid: String,
     pub generation: u64,
     pub spec: Result<Spec, String>,
+    /// The latest spec's. If that is invalid and has no valid boundary, the last accepted one's.
+    pub boundary: Option<Arc<Boundary>>,
+    /// False in that second case. A misspelt `boundry` must not lift the one that is in force.
+    pub states_its_boundary: bool,
     pub file: Option<PathBuf>,
     /// It is deleted, and what it made is to go.
     pub is_withdrawn: bool,
@@ -64,6 +69,8 @@ impl DesiredPolicy {
             generation: 0,
             orphans: spec.as_ref().is_ok_and(|spec| spec.on_delete == OnDelete::Orphan),
             tag: spec.as_ref().ok().map(|spec| spec.module.clone()).filter(ModuleRef::is_tag),
+            boundary: spec.as_ref().ok().and_then(|spec| spec.boundary.clone()),
+            states_its_boundary: spec.is_ok(),
             spec,
             file: file.map(Path::to_owned),
             is_withdrawn: false,
@@ -78,8 +85,10 @@ impl DesiredPolicy {
 
     /// The version that a status says is serving.
     pub fn of_accepted(name: &str, status: &Status) -> Option<Self> {
-        let spec = Spec::clone(&status.accepted.as_ref()?.spec);
+        let accepted = status.accepted.as_ref()?;
+        let spec = Spec::clone(&accepted.spec);
         Some(Self {
+            tag: accepted.tag.clone(),
             is_exact: matches!(spec.module, ModuleRef::ConfigMap { .. }),
             active_digest: status.active_digest.clone(),
             ..Self::of_spec(name, Ok(spec), None)
@@ -100,10 +109,43 @@ impl DesiredPolicy {
         }
         if let Some(accepted) = &status.accepted {
             desired.keep_digest_of(accepted);
+            if !desired.states_its_boundary {
+                desired.boundary.clone_from(&accepted.spec.boundary);
+            }
         }
+        desired.set_boundary(resource.spec.boundary());
         desired.accepted = status.accepted;
         desired.active_digest = status.active_digest;
         desired
+    }
+
+    /// For a boundary that was read apart from its spec.
+    pub(super) fn set_boundary(&mut self, boundary: Option<Arc<Boundary>>) {
+        if boundary.is_some() {
+            self.boundary = boundary;
+            self.states_its_boundary = true;
+        }
+    }
+
+    /// It stands in the set until a version has loaded, and keeps what the last accepted one made.
+    pub fn unloaded(&self) -> Policy {
+        let mut policy = Policy::unloaded(&self.name, self.best_spec());
+        policy.module = match &self.accepted {
+            Some(accepted) => accepted.tag.clone().unwrap_or_else(|| accepted.spec.module.clone()),
+            None => ModuleRef::Builtin,
+        };
+        policy
+    }
+
+    /// Nothing may be asked of a registry or read from a ConfigMap before this has passed.
+    pub fn check_module(&self, spec: &Spec) -> Result<(), Refusal> {
+        let module = self.tag.as_ref().unwrap_or(&spec.module);
+        match &self.boundary {
+            Some(boundary) if !module.is_within(boundary) => {
+                Err(Refusal::OutsideBoundary(printable(&module.to_string())))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Takes the digest that `earlier` got for the same tag, unless `refresh` has changed since.
@@ -154,6 +196,7 @@ impl DesiredPolicy {
         self.uid == other.uid
             && self.generation == other.generation
             && self.spec == other.spec
+            && self.boundary == other.boundary
             && self.is_withdrawn == other.is_withdrawn
             && self.has_the_releases_of(other)
     }
@@ -170,20 +213,29 @@ impl DesiredPolicy {
             let was_pruning = self.accepted.as_ref().is_some_and(|accepted| accepted.spec.prune);
             let mut spec = self.best_spec();
             spec.prune &= is_from_file || was_pruning;
-            return Ok(Policy::withdrawn(&self.name, spec).with_origin(is_from_file));
+            let mut policy = Policy::withdrawn(&self.name, spec).with_origin(is_from_file);
+            // It runs no module, so its boundary has none to object to.
+            policy.module = ModuleRef::Builtin;
+            return Ok(policy);
         }
         let mut spec = self.spec.clone().map_err(|why| Refusal::InvalidSpec(printable(&why)))?;
+        self.check_module(&spec)?;
+        let author = if self.boundary.is_some() { Author::Team } else { Author::Operator };
         let kept = match &self.active_digest {
-            Some(digest) if self.is_exact => loader.get_kept(&spec.module, digest).await,
+            Some(digest) if self.is_exact => loader.get_kept(author, &spec.module, digest).await,
             _ => None,
         };
         let loaded = match kept {
             Some(kept) => kept,
-            None => loader.get(&spec.module, self.file.as_deref()).await?,
+            None => loader.get_for(author, &spec.module, self.file.as_deref()).await?,
         };
         spec.module = loaded.pinned;
         let guest = configure(loaded.module, &spec).await?;
-        Ok(Policy::loaded(&self.name, spec, guest).with_origin(is_from_file))
+        let mut policy = Policy::loaded(&self.name, spec, guest).with_origin(is_from_file);
+        if let Some(tag) = &self.tag {
+            policy.module = tag.clone();
+        }
+        Ok(policy)
     }
 
     /// The version that was serving before a restart, if that is not the one that it asks for.

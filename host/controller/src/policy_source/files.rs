@@ -45,9 +45,11 @@ pub(super) async fn read_policies(file: &Path) -> anyhow::Result<Vec<DesiredPoli
     let path = file.to_owned();
     let parsing = tokio::task::spawn_blocking(move || parse_file(&path, PolicyDocument::parse_all));
     let mut all = Vec::new();
-    for NamedSpec { name, spec } in parsing.await?? {
+    for NamedSpec { name, spec, boundary } in parsing.await?? {
         let spec = spec.map_err(|why| in_file(file, why).to_string());
-        all.push(DesiredPolicy::of_spec(&name.unwrap_or_default(), spec, Some(file)));
+        let mut desired = DesiredPolicy::of_spec(&name.unwrap_or_default(), spec, Some(file));
+        desired.set_boundary(boundary);
+        all.push(desired);
     }
     Ok(all)
 }

@@ -148,6 +148,7 @@ impl DesiredPolicies {
         let mut set = PolicySet::empty(peers, Arc::new(grants), loader.cluster.metrics.clone());
         let mut failures = Vec::new();
         for desired in all {
+            set.set_boundary(&desired.name, desired.boundary.clone());
             let refusal = match desired.load(loader).await {
                 Ok(policy) => {
                     // Beside resources, a document only stands in for one.
@@ -162,7 +163,7 @@ impl DesiredPolicies {
             }
             set.insert(match desired.load_accepted(loader).await {
                 Some(Ok(accepted)) => accepted,
-                _ => Policy::unloaded(&desired.name, desired.best_spec()),
+                _ => desired.unloaded(),
             });
             failures.push(LoadFailure { desired, refusal, error });
         }
@@ -207,7 +208,9 @@ pub async fn earlier_version(policy: &Policy, status: &Status, loader: &Loader) 
     if history.admitted.is_none() || history.has_admitted(&policy.id) {
         return None;
     }
-    DesiredPolicy::of_accepted(&policy.name, status)?.load(loader).await.ok()
+    let mut earlier = DesiredPolicy::of_accepted(&policy.name, status)?;
+    earlier.boundary.clone_from(&policy.spec.boundary);
+    earlier.load(loader).await.ok()
 }
 
 /// What we made under grants that may be gone. A resource's status remembers those. A file has none,

@@ -8,9 +8,11 @@ use super::status::{RELEASE_ANNOTATION, Release, Status};
 use crate::cluster::read_repairing;
 use sakeeper_engine::document::yaml::{check_maps, count_maps_in_json};
 use sakeeper_engine::document::{OnDelete, Spec};
+use sakeeper_engine::model::Boundary;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
+use std::sync::Arc;
 
 /// Less than `cluster::read_repairing` keeps, so that what it has cut off is never taken for whole.
 const DEEPEST_SPEC: usize = 100;
@@ -86,6 +88,12 @@ impl RawSpec {
         spec.is_ok_and(|spec| spec.on_delete == OnDelete::Orphan)
     }
 
+    /// Its boundary if that is valid, even if the rest of it is not.
+    pub fn boundary(&self) -> Option<Arc<Boundary>> {
+        let spec = serde_json::from_str::<OnlyBoundary>(self.text()?).ok()?;
+        Some(spec.boundary)
+    }
+
     /// Its length in bytes, as JSON.
     pub fn size(&self) -> usize {
         self.text().map_or(0, str::len)
@@ -100,6 +108,11 @@ impl RawSpec {
 #[serde(rename_all = "camelCase")]
 struct OnlyOnDelete {
     on_delete: OnDelete,
+}
+
+#[derive(Deserialize)]
+struct OnlyBoundary {
+    boundary: Arc<Boundary>,
 }
 
 impl PartialEq for RawSpec {

@@ -27,10 +27,10 @@ pub fn set_counts(
     status.failures = listed(&policy.failures, &status.failures);
     status.leftovers = policy.counts.leftovers + unwatched;
     status.leftover_namespaces = listed(&policy.leftovers, &status.leftover_namespaces);
-    if overview.missing_sources.is_empty() {
+    if policy.missing_sources.is_empty() {
         conditions::clear(status, "SourceMissing");
     } else {
-        let text = overview.missing_sources.join("; ");
+        let text = policy.missing_sources.join("; ");
         conditions::raise(status, "SourceMissing", "SourceMissing", &text);
     }
 }

@@ -24,14 +24,20 @@ pub struct Unwatched {
 }
 
 impl Unwatched {
-    /// Also brings the status's counts of what is watched up to date.
-    pub fn find(status: &mut Status, caches: &Caches, grants: &Grants) -> Self {
+    /// Also brings the status's counts of what is watched up to date. With a `policy`, they count only
+    /// its own objects.
+    pub fn find(
+        status: &mut Status,
+        caches: &Caches,
+        grants: &Grants,
+        policy: Option<&str>,
+    ) -> Self {
         let watched_bindings = caches.of_kind(&RoleBinding::KIND);
         if let Some(cache) = watched_bindings {
-            status.bindings = Some(cache.count_marked());
+            status.bindings = Some(cache.count_marked(policy));
         }
         let mut copies = std::mem::take(&mut status.secrets);
-        for (name, count) in caches.copies.counts() {
+        for (name, count) in caches.copies.counts(policy) {
             let Some(name) = name else { continue };
             copies.remove(name);
             // A name that is granted is kept even at 0, for a standby that starts without the grant.
@@ -42,7 +48,7 @@ impl Unwatched {
         copies.retain(|_, count| *count > 0);
         status.secrets.extend(copies.clone());
         let has_bindings = watched_bindings.is_none() && status.may_have_bindings();
-        let objects = unwatched_objects(status, caches, grants);
+        let objects = unwatched_objects(status, caches, grants, policy);
         Self { has_bindings, bindings: status.bindings, copies, objects }
     }
 
@@ -107,8 +113,9 @@ fn unwatched_objects(
     status: &mut Status,
     caches: &Caches,
     grants: &Grants,
+    policy: Option<&str>,
 ) -> BTreeMap<String, usize> {
-    let counts = caches.objects.counts();
+    let counts = caches.objects.counts(policy);
     let granted = grants.writable_resources();
     let mut unwatched = BTreeMap::new();
     for (text, count) in std::mem::take(&mut status.resources) {

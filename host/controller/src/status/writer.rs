@@ -11,7 +11,7 @@ use crate::policies::{Message, Overview, PolicyHandle, PolicyOverview, Verdict};
 use crate::policy_source::PolicyResources;
 use crate::resource::{ServiceAccountPolicy, Status};
 use kube::api::{Patch, PatchParams};
-use sakeeper_engine::model::hash;
+use sakeeper_engine::model::{Grants, hash};
 use serde_json::json;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -173,9 +173,18 @@ impl StatusWriter<'_> {
         verdict: &Verdict,
     ) {
         let name = resource.name();
-        let grants = self.policies.current().grants.clone();
+        let mut grants = Grants::clone(&self.policies.current().grants);
+        status.followed = self.followed_names();
+        let mut counted_policy = None;
+        // A team reads this status, so it has nothing of other teams'.
+        if let Some(boundary) = &policy.boundary {
+            let namespace = |name: &str| self.caches.live_namespace(name);
+            grants.narrow_to(boundary, namespace);
+            status.followed.retain(|followed| followed == "*");
+            counted_policy = Some(name);
+        }
         if overview.sweep.is_some() {
-            let unwatched = Unwatched::find(status, self.caches, &grants);
+            let unwatched = Unwatched::find(status, self.caches, &grants, counted_policy);
             content::set_counts(status, overview, policy, unwatched.count());
             unwatched.set_condition(status, name);
             self.report_unwatched(resource, unwatched.count());
@@ -187,7 +196,6 @@ impl StatusWriter<'_> {
         content::set_webhook(status, &self.webhook.borrow());
         conditions::finish(status);
         content::set_grants(status, &grants, verdict.serving.is_some());
-        status.followed = self.followed_names();
         status.lease = self.lease.map(str::to_owned);
         status.active_digest = verdict.serving.as_ref().and_then(|serving| serving.digest.clone());
         if let Some(serving) = &verdict.serving {

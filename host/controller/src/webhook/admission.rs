@@ -91,16 +91,23 @@ impl Admission {
         if !is_ours || new["spec"] == old["spec"] {
             return None;
         }
-        let spec = match DesiredPolicy::of_resource(&resource).spec {
+        let desired = DesiredPolicy::of_resource(&resource);
+        let spec = match &desired.spec {
             Ok(spec) => spec,
-            Err(problem) => return Some(Answer::Deny(printable(&problem))),
+            Err(problem) => return Some(Answer::Deny(printable(problem))),
         };
+        if let Err(refusal) = desired.check_module(spec) {
+            // The operator may take a module off the list that the team still names.
+            let text = refusal.to_string();
+            let is_new_module = new["spec"]["module"] != old["spec"]["module"];
+            return Some(if is_new_module { Answer::Deny(text) } else { Answer::Warn(text) });
+        }
         let lookup = self.loader.get_if_compiled(&spec.module);
         let Ok(Some(module)) = tokio::time::timeout(MODULE_LOOKUP, lookup).await else {
             let text = "is not loaded yet; the status will give the verdict";
             return Some(Answer::Warn(printable(&format!("{} {text}", spec.module))));
         };
-        match configure(module, &spec).await {
+        match configure(module, spec).await {
             Err(error) if error.is_guest_fault() => Some(Answer::Deny(error.to_string())),
             _ => None,
         }

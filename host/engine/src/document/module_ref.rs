@@ -1,5 +1,6 @@
 //! The value of a policy's `spec.module`.
 
+use crate::model::Boundary;
 use http::uri::Authority;
 use oci_spec::distribution::Reference;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,13 @@ pub struct OciRef(pub Reference);
 impl ModuleRef {
     pub fn is_embedded(&self) -> bool {
         matches!(self, Self::Builtin | Self::Kyverno)
+    }
+
+    /// A file needs no listing, because only a document that the operator runs can name one.
+    pub fn is_within(&self, boundary: &Boundary) -> bool {
+        self.is_embedded()
+            || matches!(self, Self::File(_))
+            || boundary.lists_module(&self.to_string())
     }
 
     pub fn is_tag(&self) -> bool {

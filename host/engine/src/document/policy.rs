@@ -3,7 +3,7 @@
 //! The doc comments on its types are published, as the descriptions in the schemas and the CRD.
 
 use super::{ModuleRef, yaml};
-use crate::model::naming_invisible;
+use crate::model::{Boundary, naming_invisible};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -63,6 +63,10 @@ pub struct Spec {
     /// What becomes of what the policy made when it is deleted. The default is Withdraw.
     #[serde(skip_serializing_if = "is_default")]
     pub on_delete: OnDelete,
+    /// What this policy may reach. The one in force is always the latest spec's, whichever version is
+    /// serving.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boundary: Option<Arc<Boundary>>,
     /// Passed to the module.
     // Shared, because a spec is cloned often and its settings can take tens of MiB.
     pub settings: Arc<Map<String, Value>>,
@@ -82,6 +86,8 @@ pub struct NamedSpec {
     pub name: Option<String>,
     /// Or what is wrong with it.
     pub spec: Result<Spec, String>,
+    /// It counts even if the rest of the spec is invalid.
+    pub boundary: Option<Arc<Boundary>>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -98,6 +104,7 @@ impl Default for Spec {
             release_hold: None,
             priority: 0,
             on_delete: OnDelete::Withdraw,
+            boundary: None,
             settings: Arc::default(),
         }
     }
@@ -126,7 +133,8 @@ impl PolicyDocument {
                 Ok(document) => Ok(document.spec),
                 Err(why) => Err(naming_invisible(&why, &text)),
             };
-            specs.push(NamedSpec { name, spec });
+            let boundary = Arc::deserialize(&candidate.value["spec"]["boundary"]).ok();
+            specs.push(NamedSpec { name, spec, boundary });
         }
         Ok(specs)
     }

@@ -1,7 +1,7 @@
 //! What copies of Secrets and of ConfigMaps have in common.
 
 use super::account::validate_fields;
-use crate::model::{CopyGrant, OwnMetadata, Reason, WantedAccount, WantedCopy};
+use crate::model::{CopyGrant, OwnMetadata, WantedAccount, WantedCopy};
 use crate::planning::Planner;
 
 const MOST_KEYS: usize = 100;
@@ -52,11 +52,7 @@ pub(super) fn check_source<'k>(
     planner: &mut Planner,
 ) -> bool {
     let mut report = |fault: &str| {
-        planner.note(
-            Reason::SourceMissing,
-            format!("the source {kind} {} {fault}", copy.source),
-            &[],
-        );
+        planner.source_missing(copy, format!("the source {kind} {} {fault}", copy.source));
     };
     let Some(keys) = keys else {
         report("does not exist; its copies stay as they are until it is created");
@@ -94,6 +90,6 @@ pub(super) fn metadata_for(
     let joined = of_source.with(&copy.metadata);
     let Err(why) = validate_metadata(&copy.name, &joined) else { return Some(joined) };
     let text = format!("the metadata of the source {} cannot be copied: {why}", copy.source);
-    planner.note(Reason::SourceMissing, text, &[]);
+    planner.source_missing(copy, text);
     None
 }

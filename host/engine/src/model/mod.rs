@@ -1,6 +1,7 @@
 //! The small types that every other module uses. No I/O happens here.
 
 mod body;
+mod boundary;
 mod decision;
 mod grants;
 mod inputs;
@@ -8,6 +9,7 @@ pub(crate) mod limits;
 mod lists;
 pub mod managers;
 pub mod names;
+mod narrowing;
 mod note;
 mod objects;
 mod own_metadata;
@@ -27,6 +29,7 @@ mod well_known;
 pub mod wire;
 
 pub use body::{Body, BodyDigest, OUTSIDE_BODY};
+pub use boundary::{Boundary, BoundaryNamespaces, CopyPattern, Spelt};
 pub use decision::{RuleResult, Wanted};
 pub use grants::{CopyGrant, Grants};
 pub use inputs::{AccountInput, Existing, Inputs, Keys};

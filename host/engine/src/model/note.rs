@@ -87,6 +87,17 @@ impl Note {
     }
 
     pub fn concerns(&self, policy: &str) -> bool {
-        self.policies.is_empty() || self.policies.iter().any(|name| **name == *policy)
+        self.policies.is_empty() || self.names(policy)
+    }
+
+    pub fn names(&self, policy: &str) -> bool {
+        self.policies.iter().any(|name| **name == *policy)
+    }
+
+    /// The reverse of [`Self::of`].
+    pub fn without_names(&self) -> Self {
+        let names = printable(&format!("policy {}: ", self.policies.join(", ")));
+        let message = self.message.strip_prefix(&names).unwrap_or(&self.message).to_owned();
+        Self { message, policies: Vec::new(), ..self.clone() }
     }
 }

@@ -74,6 +74,11 @@ pub trait Managed: Trimmed {
     /// Whether it carries anything of ours.
     fn is_marked(&self) -> bool;
 
+    /// Whether the policy is an owner of the whole object.
+    fn belongs_to(&self, _policy: &str) -> bool {
+        false
+    }
+
     /// Whether any policy could remove or overwrite anything on it.
     fn has_anything_to_lose(&self) -> bool {
         self.is_marked()

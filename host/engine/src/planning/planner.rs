@@ -1,7 +1,7 @@
 //! One namespace's plan, and the notes that every kind's planner may add to it.
 
 use super::{Results, Retention};
-use crate::model::{Grants, Note, Owner, Reason, Wanted};
+use crate::model::{Grants, Note, Owner, Reason, Wanted, WantedCopy};
 use crate::objects::{Change, Managed, Snapshot};
 
 #[derive(Default)]
@@ -45,8 +45,23 @@ impl Planner<'_> {
         self.plan.notes.push(Note::new(reason, text).of(&policies));
     }
 
+    /// It names only the policies with a boundary that want the copy, since only they need a note to
+    /// name them. So it reads the same in every namespace, and is told once.
+    pub(crate) fn source_missing(&mut self, copy: &WantedCopy, text: String) {
+        let mut wanting = self.results.wanting(|answer| {
+            let mut copies = answer.secrets.iter().chain(&answer.config_maps);
+            copies.any(|other| other.means_the_same(copy))
+        });
+        wanting.retain(|owner| self.results.is_bounded(owner));
+        self.note(Reason::SourceMissing, text, &wanting);
+    }
+
     /// Reports that we leave something as another controller's policy wants it.
     pub(crate) fn loses_to(&mut self, foreign: &Owner, what: String, wanting: &[Owner]) {
+        if wanting.iter().any(|owner| self.results.is_bounded(owner)) {
+            let text = format!("it loses {what} to a policy that this controller does not run");
+            return self.note(Reason::Conflict, text, wanting);
+        }
         let text = format!(
             "it loses {what} to policy {}, which this controller does not run; make them agree, or if that one is run no more, take its name",
             foreign.name

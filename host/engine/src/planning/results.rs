@@ -5,10 +5,13 @@
 //!
 //! Say `platform` and `shop` own an account that neither wants any more. It is deleted only if both
 //! have `prune`, at the lower of their two `maxRemovals`, and a hold on either makes it wait.
+//!
+//! A policy with a boundary never shares a thing, and is never asked about what is not its own. So
+//! neither its holds nor its faults can keep what another policy withdraws.
 
 use super::peers::{Absence, Peers};
 use crate::model::ownership::HeldDeletion;
-use crate::model::{Owner, PolicyName, Protected, Wanted, short_hash};
+use crate::model::{Boundary, Owner, PolicyName, Protected, Wanted, short_hash};
 use crate::objects::{DeletionState, LimitedDeletion};
 
 pub struct PolicyResult<'a> {
@@ -23,6 +26,9 @@ pub struct PolicyResult<'a> {
     pub is_held: bool,
     /// It is deleted, and wants nothing.
     pub is_withdrawn: bool,
+    pub boundary: Option<&'a Boundary>,
+    /// The namespace or its module is outside its boundary, so here it wants and keeps nothing.
+    pub is_outside: bool,
 }
 
 pub struct Results<'a> {
@@ -38,7 +44,7 @@ impl PolicyResult<'_> {
 
     /// Whether it keeps a thing of its own that its answer does not list.
     pub(super) fn keeps(&self, is_protected: impl Fn(&Protected) -> bool) -> bool {
-        self.is_held || self.may_want(is_protected)
+        !self.is_outside && (self.is_held || self.may_want(is_protected))
     }
 
     /// Whether it could not work out if it wants a thing.
@@ -82,33 +88,58 @@ impl<'a> Results<'a> {
         owners.iter().any(|owner| self.get(owner).is_some())
     }
 
+    /// The policies that answer for what no policy of ours owns.
+    pub(super) fn unbounded(&self) -> impl Iterator<Item = &PolicyResult<'a>> {
+        self.all.iter().filter(|policy| policy.boundary.is_none())
+    }
+
+    pub(super) fn is_bounded(&self, owner: &Owner) -> bool {
+        self.get(owner).is_some_and(|policy| policy.boundary.is_some())
+    }
+
+    /// Whether every owner of a thing has a boundary that excludes it. It then goes at once, as it does
+    /// when a grant is dropped.
+    pub fn is_out_of_bounds(&self, owners: &[Owner], allows: impl Fn(&Boundary) -> bool) -> bool {
+        let excludes_it = |policy: &PolicyResult| {
+            policy.is_outside || policy.boundary.is_some_and(|boundary| !allows(boundary))
+        };
+        !owners.is_empty() && owners.iter().all(|owner| self.get(owner).is_some_and(excludes_it))
+    }
+
     /// Our policies among the owners, or else all of ours.
     fn responsible(&self, owners: &[Owner]) -> Vec<&PolicyResult<'a>> {
-        let ours: Vec<_> = owners.iter().filter_map(|owner| self.get(owner)).collect();
-        if ours.is_empty() { self.all.iter().collect() } else { ours }
+        let mut ours: Vec<_> = owners.iter().filter_map(|owner| self.get(owner)).collect();
+        if ours.is_empty() {
+            return self.unbounded().collect();
+        }
+        if ours.iter().any(|policy| policy.boundary.is_none()) {
+            ours.retain(|policy| policy.boundary.is_none());
+        }
+        ours
     }
 
     /// The policies whose `maxRemovals` the removal of a thing with these owners counts towards.
     pub fn counts_for(&self, owners: &[Owner]) -> Vec<PolicyName> {
-        self.responsible(owners).into_iter().map(|policy| policy.name().clone()).collect()
+        let inside = self.responsible(owners).into_iter().filter(|policy| !policy.is_outside);
+        inside.map(|policy| policy.name().clone()).collect()
     }
 
     /// Whether a hold stops the removal of a thing with these owners.
     pub fn is_held(&self, owners: &[Owner]) -> bool {
-        self.responsible(owners).iter().any(|policy| policy.is_held)
+        self.responsible(owners).iter().any(|policy| policy.is_held && !policy.is_outside)
     }
 
     /// Whether a deleted policy's thing may be meant for another that cannot say so, as in a rename.
     pub fn may_pass_on(&self, owners: &[Owner], is_protected: impl Fn(&Protected) -> bool) -> bool {
         let has_deleted_owner =
             owners.iter().filter_map(|owner| self.get(owner)).any(|policy| policy.is_withdrawn);
-        has_deleted_owner && self.all.iter().any(|policy| policy.may_want(&is_protected))
+        has_deleted_owner && self.unbounded().any(|policy| policy.may_want(&is_protected))
     }
 
     /// The policy that deletes what cannot be made again. Every owner has to be known to have `prune`.
     pub fn pruner(&self, owners: &[Owner]) -> Option<&PolicyResult<'a>> {
         let all_prune = if owners.is_empty() {
-            self.all.iter().all(|policy| policy.prune)
+            self.unbounded().all(|policy| policy.prune)
         } else {
             owners.iter().all(|owner| self.get(owner).is_some_and(|policy| policy.prune))
         };
@@ -126,8 +157,18 @@ impl<'a> Results<'a> {
                 owners.push(policy.owner.clone());
             }
         }
-        owners.sort();
-        owners
+        self.sharing(owners)
+    }
+
+    /// Those of these policies, which all want one thing, that come to own it. They are sorted.
+    pub fn sharing(&self, mut wanting: Vec<Owner>) -> Vec<Owner> {
+        if wanting.iter().any(|owner| !self.is_bounded(owner)) {
+            wanting.retain(|owner| !self.is_bounded(owner));
+        } else if let Some(first) = self.all.iter().find(|policy| wanting.contains(&policy.owner)) {
+            wanting.retain(|owner| *owner == first.owner);
+        }
+        wanting.sort();
+        wanting
     }
 
     /// A live policy of another controller among the owners. We do not change what it wants.
@@ -137,14 +178,19 @@ impl<'a> Results<'a> {
         })
     }
 
-    /// Whether an owner that cannot answer would win against all that want something else.
+    /// Whether an owner that cannot answer would win against all that want something else. A policy
+    /// with a boundary also has to wait until every owner without one has let go.
     pub fn is_outranked(&self, owners: &[Owner], wants: impl Fn(&Wanted) -> bool) -> bool {
         let may_own = |policy: &PolicyResult| {
-            owners.is_empty() || owners.iter().any(|owner| owner.name == *policy.name())
+            (owners.is_empty() && policy.boundary.is_none())
+                || owners.iter().any(|owner| owner.name == *policy.name())
         };
         for policy in &self.all {
             match policy.answer {
-                Some(answer) if wants(answer) => return false,
+                Some(answer) if wants(answer) => {
+                    return policy.boundary.is_some()
+                        && !owners.iter().all(|owner| self.is_bounded(owner));
+                }
                 None if may_own(policy) => return true,
                 _ => {}
             }
@@ -152,12 +198,16 @@ impl<'a> Results<'a> {
         false
     }
 
-    /// The names for a note or a change. They would only be noise where there is one policy.
+    /// The names for a note or a change. They would only be noise where there is one policy, unless
+    /// it has a boundary: such a policy is told only what names it, and nothing from outside.
     pub fn shown<'n>(&self, names: impl IntoIterator<Item = &'n PolicyName>) -> Vec<PolicyName> {
-        if self.all.len() < 2 {
+        if self.all.len() < 2 && self.all.iter().all(|policy| policy.boundary.is_none()) {
             return Vec::new();
         }
         let mut names: Vec<PolicyName> = names.into_iter().cloned().collect();
+        names.retain(|name| {
+            !self.all.iter().any(|policy| policy.is_outside && policy.name() == name)
+        });
         names.sort();
         names.dedup();
         names

@@ -73,6 +73,10 @@ impl Results<'_> {
         let mut releasing = Vec::new();
         for recorded in before {
             let (owner, status) = match self.get(recorded) {
+                // A policy with a boundary shares nothing with one that wants it.
+                Some(policy) if policy.boundary.is_some() && demand != Demand::Unwanted => {
+                    (&policy.owner, OwnerStatus::Releases)
+                }
                 // The policy's own spelling has its present origin, which the record may lack.
                 Some(policy) => (&policy.owner, OwnerStatus::keeps_if(policy.keeps(&is_protected))),
                 None => (recorded, self.status_of_absent(recorded, demand, &is_protected)),
@@ -145,12 +149,12 @@ impl Results<'_> {
 
     /// Beside another controller, a thing whose record names nobody is ours only within our scope.
     fn claims_unnamed(&self) -> bool {
-        let is_in_scope = self.all.iter().any(|policy| policy.answer.is_none_or(Wanted::in_scope));
+        let is_in_scope = self.unbounded().any(|policy| policy.answer.is_none_or(Wanted::in_scope));
         self.peers.follows_anything() && (is_in_scope || !self.peers.are_any())
     }
 
     /// What none of our policies owns may be meant for any of them, as after a rename.
     fn keeps_abandoned(&self, is_protected: impl Fn(&Protected) -> bool) -> bool {
-        self.all.is_empty() || self.all.iter().any(|policy| policy.keeps(&is_protected))
+        self.all.is_empty() || self.unbounded().any(|policy| policy.keeps(&is_protected))
     }
 }

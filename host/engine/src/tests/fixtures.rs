@@ -31,6 +31,8 @@ pub fn policy_result<'a>(name: &str, answer: Option<&'a Wanted>) -> PolicyResult
         answer,
         is_held: false,
         is_withdrawn: false,
+        boundary: None,
+        is_outside: false,
     }
 }
 

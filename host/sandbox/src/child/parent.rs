@@ -11,17 +11,21 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::thread;
+use std::time::{Duration, Instant};
 use wasmtime::Engine;
 use wasmtime::component::Component;
+
+const CHECK_EVERY: Duration = Duration::from_millis(20);
 
 /// The child has ended and been waited for by the time this returns.
 pub fn compile_in_child(
     engine: &Engine,
     module: &[u8],
     limits: &Limits,
+    should_stop: &dyn Fn() -> bool,
 ) -> Result<Component, PolicyError> {
     let mut child = spawn(limits).map_err(host_error)?;
-    let output = exchange(&mut child, module, limits);
+    let output = exchange(&mut child, module, limits, should_stop);
     if output.is_err() {
         let _ = child.kill();
     }
@@ -61,7 +65,12 @@ fn this_program() -> io::Result<PathBuf> {
 }
 
 /// Sends the module, and returns all that the child writes. Kills the child at the deadline.
-fn exchange(child: &mut Child, module: &[u8], limits: &Limits) -> Result<Vec<u8>, PolicyError> {
+fn exchange(
+    child: &mut Child,
+    module: &[u8],
+    limits: &Limits,
+    should_stop: &dyn Fn() -> bool,
+) -> Result<Vec<u8>, PolicyError> {
     let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
         return Err(host_error(io::ErrorKind::BrokenPipe.into()));
     };
@@ -77,16 +86,22 @@ fn exchange(child: &mut Child, module: &[u8], limits: &Limits) -> Result<Vec<u8>
     };
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, send_and_receive).map_err(host_error)?;
-        match receiver.recv_timeout(limits.compile_timeout) {
-            Ok(Ok(output)) if output.len() <= max_size.0 => Ok(output),
-            Ok(Ok(_)) => Err(PolicyError::CompiledTooLarge(max_size)),
-            Ok(Err(error)) => Err(host_error(error)),
-            Err(_) => {
-                // That closes the pipes, which ends the thread.
-                let _ = child.kill();
-                Err(PolicyError::CompileTimedOut(limits.compile_timeout))
+        let started = Instant::now();
+        let error = loop {
+            match receiver.recv_timeout(CHECK_EVERY) {
+                Ok(Ok(output)) if output.len() <= max_size.0 => return Ok(output),
+                Ok(Ok(_)) => break PolicyError::CompiledTooLarge(max_size),
+                Ok(Err(error)) => break host_error(error),
+                Err(_) if started.elapsed() >= limits.compile_timeout => {
+                    break PolicyError::CompileTimedOut(limits.compile_timeout);
+                }
+                Err(_) if should_stop() => break PolicyError::CompileInterrupted,
+                Err(_) => {}
             }
-        }
+        };
+        // That closes the pipes, which ends the thread.
+        let _ = child.kill();
+        Err(error)
     })
 }
 

@@ -69,8 +69,8 @@ impl ObjectCaches {
     }
 
     /// How many objects of ours there are for each grant that is watched.
-    pub fn counts(&self) -> Vec<(ResourceGrant, usize)> {
-        self.served().iter().flat_map(|served| served.counts()).collect()
+    pub fn counts(&self, policy: Option<&str>) -> Vec<(ResourceGrant, usize)> {
+        self.served().iter().flat_map(|served| served.counts(policy)).collect()
     }
 
     pub(in crate::caches) fn add_to(&self, mut snapshot: Snapshot) -> Snapshot {

@@ -71,12 +71,12 @@ impl Served {
         self.cache.list(namespace)
     }
 
-    pub(super) fn counts(&self) -> Vec<(ResourceGrant, usize)> {
+    pub(super) fn counts(&self, policy: Option<&str>) -> Vec<(ResourceGrant, usize)> {
         let grant = |name: Option<&String>| ResourceGrant {
             resource: self.kind.resource(),
             name: name.cloned(),
         };
-        self.cache.counts().map(|(name, count)| (grant(name), count)).collect()
+        self.cache.counts(policy).map(|(name, count)| (grant(name), count)).collect()
     }
 
     /// Makes the call, and files the reply.

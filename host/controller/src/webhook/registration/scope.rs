@@ -5,7 +5,8 @@
 
 use crate::policy_set::PolicySet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use sakeeper_engine::model::NAME_LABEL;
+use sakeeper_engine::model::names::is_pattern;
+use sakeeper_engine::model::{BoundaryNamespaces, NAME_LABEL};
 
 /// Each selector costs the API server a webhook of its own, so more than this become "all".
 const MAX_SELECTORS: usize = 16;
@@ -34,16 +35,37 @@ fn narrowed(mut selector: LabelSelector, namespaces: &[String]) -> LabelSelector
 fn described_selectors(set: &PolicySet) -> Vec<LabelSelector> {
     let every_namespace = LabelSelector::default();
     let mut selectors = Vec::new();
-    for guest in set.policies().iter().filter_map(|policy| policy.guest()) {
-        let Some(scope) = &guest.description.scope else { return vec![every_namespace] };
+    for policy in set.policies() {
+        let Some(guest) = policy.guest() else { continue };
+        let scope = match (set.boundary_of(&policy.name), &guest.description.scope) {
+            (Some(boundary), _) => vec![selector_for(&boundary.namespaces)],
+            (None, Some(scope)) => scope.clone(),
+            (None, None) => return vec![every_namespace],
+        };
         for selector in scope {
-            if !selectors.contains(selector) {
-                selectors.push(selector.clone());
+            if selector == every_namespace {
+                return vec![every_namespace];
             }
-            if *selector == every_namespace || selectors.len() > MAX_SELECTORS {
+            if !selectors.contains(&selector) {
+                selectors.push(selector);
+            }
+            if selectors.len() > MAX_SELECTORS {
                 return vec![every_namespace];
             }
         }
     }
     selectors
+}
+
+/// A team's module has no say in the selectors, or it could widen them or crowd the others out.
+fn selector_for(boundary: &BoundaryNamespaces) -> LabelSelector {
+    let mut selector = LabelSelector::default();
+    if !boundary.match_labels.is_empty() {
+        selector.match_labels = Some(boundary.match_labels.pairs().iter().cloned().collect());
+    }
+    // A selector has no wildcards. The webhook itself still tests such names.
+    match &boundary.names {
+        Some(names) if !names.iter().any(|name| is_pattern(name)) => narrowed(selector, names),
+        _ => selector,
+    }
 }

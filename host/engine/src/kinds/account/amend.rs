@@ -11,7 +11,7 @@ use super::values::ItemValues;
 use super::{Fields, ServiceAccount, checks, fields};
 use crate::model::limits::{MOST_BYTES, MOST_ENTRIES};
 use crate::model::ownership::{ANNOTATION, Item, OwnerIndex, Ownership, Provenance};
-use crate::model::{NameSet, PolicyName, Protected, Reason, WantedAccount};
+use crate::model::{Boundary, NameSet, PolicyName, Protected, Reason, WantedAccount};
 use crate::planning::{Planner, Results, Retention};
 use std::borrow::Cow;
 
@@ -160,6 +160,13 @@ impl ServiceAccount {
                 continue;
             }
             let owners = owner_index.owners(item);
+            let is_within = |boundary: &Boundary| match item {
+                Item::Annotation(key) => boundary.allows_annotation(key),
+                _ => true,
+            };
+            if results.is_out_of_bounds(&owners, is_within) {
+                continue;
+            }
             let is_protected = |protected: &Protected| protected.keeps_item(name, item, record);
             let retention = results.retain(&owners, Vec::new(), is_protected);
             if !retention.stays {

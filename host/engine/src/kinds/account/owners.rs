@@ -89,7 +89,7 @@ impl ServiceAccount {
         let old_owners = OwnerIndex::new(self.record());
         new_record.set_owners(|record, item| {
             let value = value_of_own_item(record, item);
-            let wanting = policies_wanting(&policies, item, value);
+            let wanting = results.sharing(policies_wanting(&policies, item, value));
             let is_unchanged = old_values.as_ref().is_some_and(|old| old.get(item) == value);
             if !is_unchanged {
                 return wanting;
@@ -140,7 +140,7 @@ fn value_of_own_item<'a>(record: &'a Ownership, item: Item) -> Option<&'a str> {
     }
 }
 
-/// For each policy whose answer lists the account, sorted by owner.
+/// For each policy whose answer lists the account.
 fn values_by_policy<'a>(results: &'a Results, account: &str) -> Vec<PolicyValues<'a>> {
     let mut policies = Vec::new();
     for policy in &results.all {
@@ -149,7 +149,6 @@ fn values_by_policy<'a>(results: &'a Results, account: &str) -> Vec<PolicyValues
                 .push(PolicyValues { owner: &policy.owner, values: ItemValues::wanted(wanted) });
         }
     }
-    policies.sort_by_key(|policy| policy.owner);
     policies
 }
 

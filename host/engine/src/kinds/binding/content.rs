@@ -4,7 +4,8 @@ use crate::kinds::owned::{Content, Owned, UnderFinalizer};
 use crate::model::limits::shortened;
 use crate::model::ownership::Ownership;
 use crate::model::{
-    Grants, Metadata, Protected, Reason, Role, Subject, WantedAccount, WantedBinding, hash,
+    Boundary, Grants, Metadata, Protected, Reason, Role, Subject, WantedAccount, WantedBinding,
+    hash,
 };
 use crate::objects::{Diff, Field, Kind, Reference};
 use serde::Deserialize;
@@ -215,6 +216,10 @@ impl Content for Binding {
         !is_placeholder(subject)
             && is_recorded(subject, self.stored_record(), namespace, name)
             && grants.allows_subject(subject, namespace)
+    }
+
+    fn is_within(&self, boundary: &Boundary, subject: &Subject, namespace: &str, _: &str) -> bool {
+        boundary.allows_role(&self.role) && boundary.allows_subject(subject, namespace)
     }
 
     fn is_kept_by(&self, protected: &Protected, name: &str, subject: &Subject) -> bool {

@@ -6,7 +6,7 @@ use super::state::{Form, Recorded, State};
 use crate::kinds::owned::{Content, Owned, Removal, UnderFinalizer};
 use crate::model::ownership::{CREATED_LABEL, HeldDeletion, Ownership};
 use crate::model::shared::{Recent, shared};
-use crate::model::{Body, BodyDigest, Grants, Metadata, Protected, Reason, hash};
+use crate::model::{Body, BodyDigest, Boundary, Grants, Metadata, Protected, Reason, hash};
 use crate::objects::{BodyWrite, Diff, Edit, Field, Kind, body_edits, metadata_patch};
 use serde_json::Value;
 use std::sync::Arc;
@@ -194,6 +194,14 @@ impl Content for Manifest {
 
     fn is_granted(&self, _: &(), namespace: &str, _: &str, grants: &Grants) -> bool {
         self.is_copy() || !grants.protects(namespace)
+    }
+
+    fn is_within(&self, boundary: &Boundary, _: &(), _: &str, name: &str) -> bool {
+        if self.is_copy() {
+            boundary.allows_config_map(&self.state.record.source, name)
+        } else {
+            boundary.allows_object(&self.kind.resource(), name)
+        }
     }
 
     fn is_kept_by(&self, protected: &Protected, name: &str, _: &()) -> bool {

@@ -6,7 +6,9 @@ use super::known::CONFIG_MAP;
 use super::state::{Form, State};
 use crate::kinds::copies;
 use crate::kinds::owned::{self, WantedObject};
-use crate::model::{ManifestKey, Reason, ResourceName, Wanted, WantedCopy, WantedManifest};
+use crate::model::{
+    Boundary, ManifestKey, Reason, ResourceName, Wanted, WantedCopy, WantedManifest,
+};
 use crate::objects::{BodyWrite, Kind, WatchedKind};
 use crate::planning::Planner;
 use std::sync::Arc;
@@ -43,6 +45,12 @@ fn manifests<'a>(
         };
         if !planner.grants.allows_object(&kind.resource(), &object.name) {
             refuse(object, &not_granted(&kind.resource()), planner);
+            continue;
+        }
+        let allows_it =
+            |boundary: &Boundary| boundary.allows_object(&kind.resource(), &object.name);
+        if planner.results.is_out_of_bounds(&planner.results.wanting(is_in), allows_it) {
+            refuse(object, &Boundary::advice("resources", &kind.resource()), planner);
             continue;
         }
         let write =

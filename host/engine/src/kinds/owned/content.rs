@@ -1,5 +1,5 @@
 use crate::model::ownership::{HeldDeletion, Ownership};
-use crate::model::{Grants, Metadata, ObjectId, Protected, Reason, Wanted};
+use crate::model::{Boundary, Grants, Metadata, ObjectId, Protected, Reason, Wanted};
 use crate::objects::{BodyWrite, Diff, Kind, SourceSecret};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -64,6 +64,14 @@ pub trait Content: Clone + PartialEq + Send + Sync + 'static {
     ) -> bool {
         true
     }
+    /// Whether a boundary allows this part.
+    fn is_within(
+        &self,
+        boundary: &Boundary,
+        part: &Self::Part,
+        namespace: &str,
+        name: &str,
+    ) -> bool;
     /// Whether a policy's problem keeps this part.
     fn is_kept_by(&self, protected: &Protected, name: &str, part: &Self::Part) -> bool;
     /// Whether this part is still there once the object is as wanted.

@@ -119,6 +119,10 @@ impl<C: Content> Managed for Owned<C> {
         self.content.body_write()
     }
 
+    fn belongs_to(&self, policy: &str) -> bool {
+        self.owners.iter().any(|owner| *owner.name == *policy)
+    }
+
     fn is_marked(&self) -> bool {
         self.claim == Claim::Ours
     }

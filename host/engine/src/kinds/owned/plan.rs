@@ -6,7 +6,7 @@
 //! operator has dropped. With no part left, the object is deleted. Someone else's is never written.
 
 use super::{Claim, Content, Owned, UnderFinalizer, WantedObject};
-use crate::model::{Owner, Protected};
+use crate::model::{Boundary, Owner, Protected};
 use crate::objects::{Change, Edit, Field, Managed};
 use crate::planning::{Planner, Retention};
 use serde_json::json;
@@ -65,7 +65,9 @@ impl<C: Content> Owned<C> {
         // While the wanted content is not known, the object stays as it is if its grant lets it.
         let content = if wanted.content.is_known() {
             &wanted.content
-        } else if self.is_allowed(planner) && self.content.may_stay_for(&wanted.content) {
+        } else if !self.granted_parts(planner).is_empty()
+            && self.content.may_stay_for(&wanted.content)
+        {
             &self.content
         } else {
             return self.plan_unwanted(planner);
@@ -191,14 +193,18 @@ impl<C: Content> Owned<C> {
         self.content.is_allowed(&self.meta.name, planner.grants)
     }
 
-    /// The parts that we put there, and that the grants still allow.
+    /// The parts that we put there, and that the grants and its owner's boundary still allow.
     fn granted_parts(&self, planner: &Planner) -> Vec<&C::Part> {
         if !self.is_allowed(planner) {
             return Vec::new();
         }
         let namespace = planner.snapshot.name();
         let is_granted = |part: &&C::Part| {
-            self.content.is_granted(part, namespace, &self.meta.name, planner.grants)
+            let name = &self.meta.name;
+            let is_within =
+                |boundary: &Boundary| self.content.is_within(boundary, part, namespace, name);
+            self.content.is_granted(part, namespace, name, planner.grants)
+                && !planner.results.is_out_of_bounds(&self.owners, is_within)
         };
         self.content.parts().iter().filter(is_granted).collect()
     }

@@ -4,8 +4,8 @@
 //! `prune`, and within the speed limit. Otherwise it stays, and is reported as a leftover.
 
 use super::{Content, Owned, Removal};
-use crate::model::Protected;
-use crate::objects::Change;
+use crate::model::{Protected, Reason};
+use crate::objects::{Change, Managed};
 use crate::planning::Planner;
 
 impl<C: Content> Owned<C> {
@@ -32,7 +32,11 @@ impl<C: Content> Owned<C> {
             return None;
         }
         let Some(policy) = results.pruner(&self.owners) else {
-            planner.leftover(self, "it is no longer wanted; prune: true deletes it");
+            let text = format!(
+                "{} is left over: it is no longer wanted; prune: true deletes it",
+                self.id()
+            );
+            planner.note(Reason::Leftover, text, &self.owners);
             return None;
         };
         let mut deletion = policy.deletion(old_mark);

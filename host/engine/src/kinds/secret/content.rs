@@ -1,7 +1,7 @@
 use crate::kinds::owned::{Content, Owned, UnderFinalizer};
 use crate::model::ownership::Ownership;
 use crate::model::shared::{Recent, shared};
-use crate::model::{Grants, Metadata, OwnMetadata, Protected, Reason, WantedCopy, hash};
+use crate::model::{Boundary, Grants, Metadata, OwnMetadata, Protected, Reason, WantedCopy, hash};
 use crate::objects::{
     Diff, Digest, Edit, Field, Kind, Outline, SecretWire, SourceSecret, metadata_patch,
 };
@@ -196,6 +196,10 @@ impl Content for CopiedSecret {
 
     fn parts(&self) -> &[String] {
         std::slice::from_ref(&self.from)
+    }
+
+    fn is_within(&self, boundary: &Boundary, from: &String, _: &str, name: &str) -> bool {
+        boundary.allows_secret(from, name)
     }
 
     fn is_kept_by(&self, protected: &Protected, name: &str, from: &String) -> bool {

@@ -48,7 +48,7 @@ fn usable_source(copy: &WantedCopy, planner: &mut Planner) -> Option<Arc<SourceS
             "the source Secret {} is a ServiceAccount's token, which is never copied",
             copy.source
         );
-        planner.note(Reason::SourceMissing, text, &[]);
+        planner.source_missing(copy, text);
         return None;
     }
     let keys = source.as_ref().map(|source| source.keys());
