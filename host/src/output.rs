@@ -139,8 +139,11 @@ pub fn decision_lines(
         let kind = RoleBinding::KIND.name;
         let title = heading(&binding.name, "", &binding.reason);
         lines.push(format!("  {kind} {title}{}", state_of(RoleBinding::KIND, &binding.name)));
-        let object =
-            RoleBinding::new(&binding.name, Binding::named(binding, namespace), Vec::new());
+        let object = RoleBinding::new(
+            &binding.name,
+            Binding::named(binding, namespace, jiff::Timestamp::now()),
+            Vec::new(),
+        );
         lines.extend(field_lines(&object, namespace));
     }
     for (kind, copies) in

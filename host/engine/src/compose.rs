@@ -33,6 +33,7 @@ pub fn compose(results: &Results) -> Decision {
         out_of_scope: out_of_scope_for_all(results),
         accounts: composer.accounts.into_values().collect(),
         bindings: composer.bindings.into_values().collect(),
+        expired: composer.expired,
         secrets: composer.secrets.into_values().collect(),
         config_maps: composer.config_maps.into_values().collect(),
         objects: composer.objects.into_values().collect(),
@@ -60,6 +61,7 @@ fn out_of_scope_for_all(results: &Results) -> Option<String> {
 struct Composer<'a> {
     accounts: BTreeMap<&'a str, WantedAccount>,
     bindings: BTreeMap<&'a str, WantedBinding>,
+    expired: Vec<WantedBinding>,
     secrets: BTreeMap<&'a str, WantedCopy>,
     config_maps: BTreeMap<ManifestKey<'a>, WantedCopy>,
     objects: BTreeMap<ManifestKey<'a>, WantedManifest>,
@@ -73,6 +75,7 @@ impl<'a> Composer<'a> {
         Self {
             accounts: BTreeMap::new(),
             bindings: BTreeMap::new(),
+            expired: Vec::new(),
             secrets: BTreeMap::new(),
             config_maps: BTreeMap::new(),
             objects: BTreeMap::new(),
@@ -91,6 +94,10 @@ impl<'a> Composer<'a> {
         }
         for binding in &answer.bindings {
             self.add_binding(policy, binding);
+        }
+        for binding in &answer.expired {
+            let reason = with_policy_name(policy, &binding.reason);
+            self.expired.push(WantedBinding { reason, ..binding.clone() });
         }
         for secret in &answer.secrets {
             self.add_secret(policy, secret);

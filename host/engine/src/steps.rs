@@ -1,9 +1,7 @@
 //! The steps that go through every kind. This is the one place in the engine that lists them.
 
 use crate::compose::Decision;
-use crate::kinds::{
-    RoleBinding, SecretCopy, ServiceAccount, account, binding, object, owned, secret,
-};
+use crate::kinds::{SecretCopy, ServiceAccount, account, binding, object, owned, secret};
 use crate::model::{DEFAULT_ACCOUNT, Grants, Note, Reason, Wanted, WantedAccount, hash, printable};
 use crate::objects::Snapshot;
 use crate::planning::{Plan, Planner, Results};
@@ -47,8 +45,7 @@ pub fn plan(decision: &Decision, results: &Results, grants: &Grants, snapshot: &
     let copies = snapshot.all::<SecretCopy>().iter().map(Arc::as_ref);
     owned::plan(copies, secret::wanted(&mut planner), &mut planner);
     object::plan(&mut planner);
-    let bindings = snapshot.all::<RoleBinding>().iter().map(Arc::as_ref);
-    owned::plan(bindings, binding::wanted(wanted, snapshot), &mut planner);
+    binding::plan(&mut planner);
 
     let mut plan = planner.plan;
     plan.changes.sort_by_key(|change| !change.goes_first);

@@ -87,7 +87,10 @@ impl Type {
             Self::Map(Self::String | Self::Dyn | Self::Unknown, value) => value.require_json(),
             Self::Map(..) => Err(self.error("a map with text for keys", "put each in string(…)")),
             Self::Bytes => Err(self.error(EXPECTED, "put it in string(…)")),
-            Self::Null | Self::TypeName | Self::Optional(_) => Err(self.mismatch(EXPECTED)),
+            Self::Optional(inner) => {
+                Err(self.error(EXPECTED, &inner.or_value_advice(Self::String)))
+            }
+            Self::Null | Self::TypeName => Err(self.mismatch(EXPECTED)),
             _ => Ok(()),
         }
     }

@@ -83,7 +83,10 @@ fn a_manifest_or_a_copy_that_can_never_work_is_refused_by_its_field() {
         ("data: {run: 'echo ${1}'}", ["objects[0].data.run:", "write $${"]),
         ("data: {run: 'a ${b'}", ["objects[0].data.run:", "never closed"]),
         ("data: {'${namespace.name}': a}", ["objects[0].data.${namespace.name}:", "whole map"]),
-        ("spec: [{a: '${namespace.labels.?a}'}]", ["objects[0].spec[0].a:", "add .orValue('')"]),
+        (
+            "spec: [{a: '${namespace.labels.?a}'}]",
+            ["objects[0].spec[0].a:", "add .orValue('none')"],
+        ),
         ("spec: '${{1: 2}}'", ["objects[0].spec:", "text for keys"]),
         ("spec: 'a${[1]}'", ["objects[0].spec:", "not text"]),
         ("spec: '${item}'", ["objects[0].spec:", "add a forEach"]),

@@ -80,6 +80,7 @@ impl Caches {
             return None;
         }
         let mut snapshot = Snapshot::new(self.live_namespace(name)?);
+        snapshot.now = jiff::Timestamp::now();
         snapshot.sources = self.sources.all();
         snapshot.config_map_sources = self.config_map_sources.all();
         snapshot = self.objects.add_to(snapshot);

@@ -163,6 +163,7 @@ impl AccountController {
             biased;
             never = namespaces.follow_sets() => never,
             never = namespaces.resync_every(self.resync_period), if is_lasting => never,
+            never = namespaces.follow_the_clock(), if is_lasting => never,
             never = policy_events.run(), if is_lasting => never,
             never = self.keeper.keep_current(reporting, statuses), if is_lasting && !leadership.dry_run => never,
             Some(never) = OptionFuture::from(namespace_events) => never,

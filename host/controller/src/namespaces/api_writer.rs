@@ -3,7 +3,8 @@
 use crate::caches::{Caches, Written};
 use crate::cluster::{ApiError, Client};
 use crate::metrics::Metrics;
-use sakeeper_engine::objects::Change;
+use sakeeper_engine::model::printable;
+use sakeeper_engine::objects::{AccessChange, Change};
 use std::sync::Arc;
 
 /// Carries out a change, and puts the result in the caches. Tests have an API server in memory.
@@ -31,7 +32,24 @@ impl Write for ApiWriter {
                 "" => tracing::info!(%namespace, "{change}"),
                 policies => tracing::info!(%namespace, policies, "{change}"),
             }
+            for access in &change.access {
+                log_access(namespace, &change.object.name, access);
+            }
         }
         Ok(written)
     }
+}
+
+/// One line that an auditor can search for.
+fn log_access(namespace: &str, binding: &str, access: &AccessChange) {
+    tracing::info!(
+        %namespace,
+        subject = printable(&access.subject.to_string()),
+        role = printable(&access.role.to_string()),
+        binding = printable(binding),
+        policy = access.policies.join(","),
+        reason = access.reason,
+        "access {}",
+        if access.is_grant { "granted" } else { "revoked" }
+    );
 }

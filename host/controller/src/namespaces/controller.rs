@@ -1,6 +1,7 @@
 //! What puts a namespace in the queue.
 
 use super::drift::Drift;
+use super::expiries::Expiries;
 use crate::caches::Caches;
 use crate::cluster::Subscription;
 use crate::conflict_backoff::ConflictBackoff;
@@ -25,6 +26,7 @@ pub struct NamespaceController<W> {
     /// They outlast a leadership, so that losing the Lease frees no deletions.
     pub(super) speed_limits: Arc<Mutex<SpeedLimits>>,
     pub(super) drift: Drift,
+    pub(super) expiries: Expiries,
     pub(super) backoff: ConflictBackoff,
     pub(super) leadership: Leadership,
     _subscriptions: [Subscription; 2],
@@ -50,6 +52,7 @@ impl<W> NamespaceController<W> {
             writer,
             speed_limits,
             drift: Drift::default(),
+            expiries: Expiries::default(),
             backoff: ConflictBackoff::new("accounts", &leadership.queues.metrics),
             leadership: leadership.clone(),
         };
@@ -71,6 +74,10 @@ impl<W> NamespaceController<W> {
                 std::future::pending::<()>().await;
             }
         }
+    }
+
+    pub async fn follow_the_clock(&self) -> ! {
+        self.expiries.queue_when_due(&self.queue).await
     }
 
     /// Looks at every namespace again now and then, in case anything was missed.

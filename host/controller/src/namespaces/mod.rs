@@ -3,6 +3,7 @@
 mod api_writer;
 mod controller;
 mod drift;
+mod expiries;
 mod progress;
 mod reconcile;
 mod writes;

@@ -43,6 +43,7 @@ impl<W: Write> NamespaceController<W> {
             if self.policies.current().serial != set.serial {
                 return;
             }
+            self.expiries.set(namespace, outcome.plan.next_expiry);
             let (_, withheld) =
                 set.withhold(&snapshot, &mut outcome, &mut self.speed_limits.lock());
             self.refuse_access_while_stale(namespace, &mut outcome.plan.changes);

@@ -1,5 +1,6 @@
 //! One evaluation of one policy in one namespace.
 
+use jiff::Timestamp;
 use sakeeper_engine::model::{
     Boundary, Existing, Grants, Namespace, PolicyName, RuleResult, Wanted,
 };
@@ -55,6 +56,17 @@ impl Input {
 }
 
 impl Answer {
+    /// Without the bindings that have expired. A policy has no clock, so its own answer still has them.
+    pub(super) fn at(self: &Arc<Self>, now: Timestamp) -> Arc<Self> {
+        let Some(current) =
+            self.decision.as_ref().ok().and_then(|wanted| wanted.without_expired(now))
+        else {
+            return self.clone();
+        };
+        let decision = Ok(Arc::new(current));
+        Arc::new(Self { input: self.input.clone(), decision, usage: self.usage.clone() })
+    }
+
     pub fn in_scope(&self) -> bool {
         self.decision.as_ref().is_ok_and(|wanted| wanted.in_scope())
     }

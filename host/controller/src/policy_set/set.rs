@@ -139,7 +139,10 @@ impl PolicySet {
         known: &mut Vec<Arc<Answer>>,
         purpose: Purpose<'_>,
     ) -> Outcome {
-        let answers = self.evaluate(snapshot, known, purpose).await;
+        let mut answers = self.evaluate(snapshot, known, purpose).await;
+        for answer in answers.iter_mut().flatten() {
+            *answer = answer.at(snapshot.now);
+        }
         let late = (self.policies.iter().zip(&answers))
             .filter(|(policy, answer)| policy.evaluator.is_some() && answer.is_none())
             .map(|(policy, _)| policy.name.clone())

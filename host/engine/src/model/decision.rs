@@ -1,6 +1,7 @@
 //! A policy's answer for one namespace.
 
 use super::{ManifestKey, Protected, WantedAccount, WantedBinding, WantedCopy, WantedManifest};
+use jiff::Timestamp;
 
 /// A policy's answer for one namespace. Once it is authorized, each list is sorted by name and
 /// has each name once.
@@ -10,6 +11,8 @@ pub struct Wanted {
     pub out_of_scope: Option<String>,
     pub accounts: Vec<WantedAccount>,
     pub bindings: Vec<WantedBinding>,
+    /// Those whose time is over. They are kept only to be shown.
+    pub expired: Vec<WantedBinding>,
     pub secrets: Vec<WantedCopy>,
     pub config_maps: Vec<WantedCopy>,
     /// These are sorted by their keys.
@@ -42,6 +45,18 @@ impl Wanted {
 
     pub fn in_scope(&self) -> bool {
         self.out_of_scope.is_none()
+    }
+
+    /// The answer as it counts at this time. `None` if that is just as it is.
+    pub fn without_expired(&self, now: Timestamp) -> Option<Self> {
+        let has_expired =
+            |binding: &WantedBinding| binding.expires_at.is_some_and(|time| time <= now);
+        if !self.bindings.iter().any(has_expired) {
+            return None;
+        }
+        let mut current = self.clone();
+        current.expired = current.bindings.extract_if(.., |binding| has_expired(binding)).collect();
+        Some(current)
     }
 
     /// For comparing what two decisions do.

@@ -23,6 +23,7 @@ pub mod shared;
 mod size;
 mod string_map;
 pub mod text;
+mod time;
 pub mod tool_marks;
 mod wanted;
 mod well_known;
@@ -46,6 +47,7 @@ pub use string_map::StringMap;
 pub use text::{
     counted, digest, hash, naming_invisible, printable, quoted, short_hash, with_causes,
 };
+pub use time::parse_time;
 pub use wanted::{ManifestKey, WantedAccount, WantedBinding, WantedCopy, WantedManifest};
 pub use well_known::{DEFAULT_ACCOUNT, LAST_APPLIED, NAME_LABEL};
 pub use wire::{Metadata, Trimmed};

@@ -1,6 +1,7 @@
 //! The objects that a policy can ask for.
 
 use super::{Body, OwnMetadata, Role, StringMap, Subject};
+use jiff::Timestamp;
 use std::collections::HashSet;
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -30,6 +31,8 @@ pub struct WantedBinding {
     pub subjects: Vec<Subject>,
     pub labels: StringMap,
     pub annotations: StringMap,
+    /// From then on it is not wanted.
+    pub expires_at: Option<Timestamp>,
     pub reason: String,
 }
 
@@ -38,6 +41,7 @@ impl WantedBinding {
     pub fn means_the_same(&self, other: &Self) -> bool {
         self.name == other.name
             && self.role == other.role
+            && self.expires_at == other.expires_at
             && self.labels == other.labels
             && self.annotations == other.annotations
             && (self.subjects == other.subjects || self.subject_set() == other.subject_set())

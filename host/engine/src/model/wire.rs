@@ -127,6 +127,7 @@ impl Metadata {
         let mut record = padded.for_revoking();
         record.forget_owners();
         record.subjects = Vec::new();
+        record.since = StringMap::default();
         record.keys = Vec::new();
         record.labels.retain(|key, claim| self.labels.get(key) == Some(&claim.set));
         record.annotations.retain(|key, claim| self.annotations.get(key) == Some(&claim.set));

@@ -1,6 +1,6 @@
 use super::{BodyWrite, Edit, Field, Managed, SourceSecret};
 use crate::model::ownership::{ANNOTATION, CREATED_LABEL, HeldDeletion};
-use crate::model::{Meta, ObjectId, PolicyName, hash};
+use crate::model::{Meta, ObjectId, PolicyName, Role, Subject, hash};
 use serde_json::Value;
 use std::fmt;
 use std::sync::Arc;
@@ -23,6 +23,8 @@ pub struct Change {
     pub counts_for: Vec<PolicyName>,
     /// Whom it is for, where there are several policies.
     pub policies: Vec<PolicyName>,
+    /// Who gains or loses a role by it.
+    pub access: Vec<AccessChange>,
     pub deletion: Option<Box<LimitedDeletion>>,
     /// For a deletion that makes room: the create that the next plan will have.
     pub then: Option<Box<Change>>,
@@ -40,6 +42,16 @@ pub struct Change {
     pub goes_alone: bool,
     /// It creates an owned object or adds to one, which is safe only if the namespace is current.
     pub gives_access: bool,
+}
+
+/// One grant or one revocation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AccessChange {
+    pub is_grant: bool,
+    pub subject: Subject,
+    pub role: Role,
+    pub policies: Vec<PolicyName>,
+    pub reason: String,
 }
 
 /// The deletion of what cannot be made again, such as an account. Only this has a speed limit.
@@ -128,6 +140,7 @@ impl Change {
             removes: false,
             counts_for: Vec::new(),
             policies: Vec::new(),
+            access: Vec::new(),
             deletion: None,
             then: None,
             needs: Vec::new(),

@@ -36,6 +36,8 @@ pub enum Field {
     RoleRef,
     #[display("subjects")]
     Subjects,
+    #[display("expiresAt")]
+    ExpiresAt,
     /// The source of a copy.
     #[display("from")]
     From,
@@ -122,9 +124,10 @@ fn missing_from<'a>(list: &[String], entries: &'a [String]) -> Vec<&'a String> {
 }
 
 impl Edit {
-    /// Whether it takes something away. A copy that loses a key only follows its source.
+    /// Whether it takes something away. A copy that loses a key only follows its source, and
+    /// a binding that loses its expiry lasts longer.
     pub fn revokes(&self) -> bool {
-        self.to.is_none() && !matches!(self.field, Field::Data(_))
+        self.to.is_none() && !matches!(self.field, Field::Data(_) | Field::ExpiresAt)
     }
 }
 

@@ -13,7 +13,7 @@ mod watched_kind;
 
 pub use body_diff::body_edits;
 pub use body_write::{BodyWrite, StoredForms};
-pub use change::{Action, Change, DeletionState, LimitedDeletion};
+pub use change::{AccessChange, Action, Change, DeletionState, LimitedDeletion};
 pub use config_map_data::SourceConfigMap;
 pub use diff::{Diff, Edit, Field};
 pub use managed::{Kind, Managed, Reference};

@@ -1,5 +1,6 @@
 use super::{Managed, SourceConfigMap, SourceSecret, UnavailableResource, WatchedKind};
 use crate::model::Namespace;
+use jiff::Timestamp;
 use std::any::Any;
 use std::sync::Arc;
 
@@ -7,6 +8,8 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Snapshot {
     pub namespace: Arc<Namespace>,
+    /// That moment. Until it is set, nothing has expired.
+    pub now: Timestamp,
     /// For each kind that is known, a `Vec<Arc<K>>` sorted by name.
     lists: Vec<Arc<dyn Any + Send + Sync>>,
     /// The Secrets that may be copied, by `NAMESPACE/NAME`. `None`: it does not exist.
@@ -24,6 +27,7 @@ impl Snapshot {
     pub fn new(namespace: Arc<Namespace>) -> Self {
         Self {
             namespace,
+            now: Timestamp::UNIX_EPOCH,
             lists: Vec::new(),
             sources: Vec::new(),
             config_map_sources: Vec::new(),

@@ -3,12 +3,15 @@
 use super::{Results, Retention};
 use crate::model::{Grants, Note, Owner, Reason, Wanted, WantedCopy};
 use crate::objects::{Change, Managed, Snapshot};
+use jiff::Timestamp;
 
 #[derive(Default)]
 pub struct Plan {
     /// In the order in which to make them.
     pub changes: Vec<Change>,
     pub notes: Vec<Note>,
+    /// When the plan will next differ although nothing else has changed.
+    pub next_expiry: Option<Timestamp>,
 }
 
 impl Plan {

@@ -20,6 +20,7 @@ fn wanted() -> Wanted {
         ..WantedAccount::default()
     };
     let binding = WantedBinding {
+        expires_at: None,
         name: "team".into(),
         role: Role::Role("edit".into()),
         subjects: vec![Subject::new("Group", "team".into(), None, "ns")],

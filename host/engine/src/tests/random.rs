@@ -136,6 +136,7 @@ fn wanted_binding(rng: &mut Rng, name: String) -> WantedBinding {
     rng.shuffle(&mut groups);
     let subjects = groups.into_iter().map(|group| Subject::new("Group", group, None, "ns"));
     WantedBinding {
+        expires_at: None,
         name,
         role: Role::Role(role_name.into()),
         subjects: subjects.collect(),

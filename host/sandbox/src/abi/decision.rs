@@ -26,7 +26,7 @@ pub fn wanted(all: wit::Wanted, namespace: &str) -> Wanted {
         ..Wanted::default()
     };
     for object in all.others {
-        others::add(object, &mut decision);
+        others::add(object, namespace, &mut decision);
     }
     decision
 }
@@ -38,6 +38,7 @@ fn binding(binding: wit::WantedBinding, namespace: &str) -> WantedBinding {
         subjects: subjects(binding.subjects, namespace),
         labels: binding.labels.into(),
         annotations: binding.annotations.into(),
+        expires_at: None,
         reason: printable(&binding.reason),
     }
 }

@@ -1,10 +1,12 @@
-//! What a guest sends as a `wanted-object`: objects of any kind, copies with options, and its rules.
+//! What a guest sends as a `wanted-object`: objects of any kind, copies with options, bindings
+//! that expire, and its rules.
 //!
 //! docs/interface.md gives the form of each one's `fields`.
 
 use super::bindings::wit;
 use sakeeper_engine::model::{
-    Body, OwnMetadata, RuleResult, StringMap, Wanted, WantedCopy, WantedManifest, printable,
+    Body, OwnMetadata, Role, RuleResult, StringMap, Subject, Wanted, WantedBinding, WantedCopy,
+    WantedManifest, parse_time, printable,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -33,11 +35,27 @@ struct ManifestMetadata {
     creation_timestamp: (),
 }
 
+/// The whole binding comes this way, so that a host which knows no expiry grants nothing.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct BindingFields {
+    role: Role,
+    subjects: Vec<Subject>,
+    #[serde(default)]
+    labels: StringMap,
+    #[serde(default)]
+    annotations: StringMap,
+    expires_at: String,
+}
+
 /// Adds it to the decision, or else a problem.
-pub fn add(object: wit::WantedObject, decision: &mut Wanted) {
+pub fn add(object: wit::WantedObject, namespace: &str, decision: &mut Wanted) {
     let is_own = object.api_version.starts_with(OWN_GROUP);
     let added = match object.kind.as_str() {
         "Rule" if is_own => return decision.rules.push(rule_result(&object)),
+        "Binding" if is_own => {
+            binding(&object, namespace).map(|binding| decision.bindings.push(binding))
+        }
         "SecretCopy" if is_own => copy(&object).map(|copy| decision.secrets.push(copy)),
         CONFIG_MAP_COPY if is_own => copy(&object).map(|copy| decision.config_maps.push(copy)),
         _ if is_own => Err("this sakeeper does not manage that kind".to_owned()),
@@ -59,6 +77,29 @@ fn rule_result(object: &wit::WantedObject) -> RuleResult {
         reason: printable(&object.reason),
         remarks: fields.remarks.iter().map(|remark| printable(remark)).collect(),
     }
+}
+
+fn binding(object: &wit::WantedObject, namespace: &str) -> Result<WantedBinding, String> {
+    let fields: BindingFields =
+        serde_json::from_str(&object.fields).map_err(|why| why.to_string())?;
+    let mut subjects = Vec::new();
+    for Subject { kind, name, namespace: home } in fields.subjects {
+        if !["User", "Group", "ServiceAccount"].contains(&kind.as_str()) {
+            return Err(format!("{kind:?} is not a kind of subject"));
+        }
+        subjects.push(Subject::new(&kind, name, Some(home), namespace));
+    }
+    Ok(WantedBinding {
+        name: object.name.clone(),
+        role: fields.role,
+        subjects,
+        labels: fields.labels,
+        annotations: fields.annotations,
+        expires_at: Some(
+            parse_time(&fields.expires_at).map_err(|why| format!("expiresAt: {why}"))?,
+        ),
+        reason: printable(&object.reason),
+    })
 }
 
 fn copy(object: &wit::WantedObject) -> Result<WantedCopy, String> {

@@ -7,6 +7,7 @@ use crate::model::names::is_rbac_name;
 use crate::model::{
     Grants, KeptBinding, Role, Subject, Wanted, WantedAccount, WantedBinding, distinct, quoted,
 };
+use jiff::Timestamp;
 
 const MOST_SUBJECTS: usize = 1000;
 
@@ -100,7 +101,7 @@ fn validate(binding: &WantedBinding, namespace: &str) -> Result<(), String> {
         return Err(format!("it has over {MOST_SUBJECTS} subjects; use a group"));
     }
     validate_fields(&metadata_of(binding))?;
-    match Binding::named(binding, namespace).fields {
+    match Binding::named(binding, namespace, Timestamp::UNIX_EPOCH).fields {
         Some(fields) => check_size(&fields, 0),
         None => Ok(()),
     }

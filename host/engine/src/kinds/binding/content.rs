@@ -8,6 +8,7 @@ use crate::model::{
     hash,
 };
 use crate::objects::{Diff, Field, Kind, Reference};
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,12 +44,17 @@ pub fn name_for(account: &str, role: &Role) -> String {
 }
 
 /// The reverse. `None` for a binding that a policy named.
-fn account_of(binding: &str) -> Option<&str> {
+pub(super) fn account_of(binding: &str) -> Option<&str> {
     binding.strip_prefix(NAME_PREFIX)?.split(':').next()
 }
 
 /// Whether we put the subject in the binding of this name.
-fn is_recorded(subject: &Subject, record: Option<&Ownership>, namespace: &str, name: &str) -> bool {
+pub(super) fn is_recorded(
+    subject: &Subject,
+    record: Option<&Ownership>,
+    namespace: &str,
+    name: &str,
+) -> bool {
     match account_of(name) {
         Some(account) => subject.is_account_of(namespace) && subject.name == account,
         None => {
@@ -69,8 +75,14 @@ pub(super) fn metadata_of(binding: &WantedBinding) -> WantedAccount {
 
 impl Binding {
     /// As it would be created.
-    pub fn named(wanted: &WantedBinding, namespace: &str) -> Self {
-        let record = Ownership::new(namespace, &wanted.name, true);
+    pub fn named(wanted: &WantedBinding, namespace: &str, now: Timestamp) -> Self {
+        let mut record = Ownership::new(namespace, &wanted.name, true);
+        record.expires_at = wanted.expires_at;
+        let now = format!("{now:.0}");
+        record.since = Vec::from_iter(
+            wanted.subjects.iter().map(|subject| (subject.to_string(), now.clone())),
+        )
+        .into();
         let blank = Fields { ownership: Some(record.into()), ..Fields::default() };
         let fields = fields::grant(namespace, &blank, &metadata_of(wanted));
         Self::recorded(&wanted.role, wanted.subjects.iter(), Some(fields))
@@ -86,12 +98,32 @@ impl Binding {
         if let Some(Fields { ownership: Some(record), .. }) = &mut fields {
             record.subjects = subjects.iter().map(Subject::to_string).collect();
             record.subjects.sort();
+            record.since.retain(|subject| {
+                record.subjects.binary_search_by(|own| own.as_str().cmp(subject)).is_ok()
+            });
         }
         Self { role: role.clone(), subjects, fields: fields.map(Box::new) }
     }
 
-    fn stored_record(&self) -> Option<&Ownership> {
+    pub(super) fn stored_record(&self) -> Option<&Ownership> {
         self.fields.as_ref()?.ownership.as_deref()
+    }
+
+    /// Whether the subject is one that we put there.
+    pub fn has_recorded(&self, subject: &Subject, namespace: &str, name: &str) -> bool {
+        is_recorded(subject, self.stored_record(), namespace, name)
+    }
+
+    /// When we put the subject there. `None` if that was when the binding was created, or is not known.
+    pub fn since(&self, subject: &Subject) -> Option<Timestamp> {
+        self.stored_record()?.since.get(&subject.to_string())?.parse().ok()
+    }
+
+    pub(super) fn describe_deletion(&self, namespace: &str) -> Diff {
+        let mut diff = Diff::default();
+        diff.value(Field::RoleRef, Some(self.role.to_string()), None);
+        diff.list(Field::Subjects, &self.shown_subjects(namespace), &[]);
+        diff
     }
 
     /// Without the binding's own namespace, so that equal changes in many can be grouped.
@@ -191,6 +223,8 @@ impl Content for Binding {
         let old_subjects =
             before.map(|before| before.shown_subjects(namespace)).unwrap_or_default();
         diff.list(Field::Subjects, &old_subjects, &after.shown_subjects(namespace));
+        let expiry = |binding: &Self| binding.expires_at().map(|time| time.to_string());
+        diff.value(Field::ExpiresAt, before.and_then(expiry), expiry(after));
         if let Some(new) = &after.fields {
             let blank = Fields::default();
             let old = before.and_then(|before| before.fields.as_deref()).unwrap_or(&blank);
@@ -201,7 +235,9 @@ impl Content for Binding {
     }
 
     fn intent(&self) -> u64 {
-        self.fields.as_ref().map_or(0, |fields| hash((&self.role, &self.subjects, fields.intent())))
+        self.fields.as_ref().map_or(0, |fields| {
+            hash((&self.role, &self.subjects, self.expires_at(), fields.intent()))
+        })
     }
 
     fn is_allowed(&self, _: &str, grants: &Grants) -> bool {
@@ -216,6 +252,10 @@ impl Content for Binding {
         !is_placeholder(subject)
             && is_recorded(subject, self.stored_record(), namespace, name)
             && grants.allows_subject(subject, namespace)
+    }
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        self.stored_record()?.expires_at
     }
 
     fn is_within(&self, boundary: &Boundary, subject: &Subject, namespace: &str, _: &str) -> bool {
@@ -238,6 +278,7 @@ impl Content for Binding {
         let intent = |binding: &Self| binding.fields.as_ref().map(|fields| fields.intent());
         self.role == wanted.role
             && intent(self) == intent(wanted)
+            && self.expires_at() == wanted.expires_at()
             && self.stored_record().map(|record| &record.subjects)
                 == wanted.stored_record().map(|record| &record.subjects)
     }
@@ -259,6 +300,21 @@ impl Content for Binding {
             new_fields =
                 Some(if is_held { granted } else { fields::withdraw(&granted, &metadata) });
         }
+        if let Some(Fields { ownership: Some(record), .. }) = &mut new_fields
+            && let Some(wanted) = wanted.stored_record()
+        {
+            record.expires_at = wanted.expires_at;
+            // Whoever is there already keeps their time.
+            let is_new =
+                |(subject, _): &&(String, String)| record.subjects.binary_search(subject).is_err();
+            let newcomers = wanted.since.pairs().iter().filter(is_new);
+            record.since =
+                Vec::from_iter(record.since.pairs().iter().chain(newcomers).cloned()).into();
+        }
+        // A subject that is only kept must not stay past its own time by a newer one.
+        let is_prolonged =
+            self.expires_at().is_some_and(|old| wanted.expires_at().is_none_or(|new| new > old));
+        let kept = if is_prolonged { &[] } else { kept };
         Self::recorded(&self.role, kept.iter().copied().chain(&wanted.subjects), new_fields)
     }
 

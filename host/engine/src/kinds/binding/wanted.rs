@@ -7,7 +7,7 @@ use crate::kinds::owned::WantedObject;
 use crate::model::{ObjectId, Role, Subject, Wanted, WantedBinding};
 use crate::objects::Snapshot;
 
-pub(crate) fn wanted<'a>(
+pub(super) fn wanted<'a>(
     decision: &'a Wanted,
     snapshot: &Snapshot,
 ) -> Vec<WantedObject<'a, Binding>> {
@@ -18,7 +18,7 @@ pub(crate) fn wanted<'a>(
             all.extend(account.roles.iter().map(|role| of_account(&account.name, role, namespace)));
         }
     }
-    all.extend(decision.bindings.iter().map(|binding| named(binding, namespace)));
+    all.extend(decision.bindings.iter().map(|binding| named(binding, snapshot)));
     all
 }
 
@@ -34,10 +34,10 @@ fn of_account<'a>(account: &'a str, role: &'a Role, namespace: &str) -> WantedOb
     }
 }
 
-fn named<'a>(binding: &'a WantedBinding, namespace: &str) -> WantedObject<'a, Binding> {
+fn named<'a>(binding: &'a WantedBinding, snapshot: &Snapshot) -> WantedObject<'a, Binding> {
     WantedObject {
         name: binding.name.clone(),
-        content: Binding::named(binding, namespace),
+        content: Binding::named(binding, snapshot.name(), snapshot.now),
         needs: Vec::from_iter(own_role(&binding.role)),
         is_in: Box::new(|answer| answer.bindings.iter().any(|other| other.means_the_same(binding))),
     }

@@ -1,6 +1,7 @@
 use crate::model::ownership::{HeldDeletion, Ownership};
 use crate::model::{Boundary, Grants, Metadata, ObjectId, Protected, Reason, Wanted};
 use crate::objects::{BodyWrite, Diff, Kind, SourceSecret};
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::sync::Arc;
@@ -63,6 +64,10 @@ pub trait Content: Clone + PartialEq + Send + Sync + 'static {
         _grants: &Grants,
     ) -> bool {
         true
+    }
+    /// From then on none of its parts is granted.
+    fn expires_at(&self) -> Option<Timestamp> {
+        None
     }
     /// Whether a boundary allows this part.
     fn is_within(

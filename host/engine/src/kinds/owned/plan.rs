@@ -195,7 +195,9 @@ impl<C: Content> Owned<C> {
 
     /// The parts that we put there, and that the grants and its owner's boundary still allow.
     fn granted_parts(&self, planner: &Planner) -> Vec<&C::Part> {
-        if !self.is_allowed(planner) {
+        let has_expired =
+            self.content.expires_at().is_some_and(|time| time <= planner.snapshot.now);
+        if has_expired || !self.is_allowed(planner) {
             return Vec::new();
         }
         let namespace = planner.snapshot.name();

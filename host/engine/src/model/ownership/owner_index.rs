@@ -49,6 +49,7 @@ impl Ownership {
     /// Whether it is too large to cache.
     pub(crate) fn is_too_large(&self) -> bool {
         self.claim_count() + self.owner_entries() > MOST_RECORD_ENTRIES
+            || self.since.pairs().len() > self.subjects.len()
     }
 
     /// It then names no policy, like a record of version 1.

@@ -2,7 +2,8 @@
 
 use super::item::{Item, automount_value, presence_value};
 use crate::model::shared::{Recent, shared};
-use crate::model::{Body, BodyDigest, Origin, Owner, WantedAccount};
+use crate::model::{Body, BodyDigest, Origin, Owner, StringMap, WantedAccount};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -40,6 +41,12 @@ pub struct Ownership {
     /// On a binding that a policy named: the subjects that we put there, sorted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subjects: Vec<String>,
+    /// When each of them was put there. One that is missing has been there since the binding was created.
+    #[serde(skip_serializing_if = "StringMap::is_empty")]
+    pub since: StringMap,
+    /// When the binding goes, even if its policy cannot answer then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
     /// On a copy: `NAMESPACE/NAME` of the original.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub source: String,
