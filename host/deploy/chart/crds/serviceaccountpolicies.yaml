@@ -62,6 +62,70 @@ spec:
             type: object
           spec:
             properties:
+              boundary:
+                description: >-
+                  What this policy may reach. The one in force is always the latest spec's,
+                  whichever version is serving.
+                nullable: true
+                properties:
+                  accountAnnotations:
+                    description: The keys of the annotations that it may set on accounts.
+                    items:
+                      type: string
+                    type: array
+                  configMaps:
+                    description: The ConfigMaps that it may copy, spelt in the same way.
+                    items:
+                      type: string
+                    type: array
+                  modules:
+                    description: The values that spec.module may have, beside builtin and kyverno.
+                    items:
+                      type: string
+                    type: array
+                  namespaces:
+                    description: The only namespaces that it sees.
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: It has all these labels.
+                        type: object
+                      names:
+                        description: The namespace has one of these names.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  resources:
+                    description: The objects that it may own, as RESOURCE or RESOURCE/NAME, with no wildcards.
+                    items:
+                      type: string
+                    type: array
+                  roles:
+                    description: The roles that it may bind, as ClusterRole/NAME or Role/NAME.
+                    items:
+                      type: string
+                    type: array
+                  secrets:
+                    description: >-
+                      The Secrets that it may copy, as NAMESPACE/NAME, or NAMESPACE/NAME=COPY for
+                      only that copy.
+                    items:
+                      type: string
+                    type: array
+                  subjects:
+                    description: >-
+                      Whom it may bind beside a namespace's own accounts, as Group/NAME, User/NAME or
+                      ServiceAccount/NAMESPACE/NAME.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - namespaces
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               maxRemovals:
                 description: >-
                   A version that would remove things from more objects, or overwrite others'
