@@ -17,6 +17,7 @@ policy:
   spec: {}
 
 # More policies beside that one, each a name and a spec. With any, allPolicies is on.
+# For a team's policy give only its `boundary`, so that an upgrade leaves the team's edits alone.
 policies: {}
 # Follow every ServiceAccountPolicy in the cluster, whoever creates it.
 allPolicies: false
@@ -62,6 +63,10 @@ confineSecrets: true
 # A ValidatingAdmissionPolicy under which a tenant cannot write sakeeper's ownership record, and so
 # cannot have sakeeper write or delete anything for them.
 protectRecords: true
+
+# A ValidatingAdmissionPolicy under which it takes the verb `escalate` on a policy to create it, to change
+# its boundary, or to change or delete it if it has none. See docs/teams.md.
+protectBoundaries: true
 
 # cosign public keys in PEM, by any name: --set-file moduleKeys.ci=cosign.pub. With any, a module that
 # is not embedded must be signed by one of them.
