@@ -43,6 +43,7 @@ pub mod names;
 mod selector;
 mod settings;
 mod template;
+mod time;
 pub mod v2;
 
 pub use account::{Account, Role};
@@ -53,6 +54,7 @@ pub use selector::Selector;
 pub use serde_json;
 pub use settings::configure;
 pub use template::Template;
+pub use time::Time;
 
 /// Makes a type that implements [`v2::Policy`] the policy of this crate.
 ///

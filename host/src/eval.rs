@@ -7,9 +7,10 @@ use crate::output::{Format, Output, decision_lines};
 use crate::selection::{Selection, Version};
 use crate::warnings::{self, Strict};
 use console::style;
+use jiff::Timestamp;
 use sakeeper_controller::policy_set::Outcome;
 use sakeeper_engine::document::{ShownAccount, ShownBinding, ShownCopy, ShownObject};
-use sakeeper_engine::model::{Reason, Wanted, WantedCopy, printable};
+use sakeeper_engine::model::{Reason, Wanted, WantedCopy, parse_time, printable};
 use sakeeper_modules::files;
 use sakeeper_sandbox::{Limits, Size, Usage};
 use serde::Serialize;
@@ -21,6 +22,9 @@ pub struct Options {
     /// Namespaces, and ServiceAccounts that exist in them, in a file or a folder (repeatable) [default: standard input]
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Evaluate as at this time, such as 2027-01-04T09:30:00Z [default: the clock's]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    now: Option<Timestamp>,
     /// Show the fuel and memory used, against the limits
     #[arg(long)]
     stats: bool,
@@ -48,6 +52,8 @@ pub struct Entry {
     accounts: Vec<ShownAccount>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     bindings: Vec<ShownBinding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    expired: Vec<ShownBinding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     secrets: Vec<ShownCopy>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -78,6 +84,11 @@ impl Entry {
                 .iter()
                 .map(|binding| ShownBinding::new(binding, reasons))
                 .collect(),
+            expired: decision
+                .expired
+                .iter()
+                .map(|binding| ShownBinding::new(binding, reasons))
+                .collect(),
             secrets: decision.secrets.iter().map(shown_copy).collect(),
             config_maps: decision.config_maps.iter().map(shown_copy).collect(),
             objects: decision
@@ -105,7 +116,11 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         !options.files.is_empty() || !std::io::stdin().is_terminal(),
         "no namespaces given; pass -f FILE, or pipe in `kubectl get ns -o yaml`"
     );
-    let manifests::Input { snapshots, mut warnings } = manifests::read(&files)?;
+    let manifests::Input { mut snapshots, mut warnings } = manifests::read(&files)?;
+    let now = options.now.unwrap_or_else(Timestamp::now);
+    for snapshot in &mut snapshots {
+        snapshot.now = now;
+    }
     for line in selection.lines() {
         tracing::info!("{line}");
     }

@@ -146,6 +146,12 @@ pub fn decision_lines(
         );
         lines.extend(field_lines(&object, namespace));
     }
+    for binding in &decision.expired {
+        if let Some(time) = binding.expires_at {
+            let title = heading(&binding.name, "", &binding.reason);
+            lines.push(format!("  {} {title}: expired at {time}", RoleBinding::KIND.name));
+        }
+    }
     for (kind, copies) in
         [(SecretCopy::KIND, &decision.secrets), (CONFIG_MAP, &decision.config_maps)]
     {

@@ -154,7 +154,7 @@ fn unmatched_rules(answers: &[&Answer]) -> Vec<String> {
     // By index, since two rules may have one name.
     let mut unmatched = BTreeMap::new();
     for (index, rule) in rules.iter().enumerate() {
-        if !rule.applies {
+        if !rule.applies && !rule.optional {
             let warning =
                 format!("{} matches no namespace; in {namespace}, {}", rule.name, rule.reason);
             unmatched.insert(index, warning);

@@ -19,6 +19,17 @@ pub fn to_wit(decision: Decision, explain: bool) -> wit::Decision {
             others.push(others::secret_to_wit(copy));
         }
     }
+    let mut bindings = Vec::new();
+    for binding in decision.bindings {
+        match binding.expires_at {
+            Some(time) => others.push(others::binding_to_wit(binding, time)),
+            None => bindings.push(binding_to_wit(binding)),
+        }
+    }
+    let mut problems = Vec::new();
+    for problem in decision.problems {
+        problems.push(problem_to_wit(problem, &mut others));
+    }
     others.extend(decision.config_maps.into_iter().map(others::config_map_to_wit));
     others.extend(decision.objects.into_iter().map(others::object_to_wit));
     if explain {
@@ -26,10 +37,10 @@ pub fn to_wit(decision: Decision, explain: bool) -> wit::Decision {
     }
     wit::Decision::InScope(wit::Wanted {
         accounts: decision.accounts.into_iter().map(account_to_wit).collect(),
-        bindings: decision.bindings.into_iter().map(binding_to_wit).collect(),
+        bindings,
         secrets,
         others,
-        problems: decision.problems.into_iter().map(problem_to_wit).collect(),
+        problems,
     })
 }
 
@@ -78,11 +89,19 @@ fn subject_to_wit(subject: Subject) -> wit::Subject {
     }
 }
 
-fn problem_to_wit(problem: Problem) -> wit::Problem {
-    wit::Problem {
-        message: problem.message,
-        keeps: problem.keeps.into_iter().map(kept_to_wit).collect(),
+/// The interface's record has no place for an expiry, so a binding that has one is added to `others`.
+fn problem_to_wit(problem: Problem, others: &mut Vec<wit::WantedObject>) -> wit::Problem {
+    let mut keeps = Vec::new();
+    for kept in problem.keeps {
+        if let Kept::Binding(binding) = &kept
+            && let Some(time) = binding.expires_at
+        {
+            others.push(others::kept_binding_to_wit(binding, time));
+        } else {
+            keeps.push(kept_to_wit(kept));
+        }
     }
+    wit::Problem { message: problem.message, keeps }
 }
 
 fn kept_to_wit(kept: Kept) -> wit::Kept {

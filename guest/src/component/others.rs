@@ -1,7 +1,8 @@
 //! Converts what the interface has no record for to a `wanted-object`, whose fields are JSON.
 
 use super::bindings::exports::sakeeper::policy::decide as wit;
-use crate::v2::{ConfigMapCopy, CopyOptions, Object, RuleResult, SecretCopy};
+use crate::v2::{Binding, ConfigMapCopy, CopyOptions, Object, RuleResult, SecretCopy, Subject};
+use crate::{Role, Time};
 use serde::Serialize;
 
 const OWN_API_VERSION: &str = "sakeeper.dev/v1alpha1";
@@ -41,11 +42,53 @@ pub fn config_map_to_wit(copy: ConfigMapCopy) -> wit::WantedObject {
     own_object(CONFIG_MAP_COPY, copy.name, fields, copy.reason)
 }
 
+pub fn binding_to_wit(binding: Binding, expires_at: Time) -> wit::WantedObject {
+    let mut fields = binding_fields(&binding, expires_at);
+    fields.add("labels", &binding.labels);
+    fields.add("annotations", &binding.annotations);
+    own_object("Binding", binding.name, fields, binding.reason)
+}
+
+pub fn kept_binding_to_wit(binding: &Binding, expires_at: Time) -> wit::WantedObject {
+    let fields = binding_fields(binding, expires_at);
+    own_object("KeptBinding", binding.name.clone(), fields, String::new())
+}
+
 pub fn rule_to_wit(rule: RuleResult) -> wit::WantedObject {
     let mut fields = JsonObject::new();
     fields.add("applies", &rule.unmet.is_none());
     fields.add("remarks", &rule.remarks);
+    fields.add("optional", &rule.optional);
     own_object("Rule", rule.name, fields, rule.unmet.unwrap_or_default())
+}
+
+fn binding_fields(binding: &Binding, expires_at: Time) -> JsonObject {
+    let mut role = JsonObject::new();
+    match &binding.role {
+        Role::ClusterRole(name) => role.add("clusterRole", name),
+        Role::Role(name) => role.add("role", name),
+    }
+    let subjects: Vec<String> = binding.subjects.iter().map(subject_to_json).collect();
+    let mut fields = JsonObject::new();
+    fields.add_json("role", &role.finish());
+    fields.add_json("subjects", &format!("[{}]", subjects.join(",")));
+    fields.add("expiresAt", &expires_at.to_string());
+    fields
+}
+
+fn subject_to_json(subject: &Subject) -> String {
+    let (kind, name, namespace) = match subject {
+        Subject::User(name) => ("User", name, None),
+        Subject::Group(name) => ("Group", name, None),
+        Subject::Account { namespace, name } => ("ServiceAccount", name, namespace.as_ref()),
+    };
+    let mut fields = JsonObject::new();
+    fields.add("kind", &kind);
+    fields.add("name", name);
+    if let Some(namespace) = namespace {
+        fields.add("namespace", namespace);
+    }
+    fields.finish()
 }
 
 fn copy_fields(source: &str, options: &CopyOptions) -> JsonObject {

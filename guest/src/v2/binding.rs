@@ -1,5 +1,5 @@
 use crate::merge::join_reasons;
-use crate::{Role, StringMap};
+use crate::{Role, StringMap, Time};
 
 /// Whom a binding grants its role to. All but the namespace's own accounts need the controller's
 /// `--allow-subject`.
@@ -42,6 +42,8 @@ pub struct Binding {
     pub labels: StringMap,
     /// Annotations to set.
     pub annotations: StringMap,
+    /// From then on it is not wanted, and no problem keeps it.
+    pub expires_at: Option<Time>,
     /// Why it is wanted, as `sakeeper explain` shows it.
     pub reason: String,
 }
@@ -55,6 +57,7 @@ impl Binding {
             subjects: Vec::new(),
             labels: StringMap::new(),
             annotations: StringMap::new(),
+            expires_at: None,
             reason: String::new(),
         }
     }
@@ -107,6 +110,12 @@ impl Binding {
         self
     }
 
+    /// Ends the binding at this time.
+    pub fn expires_at(mut self, time: Time) -> Self {
+        self.expires_at = Some(time);
+        self
+    }
+
     /// Says why the binding is wanted.
     pub fn because(mut self, reason: impl Into<String>) -> Self {
         self.reason = reason.into();
@@ -114,12 +123,14 @@ impl Binding {
     }
 
     /// Merges a later binding of the same name into this one. If it has another role it replaces
-    /// this one, so that no subject gets a role that was meant for others.
+    /// this one, so that no subject gets a role that was meant for others. The earlier of two
+    /// expiries counts, so that no subject outlasts its own.
     pub fn merge(&mut self, later: Self) {
         if later.role != self.role {
             *self = later;
             return;
         }
+        self.expires_at = self.expires_at.into_iter().chain(later.expires_at).min();
         self.subjects.extend(later.subjects);
         self.labels.extend(later.labels);
         self.annotations.extend(later.annotations);

@@ -9,7 +9,9 @@ mod problem;
 mod request;
 mod rule;
 
-pub use crate::{Account, Filter, Glob, Namespace, Role, Scope, Selector, Template, export_policy};
+pub use crate::{
+    Account, Filter, Glob, Namespace, Role, Scope, Selector, Template, Time, export_policy,
+};
 pub use binding::{Binding, Subject};
 pub use copy::{ConfigMapCopy, CopyOptions, SecretCopy};
 pub use decision::Decision;

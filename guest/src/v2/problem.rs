@@ -34,7 +34,7 @@ pub enum Kept {
     Fields(Account),
     /// The roles that this sets, and its annotations for as long as they have these values.
     Values(Account),
-    /// The bindings with this name and role, and of their subjects these.
+    /// The bindings with this name and role, and of their subjects these, until its expiry.
     Binding(Binding),
     /// The copies with this name and source.
     Secret(SecretCopy),
@@ -103,6 +103,7 @@ fn computed_binding(binding: Binding) -> Option<Binding> {
         return None;
     }
     let mut kept = Binding::new(binding.name, binding.role);
+    kept.expires_at = binding.expires_at;
     kept.subjects = binding.subjects;
     kept.subjects.retain(is_exact_subject);
     if kept.subjects.is_empty() {

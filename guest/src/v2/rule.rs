@@ -10,11 +10,13 @@ pub struct RuleResult {
     pub unmet: Option<String>,
     /// Why parts of a rule that applies want nothing.
     pub remarks: Vec<String>,
+    /// Whether it is fine for the rule to apply nowhere.
+    pub optional: bool,
 }
 
 impl RuleResult {
     /// A rule that applies, unless a condition is `unmet`.
     pub fn new(name: impl Into<String>, unmet: Option<String>) -> Self {
-        Self { name: name.into(), unmet, remarks: Vec::new() }
+        Self { name: name.into(), unmet, remarks: Vec::new(), optional: false }
     }
 }

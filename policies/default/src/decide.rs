@@ -13,7 +13,8 @@ use crate::rule::IndexedRule;
 use crate::settings::Settings;
 use crate::{explain, limits, patterns, size};
 use sakeeper_cel::{FuelBudget, PER_BYTE_OF_MEMORY};
-use sakeeper_guest::v2::{Account, Decision, Limits, Problem, Request};
+use sakeeper_guest::v2::{Account, Binding, Decision, Limits, Problem, Request};
+use std::collections::BTreeMap;
 
 pub fn decide(settings: &Settings, request: &Request) -> Decision {
     // A third of the fuel is for finding the names, and the rest for the objects.
@@ -162,8 +163,28 @@ fn wanted_objects(default: Option<Account>, evaluations: Vec<EntryEvaluation>) -
         }
     }
     Decision::want(accounts)
+        .with_problems(differing_expiries(&bindings))
         .with_bindings(bindings)
         .with_secrets(secrets)
         .with_config_maps(config_maps)
         .with_objects(objects)
+}
+
+/// A binding has one expiry, which is the earliest. That cuts the other subjects short, so say so.
+fn differing_expiries(bindings: &[Binding]) -> Option<Problem> {
+    if bindings.iter().all(|binding| binding.expires_at.is_none()) {
+        return None;
+    }
+    let mut expiries = BTreeMap::new();
+    for binding in bindings {
+        let first = expiries.entry((&binding.name, &binding.role)).or_insert(binding.expires_at);
+        if *first != binding.expires_at {
+            return Some(Problem::new(format!(
+                "the entries for binding {} differ in expiresAt, so all its subjects get the \
+                 earliest; give each entry its own name",
+                binding.name
+            )));
+        }
+    }
+    None
 }

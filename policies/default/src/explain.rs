@@ -21,6 +21,7 @@ pub fn rule_results(
     for indexed in rules {
         let unmet = unmet_condition(indexed.rule, &request.namespace, &mut budget);
         let mut result = RuleResult::new(indexed.title(), unmet);
+        result.optional = indexed.rule.optional;
         if result.unmet.is_none() {
             result.remarks = remarks(&result.name, request, evaluations);
         }

@@ -20,6 +20,9 @@ pub struct Rule {
     /// The rule applies only where this is true.
     #[serde(default)]
     pub when: Option<Expression>,
+    /// Lets the rule match no namespace, also under `--strict`.
+    #[serde(default)]
+    pub optional: bool,
     #[serde(default)]
     accounts: Option<Vec<AccountEntry>>,
     #[serde(default)]

@@ -55,11 +55,21 @@ fn of_fields(account: &Account) -> usize {
     pull_secrets + roles + metadata + reason
 }
 
-fn of_binding(binding: &Binding) -> usize {
+pub fn of_binding(binding: &Binding) -> usize {
     let subjects: usize = binding.subjects.iter().map(of_subject).sum();
     let metadata = of_map(&binding.labels) + of_map(&binding.annotations);
     let strings = binding.name.len() + binding.reason.len();
-    RECORD + strings + of_role(&binding.role) + metadata + subjects
+    let size = RECORD + strings + of_role(&binding.role) + metadata + subjects;
+    if binding.expires_at.is_none() {
+        return size;
+    }
+    // It travels as JSON.
+    let (Role::ClusterRole(role) | Role::Role(role)) = &binding.role;
+    let names = binding.subjects.iter().filter_map(|subject| match subject {
+        Subject::User(name) | Subject::Group(name) => Some(name),
+        _ => None,
+    });
+    RECORD + size + of_escapes(names.chain([role]).chain(binding.annotations.values()))
 }
 
 fn of_subject(subject: &Subject) -> usize {
@@ -86,11 +96,15 @@ fn of_object(object: &Object) -> usize {
     RECORD + strings + metadata + of_map(&object.fields)
 }
 
-/// A map that travels as JSON, where an escaped byte takes up to six.
+/// A map that travels as JSON.
 fn of_json_map(map: &StringMap) -> usize {
-    let bytes = map.values().flat_map(|value| value.bytes());
-    let escaped = bytes.filter(|byte| matches!(byte, ..b' ' | b'"' | b'\\')).count();
-    of_map(map) + 5 * escaped
+    of_map(map) + of_escapes(map.values())
+}
+
+/// What JSON adds to these texts. An escaped byte takes up to six.
+fn of_escapes<'a>(texts: impl Iterator<Item = &'a String>) -> usize {
+    let bytes = texts.flat_map(|text| text.bytes());
+    5 * bytes.filter(|byte| matches!(byte, ..b' ' | b'"' | b'\\')).count()
 }
 
 fn of_role(role: &Role) -> usize {

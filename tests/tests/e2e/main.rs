@@ -9,6 +9,7 @@ mod cel_agreement;
 mod chart_rights;
 mod chart_webhook;
 mod ci;
+mod expiry;
 mod expressions;
 mod faults;
 mod fields;

@@ -27,7 +27,7 @@ fn the_recipes_do_their_jobs() {
     plane.fill_in_edit();
     plane.create_account("team-a", "app", "");
     plane.create_registry_secret();
-    let recipes: [String; 12] = blocks("docs/recipes.md", "yaml").try_into().unwrap();
+    let recipes: [String; 13] = blocks("docs/recipes.md", "yaml").try_into().unwrap();
     let follow = |index: usize, account: &str| {
         plane.files.write("policy.yaml", &recipes[index]);
         let subjects = "--allow-subject Group/oidc:* --allow-subject ServiceAccount/argocd/argocd-application-controller";

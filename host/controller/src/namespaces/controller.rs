@@ -47,12 +47,12 @@ impl<W> NamespaceController<W> {
             _subscriptions: [on_object_change(&caches, &queue), on_source_change(&caches, &queue)],
             queue,
             events: if is_quiet { None } else { Some(NamespaceEvents::new(&leadership.queues)) },
+            expiries: Expiries::recorded_in(&caches),
             policies,
             caches,
             writer,
             speed_limits,
             drift: Drift::default(),
-            expiries: Expiries::default(),
             backoff: ConflictBackoff::new("accounts", &leadership.queues.metrics),
             leadership: leadership.clone(),
         };
@@ -76,6 +76,7 @@ impl<W> NamespaceController<W> {
         }
     }
 
+    /// Queues each namespace when one of its bindings expires.
     pub async fn follow_the_clock(&self) -> ! {
         self.expiries.queue_when_due(&self.queue).await
     }

@@ -3,9 +3,12 @@
 //! The queue's own delays are not used. They are rate-limited, and they stand still while the machine
 //! is suspended, whereas an expiry is a time on the clock.
 
+use crate::caches::Caches;
 use crate::queue::{Priority, Queue};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use sakeeper_engine::kinds::RoleBinding;
+use sakeeper_engine::kinds::owned::Content;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -18,6 +21,18 @@ pub struct Expiries {
 }
 
 impl Expiries {
+    /// Starts from the bindings' records, so that none waits for its turn in a new leader's sweep.
+    pub fn recorded_in(caches: &Caches) -> Self {
+        let expiries = Self::default();
+        for namespace in caches.namespaces.buckets() {
+            let Some(snapshot) = caches.snapshot(&namespace) else { continue };
+            let bindings = snapshot.all::<RoleBinding>().iter();
+            let earliest = bindings.filter_map(|binding| binding.content.expires_at()).min();
+            expiries.set(&namespace, earliest);
+        }
+        expiries
+    }
+
     pub fn set(&self, namespace: &str, next: Option<Timestamp>) {
         match next {
             Some(time) => self.next.lock().insert(namespace.to_owned(), time),

@@ -67,6 +67,12 @@ spec:
     - message: only sakeeper may write the annotation sakeeper.dev/managed; take it out of your manifest
       reason: Forbidden
       expression: "!variables.mayBeAboutIt || variables.claimsNothing || variables.isTheWebhooks || variables.isTrusted"
+    # Or sakeeper could no longer end it.
+    - message: a binding that expires keeps sakeeper.dev/managed
+      reason: Forbidden
+      expression: >-
+        request.resource.resource != 'rolebindings' || !variables.oldRecord.contains('"expiresAt":"')
+        || variables.isTrusted
     # Or sakeeper could no longer take back a cloud identity.
     - message: an account keeps sakeeper.dev/managed for as long as it has an annotation that sakeeper set
       reason: Forbidden

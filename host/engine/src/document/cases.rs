@@ -2,7 +2,8 @@
 
 use super::{ShownAccount, ShownBinding, ShownCopy, ShownObject, yaml};
 use crate::model::names::check_namespace_name;
-use crate::model::{Existing, Meta, Namespace, StringMap};
+use crate::model::{Existing, Meta, Namespace, StringMap, parse_time};
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -11,6 +12,9 @@ use serde_json::{Map, Value};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TestFile {
+    /// The time for the cases that give none, such as 2027-01-04T09:30:00Z. Absent: nothing has expired.
+    #[schemars(with = "Option<String>")]
+    pub now: Option<Timestamp>,
     pub cases: Vec<Case>,
 }
 
@@ -23,6 +27,9 @@ pub struct Case {
     /// Accounts that others created in the namespace.
     #[serde(default)]
     pub existing: Vec<Existing>,
+    /// Replaces the file's `now`.
+    #[schemars(with = "Option<String>")]
+    pub now: Option<Timestamp>,
     /// Replaces the policy document's settings.
     pub settings: Option<Map<String, Value>>,
     /// `sakeeper policy test --update` records it.
@@ -77,13 +84,17 @@ impl CaseNamespace {
 pub fn parse(bytes: &[u8]) -> Result<Vec<Case>, String> {
     let mut cases = Vec::new();
     for document in yaml::documents(bytes)? {
+        check_time(&document["now"], "now")?;
         if let Some(unchecked) = document["cases"].as_array() {
             for (index, case) in unchecked.iter().enumerate() {
                 check_case(case, &format!("cases[{index}]"))?;
             }
         }
         let file: TestFile = yaml::typed(&document, "")?;
-        cases.extend(file.cases);
+        for mut case in file.cases {
+            case.now = case.now.or(file.now);
+            cases.push(case);
+        }
     }
     if cases.is_empty() {
         return Err("it has no cases; add one under `cases:`".to_owned());
@@ -94,11 +105,20 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Case>, String> {
 /// Refuses what the types would let through. `at` is where the case is in its document.
 fn check_case(case: &Value, at: &str) -> Result<(), String> {
     yaml::refuse_empty_keys(&case["expect"], &format!("{at}.expect"))?;
+    check_time(&case["now"], &format!("{at}.now"))?;
     if let Some(name) = case["namespace"]["name"].as_str() {
         check_namespace_name(name).map_err(|why| format!("{at}.namespace.name: {why}"))?;
     }
     if case.get("settings").is_some_and(Value::is_null) {
         return Err(format!("{at}.settings has no value; write {{}} or remove it"));
+    }
+    Ok(())
+}
+
+/// For a message that shows how to write one.
+fn check_time(value: &Value, at: &str) -> Result<(), String> {
+    if let Some(text) = value.as_str() {
+        parse_time(text).map_err(|why| format!("{at}: {why}"))?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use crate::model::{
     Role, StringMap, Subject, WantedAccount, WantedBinding, WantedCopy, WantedManifest,
 };
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -79,6 +80,10 @@ pub struct ShownBinding {
     pub annotations: StringMap,
     /// The exact set, in any order.
     pub subjects: Vec<ShownSubject>,
+    /// An RFC 3339 time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub expires_at: Option<Timestamp>,
     /// Why the binding is wanted. Compared only where a case gives it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -158,6 +163,7 @@ impl ShownBinding {
             labels: binding.labels.clone(),
             annotations: binding.annotations.clone(),
             subjects: binding.subjects.iter().cloned().map(ShownSubject::from).collect(),
+            expires_at: binding.expires_at,
             reason: shown_reason(&binding.reason, reasons),
         }
     }

@@ -11,7 +11,7 @@ pub struct Wanted {
     pub out_of_scope: Option<String>,
     pub accounts: Vec<WantedAccount>,
     pub bindings: Vec<WantedBinding>,
-    /// Those whose time is over. They are kept only to be shown.
+    /// The bindings whose time is over. The policy still lists them, but they are not wanted.
     pub expired: Vec<WantedBinding>,
     pub secrets: Vec<WantedCopy>,
     pub config_maps: Vec<WantedCopy>,
@@ -36,6 +36,9 @@ pub struct RuleResult {
     pub reason: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
+    /// It may apply nowhere.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
 }
 
 impl Wanted {
@@ -47,15 +50,22 @@ impl Wanted {
         self.out_of_scope.is_none()
     }
 
-    /// The answer as it counts at this time. `None` if that is just as it is.
+    /// The times at which it stops wanting or keeping a binding.
+    pub fn expiries(&self) -> impl Iterator<Item = Timestamp> {
+        let of_wanted = self.bindings.iter().filter_map(|binding| binding.expires_at);
+        of_wanted.chain(self.protected.bindings.iter().filter_map(|kept| kept.expires_at))
+    }
+
+    /// A copy that neither wants nor keeps a binding that has expired. `None` if none has.
     pub fn without_expired(&self, now: Timestamp) -> Option<Self> {
-        let has_expired =
-            |binding: &WantedBinding| binding.expires_at.is_some_and(|time| time <= now);
-        if !self.bindings.iter().any(has_expired) {
+        if self.expiries().all(|time| time > now) {
             return None;
         }
+        let is_over = |expiry: Option<Timestamp>| expiry.is_some_and(|time| time <= now);
         let mut current = self.clone();
-        current.expired = current.bindings.extract_if(.., |binding| has_expired(binding)).collect();
+        let expired = current.bindings.extract_if(.., |binding| is_over(binding.expires_at));
+        current.expired = expired.collect();
+        current.protected.bindings.retain(|kept| !is_over(kept.expires_at));
         Some(current)
     }
 

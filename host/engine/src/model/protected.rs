@@ -12,6 +12,7 @@ use super::names::{is_pattern, matches};
 use super::ownership::{Item, Ownership};
 use super::patterns::Patterns;
 use super::{Role, Subject, WantedAccount};
+use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
@@ -94,6 +95,8 @@ pub struct KeptBinding {
     pub name: String,
     pub role: Option<Role>,
     pub subjects: Option<Vec<Subject>>,
+    /// It is kept only until then.
+    pub expires_at: Option<Timestamp>,
 }
 
 impl KeptBinding {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Snapshot {
     pub namespace: Arc<Namespace>,
-    /// That moment. Until it is set, nothing has expired.
+    /// The time at which it was taken. Unless a caller sets it, it is 1970, and nothing has expired.
     pub now: Timestamp,
     /// For each kind that is known, a `Vec<Arc<K>>` sorted by name.
     lists: Vec<Arc<dyn Any + Send + Sync>>,

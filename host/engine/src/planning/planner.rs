@@ -10,7 +10,7 @@ pub struct Plan {
     /// In the order in which to make them.
     pub changes: Vec<Change>,
     pub notes: Vec<Note>,
-    /// When the plan will next differ although nothing else has changed.
+    /// The next time at which a binding expires here, so that the namespace needs a new plan.
     pub next_expiry: Option<Timestamp>,
 }
 
@@ -48,8 +48,8 @@ impl Planner<'_> {
         self.plan.notes.push(Note::new(reason, text).of(&policies));
     }
 
-    /// It names only the policies with a boundary that want the copy, since only they need a note to
-    /// name them. So it reads the same in every namespace, and is told once.
+    /// Reports a source that cannot be copied. The note names no policy, so that it is the same in
+    /// every namespace and is told once. It does name one with a boundary, which would not get it otherwise.
     pub(crate) fn source_missing(&mut self, copy: &WantedCopy, text: String) {
         let mut wanting = self.results.wanting(|answer| {
             let mut copies = answer.secrets.iter().chain(&answer.config_maps);

@@ -79,6 +79,7 @@ fn keep(protected: &mut Protected, kept: wit::Kept, namespace: &str) {
             name: binding.name,
             role: binding.role.map(role),
             subjects: binding.subjects.map(|all| subjects(all, namespace)),
+            expires_at: None,
         }),
         wit::Kept::Secret(secret) => protected.secrets.push((secret.name, secret.source)),
         wit::Kept::Other(copy) if copy.kind == CONFIG_MAP_COPY => {

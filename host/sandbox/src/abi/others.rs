@@ -5,8 +5,8 @@
 
 use super::bindings::wit;
 use sakeeper_engine::model::{
-    Body, OwnMetadata, Role, RuleResult, StringMap, Subject, Wanted, WantedBinding, WantedCopy,
-    WantedManifest, parse_time, printable,
+    Body, KeptBinding, OwnMetadata, Role, RuleResult, StringMap, Subject, Wanted, WantedBinding,
+    WantedCopy, WantedManifest, parse_time, printable,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -56,6 +56,9 @@ pub fn add(object: wit::WantedObject, namespace: &str, decision: &mut Wanted) {
         "Binding" if is_own => {
             binding(&object, namespace).map(|binding| decision.bindings.push(binding))
         }
+        "KeptBinding" if is_own => {
+            kept_binding(&object, namespace).map(|kept| decision.protected.bindings.push(kept))
+        }
         "SecretCopy" if is_own => copy(&object).map(|copy| decision.secrets.push(copy)),
         CONFIG_MAP_COPY if is_own => copy(&object).map(|copy| decision.config_maps.push(copy)),
         _ if is_own => Err("this sakeeper does not manage that kind".to_owned()),
@@ -74,6 +77,7 @@ fn rule_result(object: &wit::WantedObject) -> RuleResult {
     RuleResult {
         name: printable(&object.name),
         applies: fields.applies,
+        optional: fields.optional,
         reason: printable(&object.reason),
         remarks: fields.remarks.iter().map(|remark| printable(remark)).collect(),
     }
@@ -100,6 +104,11 @@ fn binding(object: &wit::WantedObject, namespace: &str) -> Result<WantedBinding,
         ),
         reason: printable(&object.reason),
     })
+}
+
+fn kept_binding(object: &wit::WantedObject, namespace: &str) -> Result<KeptBinding, String> {
+    let WantedBinding { name, role, subjects, expires_at, .. } = binding(object, namespace)?;
+    Ok(KeptBinding { name, role: Some(role), subjects: Some(subjects), expires_at })
 }
 
 fn copy(object: &wit::WantedObject) -> Result<WantedCopy, String> {

@@ -60,8 +60,12 @@ pub async fn judge(policy: &PolicyUnderTest, case: &Case, grants: Grants) -> Ver
     };
 
     let mut set = PolicySet::empty(Peers::default(), Arc::new(grants), policy.metrics.clone());
+    set.set_boundary(&"".into(), spec.boundary.clone());
     set.insert(Policy::loaded(&"".into(), spec, guest));
-    let snapshot = snapshot_with(Arc::new(namespace.to_namespace()), &case.existing);
+    let mut snapshot = snapshot_with(Arc::new(namespace.to_namespace()), &case.existing);
+    if let Some(now) = case.now {
+        snapshot.now = now;
+    }
     let outcome = set.preview(&snapshot).await;
     let log = outcome.worst().map(|answer| answer.usage.log.as_slice()).unwrap_or_default();
     if let Some(error) = outcome.failures().next() {

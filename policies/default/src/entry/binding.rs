@@ -4,10 +4,12 @@ use super::fields::{TextMap, accept_any, read_annotations, read_labels};
 use crate::error::{FieldError, FieldResult};
 use crate::expression::Text;
 use crate::reader::{FieldReader, Mode};
+use crate::size;
 use sakeeper_cel::Expression;
 use sakeeper_guest::names;
-use sakeeper_guest::v2::{Binding, Role, Subject};
-use serde::{Deserialize, Serialize};
+use sakeeper_guest::v2::{Binding, Role, Subject, Time};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -33,6 +35,10 @@ pub struct BindingEntry {
     annotations: TextMap,
     /// All but the namespace's own accounts need the controller's `--allow-subject`. With none, there is no binding.
     subjects: Vec<SubjectEntry>,
+    /// An RFC 3339 time, such as 2027-01-04T09:30:00Z. From then on the binding is not wanted.
+    #[serde(default, deserialize_with = "refuse_null")]
+    #[cfg_attr(test, schemars(with = "String", skip_serializing_if = "Option::is_none"))]
+    expires_at: Option<Text>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,7 +87,30 @@ impl BindingEntry {
                 .add_to(&mut binding, reader)
                 .map_err(|error| error.within("subjects", index))?;
         }
+        binding.expires_at = self.read_expiry(reader)?;
+        if binding.expires_at.is_some()
+            && let Mode::Evaluate(fuel) | Mode::BestEffort(fuel) = reader.mode
+        {
+            // Such a binding travels as JSON, which takes fuel to write.
+            fuel.charge_bytes(size::of_binding(&binding))
+                .map_err(|error| FieldError::new("expiresAt", error))?;
+        }
         Ok(binding)
+    }
+
+    fn read_expiry<'a>(&'a self, reader: FieldReader<'_, 'a>) -> FieldResult<Option<Time>> {
+        let Some(text) = &self.expires_at else { return Ok(None) };
+        let rendered = reader.text("expiresAt", text, accept_any)?;
+        let is_evaluated = matches!(reader.mode, Mode::Evaluate(_) | Mode::BestEffort(_));
+        match rendered.parse() {
+            Ok(time) => Ok(Some(time)),
+            Err(why) if is_evaluated => {
+                Err(FieldError::new("expiresAt", format!("expiresAt: {why}")))
+            }
+            Err(why) if text.is_literal() => Err(FieldError::new("expiresAt", why)),
+            // It has a placeholder in it, so it is checked in each namespace instead.
+            Err(_) => Ok(None),
+        }
     }
 
     fn read_role<'a>(&'a self, reader: FieldReader<'_, 'a>) -> FieldResult<Role> {
@@ -146,6 +175,16 @@ impl SubjectEntry {
             }
         }
     }
+}
+
+/// A template that left `expiresAt:` blank must not grant for ever.
+fn refuse_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Text>, D::Error> {
+    let is_from_settings = deserializer.is_human_readable();
+    let text = Option::deserialize(deserializer)?;
+    if is_from_settings && text.is_none() {
+        return Err(D::Error::custom("it has no value; give a time, or remove it"));
+    }
+    Ok(text)
 }
 
 fn check_binding_name(name: &str) -> Result<(), String> {

@@ -1,9 +1,9 @@
 //! Who gains and who loses which role by a change to a binding, and why. It is for the log and for plans.
 
-use super::content::{account_of, is_recorded};
+use super::content::account_of;
 use super::{Binding, RoleBinding};
-use crate::kinds::owned::Content;
-use crate::model::{Boundary, Owner, Role, Subject, Wanted};
+use crate::kinds::owned::{Claim, Content};
+use crate::model::{Boundary, Owner, PolicyName, Role, Subject, Wanted};
 use crate::objects::{AccessChange, Action, Change, Field};
 use crate::planning::Planner;
 use serde::Deserialize;
@@ -13,26 +13,26 @@ pub(super) fn describe(change: &mut Change, wanted: Option<&Binding>, planner: &
     let namespace = planner.snapshot.name();
     let before = planner.snapshot.get::<RoleBinding>(&change.object.name);
     let had = before.map_or(&[][..], |before| &before.content.subjects);
-    let has = match &change.action {
+    let will_have = match &change.action {
         Action::Create(body) | Action::Update(_, body) if body.get("subjects").is_some() => {
             Vec::<Subject>::deserialize(&body["subjects"]).unwrap_or_default()
         }
-        // A binding that is deleted already goes when its finalizers do.
+        // We take the finalizers off only a binding that is deleted already, which then goes.
         _ if change.edits.iter().any(|edit| edit.field == Field::Finalizers) => Vec::new(),
         Action::Delete(_) => Vec::new(),
         Action::Create(_) | Action::Update(..) => return,
     };
 
     if let Some(before) = before {
-        for subject in had.iter().filter(|subject| has.binary_search(subject).is_err()) {
+        for subject in had.iter().filter(|subject| will_have.binary_search(subject).is_err()) {
             let reason = why_revoked(before, subject, wanted, planner);
-            change.access.push(access(
-                false,
-                subject,
-                &before.content.role,
-                &before.owners,
+            change.access.push(AccessChange {
+                is_grant: false,
+                subject: subject.clone(),
+                role: before.content.role.clone(),
+                policies: names_of(&before.owners),
                 reason,
-            ));
+            });
         }
         if matches!(change.action, Action::Delete(_)) {
             change.edits = before.content.describe_deletion(namespace).edits;
@@ -45,21 +45,20 @@ pub(super) fn describe(change: &mut Change, wanted: Option<&Binding>, planner: &
         let mut answers = planner.results.all.iter().filter_map(|policy| policy.answer);
         let reason =
             answers.find_map(|answer| reason_in(answer, name, &wanted.role)).unwrap_or_default();
-        for subject in has.iter().filter(|subject| had.binary_search(subject).is_err()) {
-            change.access.push(access(true, subject, &wanted.role, &owners, reason.to_owned()));
+        for subject in will_have.iter().filter(|subject| had.binary_search(subject).is_err()) {
+            change.access.push(AccessChange {
+                is_grant: true,
+                subject: subject.clone(),
+                role: wanted.role.clone(),
+                policies: names_of(&owners),
+                reason: reason.to_owned(),
+            });
         }
     }
 }
 
-fn access(
-    is_grant: bool,
-    subject: &Subject,
-    role: &Role,
-    owners: &[Owner],
-    reason: String,
-) -> AccessChange {
-    let policies = owners.iter().map(|owner| owner.name.clone()).collect();
-    AccessChange { is_grant, subject: subject.clone(), role: role.clone(), policies, reason }
+fn names_of(owners: &[Owner]) -> Vec<PolicyName> {
+    owners.iter().map(|owner| owner.name.clone()).collect()
 }
 
 /// Why an answer wants the binding of this name and role, if it does.
@@ -86,9 +85,9 @@ fn why_revoked(
     let owners = planner.results.all.iter().filter(|policy| before.owners.contains(&policy.owner));
     let out_of_scope = owners.filter_map(|policy| policy.answer?.out_of_scope.as_ref()).next();
 
-    let why = if !is_recorded(subject, binding.stored_record(), namespace, name) {
+    let why = if before.claim == Claim::Ours && !binding.has_recorded(subject, namespace, name) {
         "someone else added it"
-    } else if let Some(time) = binding.expires_at().filter(|time| *time <= planner.snapshot.now) {
+    } else if let Some(time) = before.expired_at(planner) {
         return format!("it expired at {time}");
     } else if !planner.grants.allows(&binding.role)
         || !planner.grants.allows_subject(subject, namespace)

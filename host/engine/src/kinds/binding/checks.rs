@@ -54,9 +54,9 @@ fn authorize_named(
         validate(&binding, namespace)
     };
     if let Err(why) = verdict {
-        let WantedBinding { name, role, subjects, .. } = binding;
+        let WantedBinding { name, role, subjects, expires_at, .. } = binding;
         decision.problems.push(format!("binding {name:?} is refused: {why}"));
-        let kept = KeptBinding { name, role: Some(role), subjects: Some(subjects) };
+        let kept = KeptBinding { name, role: Some(role), subjects: Some(subjects), expires_at };
         decision.protected.bindings.push(kept);
     } else if !binding.subjects.is_empty() {
         decision.bindings.push(binding);

@@ -4,8 +4,8 @@ use crate::kinds::owned::{Content, Owned, UnderFinalizer};
 use crate::model::limits::shortened;
 use crate::model::ownership::Ownership;
 use crate::model::{
-    Boundary, Grants, Metadata, Protected, Reason, Role, Subject, WantedAccount, WantedBinding,
-    hash,
+    Boundary, Grants, Metadata, Protected, Reason, Role, Subject, Wanted, WantedAccount,
+    WantedBinding, hash,
 };
 use crate::objects::{Diff, Field, Kind, Reference};
 use jiff::Timestamp;
@@ -49,12 +49,7 @@ pub(super) fn account_of(binding: &str) -> Option<&str> {
 }
 
 /// Whether we put the subject in the binding of this name.
-pub(super) fn is_recorded(
-    subject: &Subject,
-    record: Option<&Ownership>,
-    namespace: &str,
-    name: &str,
-) -> bool {
+fn is_recorded(subject: &Subject, record: Option<&Ownership>, namespace: &str, name: &str) -> bool {
     match account_of(name) {
         Some(account) => subject.is_account_of(namespace) && subject.name == account,
         None => {
@@ -74,15 +69,14 @@ pub(super) fn metadata_of(binding: &WantedBinding) -> WantedAccount {
 }
 
 impl Binding {
-    /// As it would be created.
+    /// As it would be created at the time `now`.
     pub fn named(wanted: &WantedBinding, namespace: &str, now: Timestamp) -> Self {
         let mut record = Ownership::new(namespace, &wanted.name, true);
         record.expires_at = wanted.expires_at;
-        let now = format!("{now:.0}");
-        record.since = Vec::from_iter(
-            wanted.subjects.iter().map(|subject| (subject.to_string(), now.clone())),
-        )
-        .into();
+        let to_the_second = format!("{now:.0}");
+        let since =
+            wanted.subjects.iter().map(|subject| (subject.to_string(), to_the_second.clone()));
+        record.since = Vec::from_iter(since).into();
         let blank = Fields { ownership: Some(record.into()), ..Fields::default() };
         let fields = fields::grant(namespace, &blank, &metadata_of(wanted));
         Self::recorded(&wanted.role, wanted.subjects.iter(), Some(fields))
@@ -105,7 +99,7 @@ impl Binding {
         Self { role: role.clone(), subjects, fields: fields.map(Box::new) }
     }
 
-    pub(super) fn stored_record(&self) -> Option<&Ownership> {
+    fn stored_record(&self) -> Option<&Ownership> {
         self.fields.as_ref()?.ownership.as_deref()
     }
 
@@ -173,9 +167,10 @@ impl Content for Binding {
     }
 
     fn read(wire: BindingWire, record: Option<Ownership>) -> Self {
+        let was_written_by_us = wire.metadata.was_written_by_us();
         let Metadata { name, namespace, labels, annotations, .. } = wire.metadata;
         let is_named = account_of(&name).is_none();
-        if is_named && record.is_none() {
+        if is_named && record.is_none() && !was_written_by_us {
             let role = Role::ClusterRole(String::new());
             return Self { role, subjects: Vec::new(), fields: None };
         }
@@ -189,7 +184,7 @@ impl Content for Binding {
         let subjects = sorted(wire.subjects.into_iter().flatten().map(as_authorized).collect());
         let is_ours = |subject: &Subject| is_recorded(subject, record.as_ref(), &namespace, &name);
         let mut binding = Self { role, subjects: omit_others(subjects, is_ours), fields: None };
-        if is_named {
+        if is_named && record.is_some() {
             let ownership = record.map(Box::new);
             let mut fields = Fields { labels, annotations, ownership, ..Fields::default() };
             fields.omit_long_lists();
@@ -258,6 +253,11 @@ impl Content for Binding {
         self.stored_record()?.expires_at
     }
 
+    fn expired_in(&self, answer: &Wanted, name: &str) -> Option<Timestamp> {
+        let is_it = |expired: &&WantedBinding| expired.name == name && expired.role == self.role;
+        answer.expired.iter().find(is_it)?.expires_at
+    }
+
     fn is_within(&self, boundary: &Boundary, subject: &Subject, namespace: &str, _: &str) -> bool {
         boundary.allows_role(&self.role) && boundary.allows_subject(subject, namespace)
     }
@@ -304,14 +304,17 @@ impl Content for Binding {
             && let Some(wanted) = wanted.stored_record()
         {
             record.expires_at = wanted.expires_at;
-            // Whoever is there already keeps their time.
-            let is_new =
-                |(subject, _): &&(String, String)| record.subjects.binary_search(subject).is_err();
-            let newcomers = wanted.since.pairs().iter().filter(is_new);
-            record.since =
-                Vec::from_iter(record.since.pairs().iter().chain(newcomers).cloned()).into();
+            // A subject that is there already keeps its `since`.
+            let mut since = record.since.pairs().to_vec();
+            for (subject, time) in wanted.since.pairs() {
+                if record.subjects.binary_search(subject).is_err() {
+                    since.push((subject.clone(), time.clone()));
+                }
+            }
+            record.since = since.into();
         }
-        // A subject that is only kept must not stay past its own time by a newer one.
+        // A binding has one expiry. If that moves later, the subjects that only a problem or a hold
+        // keeps go now, or they would outlast their own time.
         let is_prolonged =
             self.expires_at().is_some_and(|old| wanted.expires_at().is_none_or(|new| new > old));
         let kept = if is_prolonged { &[] } else { kept };

@@ -2,6 +2,7 @@
 
 use super::{RoleBinding, access, wanted};
 use crate::kinds::owned::{self, Content};
+use crate::model::Wanted;
 use crate::planning::Planner;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -29,8 +30,9 @@ pub(crate) fn plan(planner: &mut Planner) {
     planner.plan.changes.append(&mut changes);
 
     // A binding that a problem or a hold keeps is not wanted, and still has to expire.
-    let of_wanted = planner.decision.bindings.iter().filter_map(|binding| binding.expires_at);
+    let answers = planner.results.all.iter().filter_map(|policy| policy.answer);
+    let of_answers = answers.flat_map(Wanted::expiries);
     let of_existing = existing.iter().filter_map(|binding| binding.content.expires_at());
     planner.plan.next_expiry =
-        of_wanted.chain(of_existing).filter(|time| *time > snapshot.now).min();
+        of_answers.chain(of_existing).filter(|time| *time > snapshot.now).min();
 }

@@ -69,6 +69,10 @@ pub trait Content: Clone + PartialEq + Send + Sync + 'static {
     fn expires_at(&self) -> Option<Timestamp> {
         None
     }
+    /// When it expired according to a policy's answer, if it has.
+    fn expired_in(&self, _answer: &Wanted, _name: &str) -> Option<Timestamp> {
+        None
+    }
     /// Whether a boundary allows this part.
     fn is_within(
         &self,

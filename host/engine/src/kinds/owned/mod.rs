@@ -3,6 +3,7 @@
 //! A new kind implements [`Content`]. It needs no planner and no writer of its own.
 
 mod content;
+mod expiry;
 mod object;
 mod plan;
 mod prune;

@@ -34,6 +34,9 @@ pub(crate) fn plan<'a, C: Content>(
             }
             (Some(wanted), _) => found.report_conflict(wanted, planner),
             (None, Claim::Ours) => found.plan_unwanted(planner),
+            (None, Claim::RecordLost) if found.expired_at(planner).is_some() => {
+                found.plan_unwanted(planner)
+            }
             (None, Claim::RecordLost) => planner.lost_record(found),
             (None, Claim::Theirs) => {}
         }
@@ -193,11 +196,9 @@ impl<C: Content> Owned<C> {
         self.content.is_allowed(&self.meta.name, planner.grants)
     }
 
-    /// The parts that we put there, and that the grants and its owner's boundary still allow.
+    /// The parts that we put there, and that its expiry, the grants and its owner's boundary still allow.
     fn granted_parts(&self, planner: &Planner) -> Vec<&C::Part> {
-        let has_expired =
-            self.content.expires_at().is_some_and(|time| time <= planner.snapshot.now);
-        if has_expired || !self.is_allowed(planner) {
+        if self.expired_at(planner).is_some() || !self.is_allowed(planner) {
             return Vec::new();
         }
         let namespace = planner.snapshot.name();
