@@ -1,5 +1,6 @@
 //! The command line. Results go to standard output, and everything else to standard error.
 
+mod access;
 mod adopt;
 mod ambiguous_words;
 mod dry_run;
@@ -50,6 +51,8 @@ enum Command {
     Explain(explain::Options),
     /// Show how each policy in the cluster stands, and who leads
     Status(status::Options),
+    /// List who has which role through sakeeper's RoleBindings, why, since when and until when
+    Access(access::Options),
     /// Take over, in place, what another tool or a restore left and a policy would have created
     Adopt(adopt::Options),
     /// Evaluate a policy offline, on Namespace manifests or a List
@@ -107,6 +110,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
             Command::Plan(options) => plan::run(options).await,
             Command::Explain(options) => explain::run(options).await,
             Command::Status(options) => status::run(options).await,
+            Command::Access(options) => access::run(options).await,
             Command::Adopt(options) => adopt::run(options).await,
             Command::Eval(options) => eval::run(options).await,
             Command::Policy(command) => policy::run(command).await,

@@ -1,6 +1,6 @@
 //! What commands print on standard output.
 
-use console::style;
+use console::{Alignment, measure_text_width, pad_str, style};
 use sakeeper_engine::kinds::binding::{self, Binding};
 use sakeeper_engine::kinds::object::CONFIG_MAP;
 use sakeeper_engine::kinds::{RoleBinding, SecretCopy, ServiceAccount};
@@ -212,4 +212,23 @@ fn object_lines(object: &WantedManifest) -> Vec<String> {
 /// The diff of a creation, without the plus signs.
 fn without_signs(edits: &[Edit]) -> Vec<String> {
     edits.iter().map(|edit| format!("    {}", edit.to_string().trim_start_matches("+ "))).collect()
+}
+
+/// The lines of a table, with its columns aligned.
+pub fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    let mut widths = [0; N];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = measure_text_width(cell).max(*width);
+        }
+    }
+    let mut lines = Vec::new();
+    for row in rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line.push_str(&pad_str(cell, width + 2, Alignment::Left, None));
+        }
+        lines.push(line.trim_end().to_owned());
+    }
+    lines
 }

@@ -9,7 +9,7 @@ use serde_json::{Map, json};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyFlags {
     /// A file of policy documents, a folder with a policy.yaml, or - for standard input (repeatable) [default: `default` in every namespace]
@@ -31,6 +31,11 @@ pub struct PolicyFlags {
 }
 
 impl PolicyFlags {
+    /// As for `--policy-name NAME`.
+    pub fn named(name: &str) -> Self {
+        Self { policy_name: vec![name.to_owned()], ..Self::default() }
+    }
+
     pub fn source(&self) -> PolicySource {
         let mut scope = Map::new();
         if let Some(selector) = &self.namespace_selector {

@@ -2,7 +2,7 @@
 
 use super::caution::Caution;
 use sakeeper_engine::model::{Note, PolicyName};
-use sakeeper_engine::objects::{Action, Change, Edit, Snapshot};
+use sakeeper_engine::objects::{AccessChange, Action, Change, Edit, Snapshot};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -14,6 +14,8 @@ pub struct PlannedChange {
     pub group: &'static str,
     pub name: String,
     pub held: bool,
+    #[serde(skip)]
+    pub access: Vec<AccessChange>,
     pub(super) edits: Vec<Edit>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) caution: Option<Caution>,
@@ -66,6 +68,7 @@ impl PlannedChange {
             group: change.object.group,
             name: change.object.name,
             held,
+            access: change.access,
             edits: change.edits,
             caution,
             policies: change.policies,

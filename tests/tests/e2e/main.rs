@@ -1,5 +1,6 @@
 //! Every end-to-end test, in one binary because each one takes a while to link.
 
+mod access;
 mod adopt;
 mod alerts;
 mod authoring;
