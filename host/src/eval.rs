@@ -147,7 +147,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
             }
         }
     }
-    warnings.extend(warnings::find(&selection, &snapshots, &outcomes));
+    warnings.extend(warnings::find(&selection, &snapshots, &outcomes, true));
     options.strict.judge(&warnings)?;
     Ok(Exit::findings_if(outcomes.iter().any(|outcome| outcome.failures().next().is_some())))
 }

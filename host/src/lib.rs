@@ -3,6 +3,7 @@
 mod access;
 mod adopt;
 mod ambiguous_words;
+mod controllers_grants;
 mod dry_run;
 mod eval;
 mod exit;
@@ -14,6 +15,7 @@ mod output;
 mod plan;
 mod policy;
 mod preview;
+mod rights;
 mod run;
 mod schemas;
 mod selection;

@@ -1,6 +1,7 @@
 //! `sakeeper plan`: what `run` would change.
 
 use crate::exit::Exit;
+use crate::flags::values::namespace_name;
 use crate::flags::{GrantFlags, ModuleFlags, PolicyFlags};
 use crate::output::{Format, Output, print};
 use crate::preview::Preview;
@@ -10,6 +11,9 @@ use crate::warnings::Strict;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
+    /// Short for --namespaces (repeatable)
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',', value_parser = namespace_name)]
+    namespace: Vec<String>,
     #[command(flatten)]
     strict: Strict,
     #[command(flatten)]
@@ -29,12 +33,18 @@ pub struct Inputs {
     pub modules: ModuleFlags,
 }
 
-pub async fn run(Options { strict, inputs }: Options) -> anyhow::Result<Exit> {
+pub async fn run(Options { namespace, strict, inputs }: Options) -> anyhow::Result<Exit> {
     let Inputs { output, policy, grants, modules } = inputs;
     let loader = modules.open()?;
-    let selection =
-        Selection::load(&policy, &loader, grants.into_grants(), Version::Latest).await?;
+    let mut grants = grants.into_grants();
+    grants.namespaces.extend(namespace);
+    let selection = Selection::load(&policy, &loader, grants, Version::Latest).await?;
     let mut preview = Preview::of(&selection, &loader).await?;
+    anyhow::ensure!(
+        !preview.has_seen_nothing(),
+        "no namespace was read, because this leaves out {}",
+        preview.left_out.join("; and ")
+    );
     preview.warnings.extend(overlooked(&policy, &loader.cluster).await);
     let mut advice = preview.advice(&selection.statuses, &loader.cluster.flags());
     if !policy.are_given() && !advice.is_empty() {

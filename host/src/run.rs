@@ -34,8 +34,8 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 pub async fn run(Options { run, policy, policy_label, modules }: Options) -> anyhow::Result<Exit> {
     let source = PolicySource { label: policy_label, ..policy.source() };
     anyhow::ensure!(
-        source.files.is_empty() || !source.all,
-        "`run` follows files or resources, not both; drop --policy or --all-policies"
+        source.files.is_empty() || !source.has_resources(),
+        "`run` follows files or resources, not both; drop --policy, or --policy-name and --all-policies"
     );
     for file in &source.files {
         ambiguous_words::log(file);

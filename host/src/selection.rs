@@ -1,7 +1,9 @@
 //! Which policies a command uses, under which grants, and how it says so.
 
 use crate::ambiguous_words;
+use crate::controllers_grants::{boundary_of, fullest_status, with_defaults};
 use crate::flags::PolicyFlags;
+use crate::rights::{ReadablePolicies, readable_policies};
 use sakeeper_controller::cluster::{ApiError, Cluster};
 use sakeeper_controller::loader::Loader;
 use sakeeper_controller::policy_set::PolicySet;
@@ -11,7 +13,7 @@ use sakeeper_controller::policy_source::{
 };
 use sakeeper_controller::resource::{self, Condition, ServiceAccountPolicy, Status};
 use sakeeper_engine::document::KIND;
-use sakeeper_engine::model::{Grants, PolicyName, printable, quoted};
+use sakeeper_engine::model::{Boundary, Grants, PolicyName, printable, quoted};
 use sakeeper_modules::files;
 use serde::Serialize;
 use std::sync::Arc;
@@ -23,6 +25,8 @@ pub struct Selection {
     pub refusals: Vec<RefusedPolicy>,
     /// About how the policies' files are written.
     pub file_warnings: Vec<String>,
+    /// The user may not list the policies, so others may run beside these.
+    pub lacks_other_policies: bool,
 }
 
 /// What stands between a policy as it is written and its serving.
@@ -56,7 +60,16 @@ impl Selection {
         grants: Grants,
         version: Version,
     ) -> anyhow::Result<Self> {
-        let source = flags.source();
+        let mut source = flags.source();
+        let may_need_resources =
+            source.has_resources() || (!source.files.is_empty() && !grants.is_offline);
+        let readable = if may_need_resources { try_reading(&loader.cluster).await } else { None };
+        let own_names = names_of_a_team(readable.as_ref());
+        // For a team these are all the policies, and its file always stands in for one of them.
+        if !own_names.is_empty() && source.names.is_empty() {
+            source.all = false;
+            source.names.clone_from(&own_names);
+        }
         let mut desired = source.read(loader).await?;
         // Before the modules see the settings, since a word may be why they refuse them.
         let file_warnings =
@@ -65,13 +78,18 @@ impl Selection {
             .filter(|policy| source.files.is_empty() || policy.file.is_some())
             .map(|policy| policy.name.clone())
             .collect();
-        let status = controllers_status(&subjects, &desired.statuses);
-        if !source.all && !status.followed.is_empty() {
-            desired = followed_with(&status, &source.names, loader).await?;
+        let resources = readable.map(|readable| readable.policies).unwrap_or_default();
+        let status = controllers_status(&subjects, &desired.statuses, &resources);
+        let is_team = !own_names.is_empty();
+        if is_team {
+            keep_live_boundaries(&mut desired, &resources);
+        } else if !source.all && !status.followed.is_empty() {
+            desired = followed_with(&status, &source, loader).await?;
         }
         let grants = with_defaults(grants, &status);
         let mut selection = Self::of(desired, loader, grants, version).await?;
         selection.file_warnings = file_warnings;
+        selection.lacks_other_policies = is_team;
         for used in &mut selection.used {
             used.is_subject = subjects.contains(&used.name);
             if !flags.are_given() {
@@ -117,7 +135,16 @@ impl Selection {
             let message = format!("{error:#}; it keeps what it had");
             refusals.push(RefusedPolicy { policy: desired.name, message });
         }
-        Ok(Self { set, statuses, used, refusals, file_warnings: Vec::new() })
+        let file_warnings = Vec::new();
+        Ok(Self { set, statuses, used, refusals, file_warnings, lacks_other_policies: false })
+    }
+
+    /// The boundaries of the policies that the command was asked about, if each has one.
+    pub fn boundaries(&self) -> Option<Vec<&Arc<Boundary>>> {
+        let subjects = self.used.iter().filter(|used| used.is_subject);
+        let boundaries: Vec<_> =
+            subjects.map(|used| self.set.boundary_of(&used.name)).collect::<Option<_>>()?;
+        if boundaries.is_empty() { None } else { Some(boundaries) }
     }
 
     /// The set, with what the cluster shows of other controllers' policies.
@@ -144,11 +171,41 @@ impl Used {
     }
 }
 
+/// `None` for any failure. If the cluster is needed, a later call reports it.
+async fn try_reading(cluster: &Cluster) -> Option<ReadablePolicies> {
+    readable_policies(cluster.client().await.ok()?).await.ok()
+}
+
+/// For a user who may not list policies: those with a boundary that they may read. Otherwise none.
+pub fn names_of_a_team(readable: Option<&ReadablePolicies>) -> Vec<String> {
+    let Some(ReadablePolicies { policies, are_all: false }) = readable else { return Vec::new() };
+    let bounded = policies.iter().filter(|resource| boundary_of(resource).is_some());
+    bounded.map(|resource| resource.name().to_owned()).collect()
+}
+
+/// As `push` does, for each document that has none.
+fn keep_live_boundaries(desired: &mut DesiredPolicies, resources: &[ServiceAccountPolicy]) {
+    for policy in desired.all.iter_mut().filter(|policy| policy.boundary.is_none()) {
+        let live = resources.iter().find(|resource| *resource.name() == *policy.name);
+        policy.boundary = live.and_then(boundary_of);
+        if let Ok(spec) = &mut policy.spec {
+            spec.boundary.clone_from(&policy.boundary);
+        }
+    }
+}
+
 /// A status that a controller has written, if possible that of a subject. Empty if there is none.
-fn controllers_status(subjects: &[PolicyName], statuses: &Statuses) -> Status {
-    let of_subjects = subjects.iter().filter_map(|name| statuses.get(name));
-    let mut candidates = of_subjects.chain(statuses.values());
-    candidates.find(|status| status.observed_generation > 0).cloned().unwrap_or_default()
+fn controllers_status(
+    subjects: &[PolicyName],
+    statuses: &Statuses,
+    readable: &[ServiceAccountPolicy],
+) -> Status {
+    let of_subjects = subjects.iter().filter_map(|name| statuses.get_key_value(name));
+    let mut candidates = of_subjects.chain(statuses);
+    match candidates.find(|(_, status)| status.observed_generation > 0) {
+        Some((name, status)) => fullest_status(name, status.clone(), readable),
+        None => Status::default(),
+    }
 }
 
 fn refusal_to_show(status: Option<&Status>, latest: u64, version: Version) -> Option<&Condition> {
@@ -178,15 +235,18 @@ fn source_of(policy: &DesiredPolicy, latest: u64) -> String {
 /// The resources that the controller which wrote this status follows, and `more`.
 pub async fn followed_with(
     status: &Status,
-    more: &[String],
+    more: &PolicySource,
     loader: &Loader,
 ) -> anyhow::Result<DesiredPolicies> {
     let api = loader.cluster.client().await?.api::<ServiceAccountPolicy>();
     let all = status.followed == ["*"];
-    let followed =
-        PolicySource { all, names: [&status.followed, more].concat(), ..PolicySource::default() };
+    let followed = PolicySource {
+        all,
+        names: [&status.followed[..], &more.names].concat(),
+        ..PolicySource::default()
+    };
     // A controller may follow a name that no resource has yet.
-    let mut existing = PolicySource { all, ..PolicySource::default() };
+    let mut existing = PolicySource { all, files: more.files.clone(), ..PolicySource::default() };
     if !all {
         for name in &followed.names {
             if ApiError::unless_gone(api.get(name).await)?.is_some() {
@@ -201,37 +261,12 @@ pub async fn followed_with(
     Ok(DesiredPolicies { peers, ..existing.read(loader).await? })
 }
 
-/// Each sort of grant that no flag gives is the controller's, as its status has it.
-pub fn with_defaults(mut grants: Grants, status: &Status) -> Grants {
-    fn fill<T: std::str::FromStr>(given: &mut Vec<T>, stored: &[String]) {
-        if given.is_empty() {
-            given.extend(stored.iter().filter_map(|text| text.parse().ok()));
-        }
-    }
-    grants.revoke_bindings |= status.revoke_bindings;
-    // What the controller lacks it refuses, also for a command that would allow everything.
-    grants.lenient &= status.observed_generation == 0;
-    fill(&mut grants.namespaces, &status.namespaces);
-    fill(&mut grants.roles, &status.allowed_roles);
-    fill(&mut grants.subjects, &status.allowed_subjects);
-    fill(&mut grants.secrets, &status.allowed_secrets);
-    fill(&mut grants.revoke_secrets, &status.revoke_secrets);
-    fill(&mut grants.config_maps, &status.allowed_config_maps);
-    fill(&mut grants.resources, &status.allowed_resources);
-    fill(&mut grants.revoke_resources, &status.revoke_resources);
-    if grants.protected_namespaces.is_none() {
-        grants.protected_namespaces.clone_from(&status.protected_namespaces);
-    }
-    grants
-}
-
 /// For a command that was given no policy: those in the cluster, and what to type instead.
 pub async fn overlooked(flags: &PolicyFlags, cluster: &Cluster) -> Option<String> {
     if flags.are_given() {
         return None;
     }
-    let client = cluster.client().await.ok()?;
-    let resources = resource::list(client).await.ok()?;
+    let resources = try_reading(cluster).await?.policies;
     let names: Vec<&str> = resources.iter().map(ServiceAccountPolicy::name).collect();
     let followed: Vec<&str> = resources
         .iter()

@@ -1,8 +1,9 @@
 //! Every policy at a glance, from what the controller has written.
 
 use crate::exit::Exit;
-use crate::flags::ClusterFlags;
+use crate::flags::{ClusterFlags, values};
 use crate::output::Output;
+use crate::rights::{is_forbidden, readable_policies};
 use console::{Alignment, measure_text_width, pad_str, style};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -27,6 +28,12 @@ type Row = [String; TITLES.len()];
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// The ServiceAccountPolicies to show [default: all that you may read]
+    #[arg(value_name = "NAME", value_parser = values::object_name)]
+    names: Vec<String>,
+    /// The same, spelt as for `run`
+    #[arg(long, value_name = "NAME", value_parser = values::object_name)]
+    policy_name: Vec<String>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -59,12 +66,13 @@ struct Leader {
     detail: String,
 }
 
-pub async fn run(Options { output, cluster }: Options) -> anyhow::Result<Exit> {
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
+    let Options { names, policy_name, output, cluster } = options;
     let cluster = Cluster::new(cluster.into_options());
     let client = cluster.client().await?;
     let mut policies = Vec::new();
     let mut leases = BTreeSet::new();
-    for resource in resource::list(client).await? {
+    for resource in read(client, [names, policy_name].concat()).await? {
         policies.push(PolicySummary::of(&resource, &cluster.flags()));
         leases.extend(resource.status().lease);
     }
@@ -72,6 +80,21 @@ pub async fn run(Options { output, cluster }: Options) -> anyhow::Result<Exit> {
     let json = serde_json::json!({"policies": policies, "leaders": leaders});
     output.show(&json, || lines(&policies, &leaders))?;
     Ok(Exit::Clean)
+}
+
+async fn read(client: &Client, names: Vec<String>) -> anyhow::Result<Vec<ServiceAccountPolicy>> {
+    if names.is_empty() {
+        let readable = readable_policies(client).await?;
+        if !readable.are_all {
+            tracing::info!("you may not list policies, so these are the ones that your roles name");
+        }
+        return Ok(readable.policies);
+    }
+    let mut resources = Vec::new();
+    for name in BTreeSet::from_iter(names) {
+        resources.push(resource::get(client, &name).await?);
+    }
+    Ok(resources)
 }
 
 impl PolicySummary {
@@ -231,6 +254,10 @@ async fn leaders(client: &Client, named: &BTreeSet<String>) -> Vec<Leader> {
         let (namespace, name) = lease.split_once('/').unwrap_or_default();
         leaders.push(match client.api_in(namespace).get(name).await.map_err(ApiError::from) {
             Ok(found) => Leader::of(found),
+            Err(error) if is_forbidden(&error) => {
+                let detail = "which you may not read".to_owned();
+                Leader { lease: lease.clone(), holder: None, detail }
+            }
             Err(error) => Leader { lease: lease.clone(), holder: None, detail: error.to_string() },
         });
     }

@@ -30,7 +30,13 @@ impl Strict {
 }
 
 /// About the policies that the command was asked about. There is one outcome for each snapshot.
-pub fn find(selection: &Selection, snapshots: &[Snapshot], outcomes: &[Outcome]) -> Vec<String> {
+/// Without `has_every_namespace`, a scope or a rule may match one that is left out.
+pub fn find(
+    selection: &Selection,
+    snapshots: &[Snapshot],
+    outcomes: &[Outcome],
+    has_every_namespace: bool,
+) -> Vec<String> {
     let subjects: Vec<&PolicyName> =
         selection.used.iter().filter(|used| used.is_subject).map(|used| &used.name).collect();
     let mut warnings = selection.file_warnings.clone();
@@ -54,6 +60,9 @@ pub fn find(selection: &Selection, snapshots: &[Snapshot], outcomes: &[Outcome])
             .collect();
         if let Some(warning) = doubtful_subjects(&answers) {
             warnings.push(format!("{policy}: {warning}"));
+        }
+        if !has_every_namespace {
+            continue;
         }
         match empty_scope(&answers) {
             Some(warning) => warnings.push(format!("{policy}: {warning}")),

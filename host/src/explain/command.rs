@@ -6,11 +6,9 @@ use crate::eval::Entry;
 use crate::exit::Exit;
 use crate::flags::values::namespace_name;
 use crate::plan::Inputs;
-use crate::preview::{PlannedChange, Preview, ServerCheck};
+use crate::preview::{PlannedChange, Preview, ServerCheck, View};
 use crate::selection::{Selection, Version, overlooked};
-use anyhow::Context;
-use sakeeper_controller::caches::Caches;
-use sakeeper_controller::cluster::{Client, Watches};
+use anyhow::{Context, ensure};
 use sakeeper_controller::loader::Loader;
 use sakeeper_controller::policy_set::Outcome;
 use sakeeper_engine::kinds::{Object, RoleBinding, SecretCopy, ServiceAccount};
@@ -60,8 +58,19 @@ async fn look_at(
 ) -> anyhow::Result<Wanted> {
     let set = selection.set_with_peers(loader).await?;
     let client = loader.cluster.client().await?;
-    let snapshot = read_namespace(namespace, &set.grants, client).await?;
-    let outcome = set.preview(&snapshot).await;
+    let only_here = Grants { namespaces: vec![namespace.to_owned()], ..Grants::clone(&set.grants) };
+    let View { mut snapshots, left_out } = View::read(selection, &only_here, client).await?;
+    ensure!(
+        left_out.namespaces.is_empty(),
+        "you may not get namespace {namespace}, or may not list its ServiceAccounts"
+    );
+    let snapshot = snapshots.pop();
+    let snapshot =
+        snapshot.context(format!("namespace {namespace} does not exist or is being deleted"))?;
+    let mut outcome = set.preview(&snapshot).await;
+    left_out.trim(namespace, &mut outcome, &set.names());
+    explanation.left_out = left_out.sentences();
+    explanation.unread = left_out;
     if set.policies().len() == 1
         && let Some(error) = outcome.failures().next()
     {
@@ -100,12 +109,6 @@ async fn look_at(
             failed_writes::latest(namespace, &due, &selection.statuses, &events);
     }
     Ok(Wanted::clone(&decision.wanted))
-}
-
-async fn read_namespace(name: &str, grants: &Grants, client: &Client) -> anyhow::Result<Snapshot> {
-    let only_here = Grants { namespaces: vec![name.to_owned()], ..grants.clone() };
-    let caches = Caches::fill(&Watches::new(client.clone(), None), &only_here, true).await?;
-    caches.snapshot(name).context(format!("namespace {name} does not exist or is being deleted"))
 }
 
 fn rules_of(outcome: &Outcome) -> Vec<Rule> {
@@ -168,6 +171,11 @@ async fn find_holds(
     explanation: &mut Explanation,
 ) -> anyhow::Result<()> {
     let preview = Preview::of(selection, loader).await?;
+    if !preview.left_out.is_empty() {
+        let is_any_held = selection.statuses.values().any(|status| status.held_removals > 0);
+        ensure!(!is_any_held, "you may not read all that they count with; see `sakeeper status`");
+        return Ok(());
+    }
     let advice = preview.release_advice(&selection.statuses, &loader.cluster.flags()).join(" ");
     explanation.changes = preview.changes;
     explanation.changes.retain(|change| change.namespace == namespace);

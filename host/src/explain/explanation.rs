@@ -3,7 +3,7 @@
 use super::failed_writes::FailedWrite;
 use crate::eval::Entry;
 use crate::output::decision_lines;
-use crate::preview::{PlannedChange, of_changes};
+use crate::preview::{LeftOut, PlannedChange, left_out_lines, of_changes};
 use crate::selection::Used;
 use console::style;
 use sakeeper_engine::kinds::ServiceAccount;
@@ -25,6 +25,11 @@ pub struct Explanation {
     pub failed_writes: Vec<FailedWrite>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// What the user may not read, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
+    #[serde(skip)]
+    pub unread: LeftOut,
 }
 
 #[derive(Serialize)]
@@ -53,7 +58,12 @@ impl ExistingObject {
 
 impl Explanation {
     pub fn lines(&self, namespace: &str, decision: &Wanted) -> Vec<String> {
-        let mut lines = decision_lines(namespace, decision, |key| self.state(key, decision));
+        let mut lines = decision_lines(namespace, decision, |key| {
+            if self.unread.has_object(namespace, key) {
+                return ": not checked".to_owned();
+            }
+            self.state(key, decision)
+        });
         for Note { reason, message, .. } in &self.notes {
             lines.push(format!("  {} {message}", style(format!("{reason:?}:")).yellow()));
         }
@@ -69,6 +79,7 @@ impl Explanation {
                 lines.extend(body.iter().map(|line| format!("  {line}")));
             }
         }
+        lines.extend(left_out_lines(&self.left_out));
         lines
     }
 

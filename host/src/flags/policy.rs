@@ -15,9 +15,9 @@ pub struct PolicyFlags {
     /// A file of policy documents, a folder with a policy.yaml, or - for standard input (repeatable) [default: `default` in every namespace]
     #[arg(long, value_name = "FILE", conflicts_with_all = ["namespace_selector", "system_namespace"])]
     policy: Vec<PathBuf>,
-    /// A ServiceAccountPolicy in the cluster (repeatable)
+    /// A ServiceAccountPolicy in the cluster; a --policy of its name is previewed in its place (repeatable)
     #[arg(long, value_name = "NAME", value_parser = object_name)]
-    #[arg(conflicts_with_all = ["policy", "namespace_selector", "system_namespace"])]
+    #[arg(conflicts_with_all = ["namespace_selector", "system_namespace"])]
     policy_name: Vec<String>,
     /// Every ServiceAccountPolicy in the cluster; a --policy is previewed in place of the one of its name
     #[arg(long, conflicts_with_all = ["policy_name", "namespace_selector", "system_namespace"])]

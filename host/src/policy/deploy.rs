@@ -1,12 +1,14 @@
 //! What `push`, `rollback` and `release` share: show the plan, write the spec, wait for the verdict.
 
 use super::{hold, managers};
+use crate::controllers_grants::{fullest_status, with_defaults};
 use crate::exit::Exit;
 use crate::flags::{GrantFlags, ModuleFlags, values};
 use crate::logging::Progress;
 use crate::output::{ask, print};
 use crate::preview::Preview;
-use crate::selection::{Selection, Used, Version, followed_with, with_defaults};
+use crate::rights::{self, readable_policies};
+use crate::selection::{Selection, Used, Version, followed_with, names_of_a_team};
 use crate::warnings::Strict;
 use anyhow::{Context, bail};
 use kube::api::{Patch, PatchParams, PostParams};
@@ -15,9 +17,10 @@ use sakeeper_controller::loader::Loader;
 use sakeeper_controller::policy_set::Policy;
 use sakeeper_controller::policy_source::{DesiredPolicies, PolicySource};
 use sakeeper_controller::resource::{self, Condition, HELD, ServiceAccountPolicy, Status};
-use sakeeper_engine::document::{KIND, Spec};
-use sakeeper_engine::model::{Grants, counted, printable};
+use sakeeper_engine::document::{KIND, ModuleRef, Spec};
+use sakeeper_engine::model::{Boundary, Grants, counted, printable};
 use serde_json::json;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How long to wait where the cluster's controller follows other names. A second one may be waiting for this.
@@ -44,6 +47,8 @@ pub struct Deploy<'a> {
     pub name: &'a str,
     /// As it was before, if it exists.
     pub resource: Option<ServiceAccountPolicy>,
+    /// The one that will be in force.
+    pub boundary: Option<Arc<Boundary>>,
 }
 
 /// An annotation to set in the same write as the spec.
@@ -55,7 +60,10 @@ pub struct Annotation {
 /// What the cluster's statuses show of a controller for this policy.
 enum Controller {
     /// The policy's own status, or for a new one that of any policy whose controller will follow it too.
-    Follows(Box<Status>),
+    Follows {
+        policy: String,
+        status: Box<Status>,
+    },
     /// These policies have been judged, by controllers that will not follow this one.
     FollowsOnly(Vec<String>),
     Unknown,
@@ -69,7 +77,7 @@ impl Deploy<'_> {
     async fn controller(&self) -> Controller {
         let own = self.status();
         if own.observed_generation > 0 {
-            return Controller::Follows(Box::new(own));
+            return Controller::Follows { policy: self.name.to_owned(), status: Box::new(own) };
         }
         let mut judged = Vec::new();
         for other in resource::list(self.client).await.unwrap_or_default() {
@@ -78,7 +86,8 @@ impl Deploy<'_> {
                 continue;
             }
             if status.follows(self.name) {
-                return Controller::Follows(Box::new(status));
+                let policy = other.name().to_owned();
+                return Controller::Follows { policy, status: Box::new(status) };
             }
             judged.push(other.name().to_owned());
         }
@@ -87,32 +96,52 @@ impl Deploy<'_> {
 
     /// With the policy, which came from `source`, in its place among the others.
     pub async fn plan(&self, policy: Policy, source: String) -> anyhow::Result<Preview> {
+        let readable = readable_policies(self.client).await.ok();
+        let is_team = names_of_a_team(readable.as_ref()).iter().any(|name| name == self.name);
+        let resources = readable.map(|readable| readable.policies).unwrap_or_default();
         let status = match self.controller().await {
-            Controller::Follows(status) => *status,
+            Controller::Follows { policy, status } => fullest_status(&policy, *status, &resources),
             Controller::FollowsOnly(_) | Controller::Unknown => Status::default(),
         };
         let grants = with_defaults(
             Grants { lenient: true, ..self.options.grants.clone().into_grants() },
             &status,
         );
-        let mut others = if status.followed.is_empty() {
+        let mut others = if is_team || status.followed.is_empty() {
             let alone =
                 PolicySource { names: vec![self.name.to_owned()], ..PolicySource::default() };
             DesiredPolicies {
                 all: Vec::new(),
-                statuses: [(policy.name.clone(), status)].into(),
+                statuses: [(policy.name.clone(), self.status())].into(),
                 peers: alone.peers(),
             }
         } else {
-            followed_with(&status, &[], self.loader).await?
+            followed_with(&status, &PolicySource::default(), self.loader).await?
         };
         others.all.retain(|other| other.name != policy.name);
         let mut selection = Selection::of(others, self.loader, grants, Version::Latest).await?;
         selection.used.insert(0, Used { name: policy.name.clone(), source, is_subject: true });
+        selection.lacks_other_policies = is_team;
+        selection.set.set_boundary(&policy.name, self.boundary.clone());
         selection.set.insert(policy);
         let preview = Preview::of(&selection, self.loader).await?;
         print(&selection.lines())?;
         Ok(preview)
+    }
+
+    /// False, which it tells the user, for a team's module in a ConfigMap that they may not read.
+    pub async fn can_plan_with(&self, module: &ModuleRef) -> anyhow::Result<bool> {
+        let ModuleRef::ConfigMap { namespace, name, .. } = module else { return Ok(true) };
+        let config_map = rights::named("configmaps", name);
+        if self.boundary.is_none()
+            || rights::may(self.client, "get", &config_map, namespace).await?
+        {
+            return Ok(true);
+        }
+        print(&[printable(&format!(
+            "There is no plan, because you may not read the module's ConfigMap {namespace}/{name}."
+        ))])?;
+        Ok(false)
     }
 
     /// Shows the plan, and says whether to go on.
@@ -125,6 +154,10 @@ impl Deploy<'_> {
         let preview = self.plan(policy, source).await?;
         print(&preview.lines())?;
         strict.judge(&preview.warnings)?;
+        self.confirm_change()
+    }
+
+    pub fn confirm_change(&self) -> anyhow::Result<bool> {
         self.confirm(&format!("Change {KIND} {}?", self.name))
     }
 
@@ -179,7 +212,7 @@ impl Deploy<'_> {
         let mut timeout = self.options.timeout;
         let mut hint = format!("is one running with --policy-name {name} or --all-policies?");
         match self.controller().await {
-            Controller::Follows(_) => {}
+            Controller::Follows { .. } => {}
             Controller::Unknown => {
                 tracing::warn!("no controller has judged any policy here yet; {hint}");
             }
@@ -225,6 +258,11 @@ impl Deploy<'_> {
         annotation: Option<Annotation>,
     ) -> anyhow::Result<ServiceAccountPolicy> {
         let mut operations = vec![json!({"op": "add", "path": "/spec", "value": spec})];
+        // Only the operator may change it, even in its spelling, and may have since it was read.
+        if spec.boundary.is_some() && spec.boundary == before.spec.boundary() {
+            operations.insert(0, json!({"op": "move", "from": "/spec/boundary", "path": "/kept"}));
+            operations.push(json!({"op": "move", "from": "/kept", "path": "/spec/boundary"}));
+        }
         if let Some(Annotation { key, value }) = annotation {
             operations.push(if before.metadata.annotations.is_some() {
                 let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));

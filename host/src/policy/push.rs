@@ -2,6 +2,7 @@ use super::deploy::{Deploy, DeployOptions};
 use super::files::is_module;
 use super::managers;
 use crate::ambiguous_words;
+use crate::controllers_grants::boundary_of;
 use crate::exit::Exit;
 use crate::flags::values;
 use crate::output::print;
@@ -10,13 +11,14 @@ use anyhow::{Context, bail, ensure};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use sakeeper_controller::cluster::{ApiError, Client};
-use sakeeper_controller::loader::LoadedModule;
+use sakeeper_controller::loader::{LoadedModule, Refusal};
 use sakeeper_controller::policy_set::{Policy, configure};
 use sakeeper_controller::policy_source::{look_where_kept, parse_file, policy_file};
 use sakeeper_controller::resource::ServiceAccountPolicy;
-use sakeeper_engine::document::{ModuleRef, OciRef, PolicyDocument};
-use sakeeper_engine::model::{Size, short_hash};
+use sakeeper_engine::document::{ModuleRef, OciRef, OnDelete, PolicyDocument, Spec};
+use sakeeper_engine::model::{Size, printable, short_hash};
 use sakeeper_modules::{Artifact, BUNDLE_SUFFIX, CONFIG_MAP_LIMIT, MODULE_LABEL, files};
+use serde_json::json;
 use std::path::{Path, PathBuf};
 
 const KEY: &str = "policy.wasm";
@@ -94,14 +96,35 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     let resource = ApiError::unless_gone(client.api::<ServiceAccountPolicy>().get(&name).await)?;
     if let Some(resource) = &resource {
         managers::check_write(resource, options.force)?;
+        keep_operators_fields(&mut spec, resource)?;
     }
-    let deploy =
-        Deploy { client, loader: &loader, options: &options.deploy, name: &name, resource };
+    let boundary = spec.boundary.clone();
+    let deploy = Deploy {
+        client,
+        loader: &loader,
+        options: &options.deploy,
+        name: &name,
+        resource,
+        boundary,
+    };
+    if !deploy.can_plan_with(&spec.module).await? {
+        check_within_boundary(&spec, &spec.module).context(shown)?;
+        if !deploy.confirm_change()? {
+            return Ok(Exit::Findings);
+        }
+        return deploy.apply(&spec, None, options.release).await;
+    }
 
     let is_local = matches!(spec.module, ModuleRef::File(_));
     if is_local {
         // Before it is compiled, which takes long for just those that are too large.
-        check_fits_in_config_map(&loader.fetch(&spec.module, Some(&file)).await?, &shown)?;
+        let artifact = loader.fetch(&spec.module, Some(&file)).await?;
+        check_fits_in_config_map(&artifact, &shown)?;
+        let namespace = namespace(options, client).await;
+        let uploaded = in_config_map(namespace, config_map_name(&artifact));
+        check_within_boundary(&spec, &uploaded).context(format!(
+            "{shown}: its module would go in a ConfigMap, whose namespace -n chooses"
+        ))?;
     }
     look_where_kept(&loader, &deploy.status());
     let LoadedModule { pinned, module, artifact, .. } =
@@ -109,6 +132,7 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     if spec.module.is_tag() {
         tracing::info!("{} is {pinned} now, and the policy will name that", spec.module);
     }
+    check_within_boundary(&spec, &pinned).context(shown.clone())?;
     spec.module = pinned;
     let guest = configure(module, &spec).await.context(shown.clone())?;
     let policy = Policy::loaded(&name.as_str().into(), spec.clone(), guest);
@@ -120,6 +144,31 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
         spec.module = upload(client, namespace(options, client).await, &artifact).await?;
     }
     deploy.apply(&spec, None, options.release).await
+}
+
+/// A team's file need not repeat what only the operator may change.
+fn keep_operators_fields(spec: &mut Spec, live: &ServiceAccountPolicy) -> anyhow::Result<()> {
+    if spec.boundary.is_some() {
+        return Ok(());
+    }
+    spec.boundary = boundary_of(live);
+    ensure!(
+        spec.boundary.is_some() || json!(live.spec)["boundary"].is_null(),
+        "the boundary of the policy in the cluster is invalid, and the file has none; correct it first"
+    );
+    if spec.boundary.is_some() && live.spec.orphans() {
+        spec.on_delete = OnDelete::Orphan;
+    }
+    Ok(())
+}
+
+fn check_within_boundary(spec: &Spec, module: &ModuleRef) -> Result<(), Refusal> {
+    match &spec.boundary {
+        Some(boundary) if !module.is_within(boundary) => {
+            Err(Refusal::OutsideBoundary(printable(&module.to_string())))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_fits_in_config_map(module: &Artifact, document: &str) -> anyhow::Result<()> {
@@ -149,8 +198,7 @@ async fn upload(
     namespace: String,
     module: &Artifact,
 ) -> anyhow::Result<ModuleRef> {
-    let content = [&module.wasm, module.bundle().unwrap_or_default().as_bytes()].concat();
-    let name = format!("sakeeper-module-{}", short_hash(&content, 32));
+    let name = config_map_name(module);
     let mut wanted = ConfigMap {
         immutable: Some(true),
         binary_data: Some([(KEY.to_owned(), ByteString(module.wasm.to_vec()))].into()),
@@ -171,5 +219,14 @@ async fn upload(
         is_same && stored.immutable == Some(true),
         "ConfigMap {namespace}/{name} exists but is not this module, or is mutable; delete it"
     );
-    Ok(ModuleRef::ConfigMap { namespace, name, key: KEY.to_owned() })
+    Ok(in_config_map(namespace, name))
+}
+
+fn config_map_name(module: &Artifact) -> String {
+    let content = [&module.wasm, module.bundle().unwrap_or_default().as_bytes()].concat();
+    format!("sakeeper-module-{}", short_hash(&content, 32))
+}
+
+fn in_config_map(namespace: String, name: String) -> ModuleRef {
+    ModuleRef::ConfigMap { namespace, name, key: KEY.to_owned() }
 }

@@ -33,17 +33,20 @@ pub async fn run(Options { name, deploy: options }: Options) -> anyhow::Result<E
         desired = desired.as_accepted().unwrap_or(desired);
     }
     look_where_kept(&loader, &status);
-    let policy = desired.load(&loader).await.context("the policy that is held")?;
     let deploy = Deploy {
         client,
         loader: &loader,
         options: &options,
         name: &name,
         resource: Some(resource),
+        boundary: desired.boundary.clone(),
     };
-    let source = format!("in the cluster, generation {}", desired.generation);
-    let preview = deploy.plan(policy, source).await?;
-    print(&preview.held_lines(&desired.name))?;
+    if deploy.can_plan_with(&desired.best_spec().module).await? {
+        let policy = desired.load(&loader).await.context("the policy that is held")?;
+        let source = format!("in the cluster, generation {}", desired.generation);
+        let preview = deploy.plan(policy, source).await?;
+        print(&preview.held_lines(&desired.name))?;
+    }
 
     let objects = counted(status.held_removals, "object");
     if !deploy.confirm(&format!("Release it, for {objects}?"))? {

@@ -1,7 +1,9 @@
 use super::deploy::{Annotation, Deploy, DeployOptions};
 use super::managers;
+use crate::controllers_grants::boundary_of;
 use crate::exit::Exit;
 use crate::flags::values;
+use crate::rights::readable_policies;
 use crate::selection::typed_command;
 use crate::warnings::Strict;
 use anyhow::{Context, bail, ensure};
@@ -9,6 +11,7 @@ use kube::ResourceExt;
 use sakeeper_controller::cluster::Client;
 use sakeeper_controller::policy_source::{DesiredPolicy, look_where_kept};
 use sakeeper_controller::resource::{self, ServiceAccountPolicy};
+use sakeeper_engine::document::{OnDelete, Spec};
 
 /// The generation that the last rollback left.
 const LEFT_ANNOTATION: &str = "sakeeper.dev/rolled-back-from";
@@ -72,25 +75,42 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     );
     managers::check_write(&resource, options.force)?;
 
-    let desired = DesiredPolicy::of_spec(&name, Ok(revision.spec.without_release()), None);
-    let policy = desired.load(&loader).await.context("the earlier policy")?;
-    let spec = policy.spec.clone();
+    // These two are the operator's, so an earlier version must not bring back its own.
+    let mut spec = revision.spec.without_release();
+    spec.boundary = boundary_of(&resource);
+    spec.on_delete = if resource.spec.orphans() { OnDelete::Orphan } else { OnDelete::Withdraw };
+    ensure!(
+        resource.spec.parse().as_ref() != Ok(&spec),
+        "generation {} of ServiceAccountPolicy {name} differs only in its boundary or onDelete, \
+         which a rollback keeps; push the version that you want",
+        revision.generation
+    );
     let deploy = Deploy {
         client,
         loader: &loader,
         options: &options.deploy,
         name: &name,
         resource: Some(resource),
+        boundary: spec.boundary.clone(),
     };
-    let source = format!("in the cluster, as it was in generation {}", revision.generation);
-    if !deploy.preview(policy, source, Strict::default()).await? {
+    let desired = DesiredPolicy::of_spec(&name, Ok(spec.clone()), None);
+    desired.check_module(&spec).context("the earlier policy")?;
+    let is_agreed = if deploy.can_plan_with(&spec.module).await? {
+        let policy = desired.load(&loader).await.context("the earlier policy")?;
+        spec = Spec::clone(&policy.spec);
+        let source = format!("in the cluster, as it was in generation {}", revision.generation);
+        deploy.preview(policy, source, Strict::default()).await?
+    } else {
+        deploy.confirm_change()?
+    };
+    if !is_agreed {
         return Ok(Exit::Findings);
     }
     deploy.apply(&spec, annotation, false).await
 }
 
 async fn only_policy(client: &Client) -> anyhow::Result<String> {
-    let resources = resource::list(client).await?;
+    let resources = readable_policies(client).await?.policies;
     let names: Vec<&str> = resources.iter().map(ServiceAccountPolicy::name).collect();
     match names[..] {
         [only] => Ok(only.to_owned()),

@@ -3,11 +3,10 @@
 use super::holds::PredictedHolds;
 use super::planned::{PlannedChange, PlannedNote, Verb};
 use super::server_check::ServerCheck;
+use super::view::View;
 use crate::logging::Progress;
 use crate::selection::{Selection, Used};
 use crate::warnings;
-use sakeeper_controller::caches::Caches;
-use sakeeper_controller::cluster::{Client, Watches};
 use sakeeper_controller::loader::Loader;
 use sakeeper_controller::policy_set::{Outcome, PolicySet};
 use sakeeper_engine::holds::Hold;
@@ -25,6 +24,9 @@ pub struct Preview {
     pub(super) summary: Summary,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// What the user may not read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// The ID of the first hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     release_hold: Option<String>,
@@ -56,10 +58,13 @@ impl Preview {
         let progress = Progress::start("reading the cluster");
         let set = selection.set_with_peers(loader).await?;
         let client = loader.cluster.client().await?;
-        let (mut snapshots, mut outcomes) = plan_all(&set, &set.grants, client, &progress).await?;
+        let mut view = View::read(selection, &set.grants, client).await?;
+        let mut outcomes = plan_all(&set, &view, &progress).await;
         if let Some(grants) = with_wanted_resources(&set.grants, &outcomes) {
-            (snapshots, outcomes) = plan_all(&set, &grants, client, &progress).await?;
+            view = View::read(selection, &grants, client).await?;
+            outcomes = plan_all(&set, &view, &progress).await;
         }
+        let View { snapshots, left_out } = view;
         let mut holds =
             PredictedHolds::count(&set, &selection.statuses, &snapshots, &outcomes, loader).await;
 
@@ -67,6 +72,8 @@ impl Preview {
         let mut all_held = Vec::new();
         for (snapshot, outcome) in snapshots.iter().zip(&mut outcomes) {
             let mut held = holds.withhold(snapshot, outcome).await;
+            // Under a hold the plan is made again.
+            left_out.trim(snapshot.name(), outcome, &set.names());
             for changes in [&mut outcome.plan.changes, &mut held] {
                 outcome.plan.notes.extend(server.correct(snapshot, changes).await);
             }
@@ -75,7 +82,8 @@ impl Preview {
 
         let mut preview = Self {
             policies: selection.used.clone(),
-            warnings: warnings::find(selection, &snapshots, &outcomes),
+            warnings: warnings::find(selection, &snapshots, &outcomes, !left_out.has_namespaces()),
+            left_out: left_out.sentences(),
             ..Self::default()
         };
         for ((snapshot, outcome), held) in snapshots.iter().zip(outcomes).zip(all_held) {
@@ -94,6 +102,11 @@ impl Preview {
 
     pub fn has_changes(&self) -> bool {
         !self.changes.is_empty()
+    }
+
+    /// Whether the user may read none of the namespaces.
+    pub fn has_seen_nothing(&self) -> bool {
+        self.summary.namespaces == 0 && !self.left_out.is_empty()
     }
 
     pub fn policy_failed(&self) -> bool {
@@ -138,22 +151,17 @@ impl Preview {
     }
 }
 
-/// Reads what the grants cover. There is one outcome for each snapshot.
-async fn plan_all(
-    set: &PolicySet,
-    grants: &Grants,
-    client: &Client,
-    progress: &Progress,
-) -> anyhow::Result<(Vec<Snapshot>, Vec<Outcome>)> {
-    let caches = Caches::fill(&Watches::new(client.clone(), None), grants, true).await?;
-    let snapshots: Vec<Snapshot> =
-        caches.namespaces.buckets().iter().filter_map(|name| caches.snapshot(name)).collect();
+/// There is one outcome for each snapshot.
+async fn plan_all(set: &PolicySet, view: &View, progress: &Progress) -> Vec<Outcome> {
+    let names = set.names();
     let mut outcomes = Vec::new();
-    for snapshot in &snapshots {
-        progress.namespaces(outcomes.len(), snapshots.len());
-        outcomes.push(set.preview(snapshot).await);
+    for snapshot in &view.snapshots {
+        progress.namespaces(outcomes.len(), view.snapshots.len());
+        let mut outcome = set.preview(snapshot).await;
+        view.left_out.trim(snapshot.name(), &mut outcome, &names);
+        outcomes.push(outcome);
     }
-    Ok((snapshots, outcomes))
+    outcomes
 }
 
 /// Before any controller has said what it grants, everything is allowed, and only the policies'

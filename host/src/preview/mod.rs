@@ -4,11 +4,15 @@ mod caution;
 mod collect;
 mod groups;
 mod holds;
+mod left_out;
 mod planned;
 mod report;
 mod server_check;
+mod view;
 
 pub use collect::Preview;
 pub use groups::{group_by, of_changes, places};
 pub use planned::PlannedChange;
 pub use server_check::ServerCheck;
+pub use left_out::{LeftOut, left_out_lines};
+pub use view::View;

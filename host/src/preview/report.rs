@@ -2,6 +2,7 @@
 
 use super::collect::{Preview, Summary};
 use super::groups;
+use super::left_out::left_out_lines;
 use crate::output::fenced;
 use console::style;
 use sakeeper_controller::policy_source::Statuses;
@@ -21,14 +22,17 @@ impl Preview {
             lines.push(String::new());
         }
         lines.push(style(self.summary_line()).bold().to_string());
+        lines.extend(left_out_lines(&self.left_out));
         lines
     }
 
     /// What a release of the policy's hold would let go.
     pub fn held_lines(&self, policy: &PolicyName) -> Vec<String> {
-        groups::of_changes(self.changes.iter().filter(|change| {
+        let mut lines = groups::of_changes(self.changes.iter().filter(|change| {
             change.held && (change.policies.is_empty() || change.policies.contains(policy))
-        }))
+        }));
+        lines.extend(left_out_lines(&self.left_out));
+        lines
     }
 
     /// All text that a tenant could choose is in code blocks.
@@ -37,6 +41,7 @@ impl Preview {
         let routine = self.changes.iter().filter(|change| change.caution.is_none());
         let sections = [
             ("Warnings", self.warnings.iter().map(|warning| format!("! {warning}")).collect()),
+            ("Left out", left_out_lines(&self.left_out)),
             ("Review these first", groups::of_changes(risky)),
             ("Changes", groups::of_changes(routine)),
             ("Notes", groups::of_notes(&self.notes)),
@@ -78,6 +83,9 @@ impl Preview {
     }
 
     fn summary_line(&self) -> String {
+        if self.has_seen_nothing() {
+            return "No namespace was read.".to_owned();
+        }
         let Summary { namespaces, in_scope, failing, create, update, delete, held, leftovers } =
             self.summary;
         let work = if self.has_changes() {

@@ -25,6 +25,16 @@ impl Caches {
     /// With `peek` it also looks for our bindings where none is granted, if it has the right.
     pub async fn fill(watches: &Watches, grants: &Grants, peek: bool) -> Result<Self, ApiError> {
         let namespaces = watches.start(namespace_targets(grants)).await?;
+        Self::fill_in(namespaces, watches, grants, peek).await
+    }
+
+    /// The same for namespaces that the caller has read.
+    pub async fn fill_in(
+        namespaces: Arc<Store<Namespace>>,
+        watches: &Watches,
+        grants: &Grants,
+        peek: bool,
+    ) -> Result<Self, ApiError> {
         let targets = |kind| covering(kind, grants, &namespaces);
         let bindings = async {
             if grants.has_bindings() {
