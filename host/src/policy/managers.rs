@@ -69,7 +69,9 @@ pub fn check_write(resource: &ServiceAccountPolicy, is_forced: bool) -> anyhow::
 fn manager(resource: &ServiceAccountPolicy) -> Option<Manager> {
     for mark in &MARKS {
         let map = if mark.is_label { resource.labels() } else { resource.annotations() };
-        if let Some(value) = map.get(mark.key) {
+        if let Some(value) = map.get(mark.key)
+            && !writers_of(mark, resource.managed_fields()).any(has_only_the_boundary)
+        {
             return Some(Manager {
                 description: format!("{} {value}", mark.tool),
                 uses_server_side_apply: is_applied(mark, resource.managed_fields()),
@@ -83,21 +85,34 @@ fn manager(resource: &ServiceAccountPolicy) -> Option<Manager> {
     })
 }
 
-/// Whether the tool that wrote this mark only ever applies. It is found by its mark, since Helm's
-/// name as a field manager is that of its program file.
-fn is_applied(mark: &Mark, entries: &[ManagedFieldsEntry]) -> bool {
+/// A tool is found by its mark, since Helm's name as a field manager is that of its program file.
+fn writers_of<'a>(
+    mark: &Mark,
+    entries: &'a [ManagedFieldsEntry],
+) -> impl Iterator<Item = &'a ManagedFieldsEntry> {
     let map = if mark.is_label { "f:labels" } else { "f:annotations" };
     let key = format!("f:{}", mark.key);
-    let mut writers =
-        entries.iter().filter(|entry| fields(entry)["f:metadata"][map][&key].is_object());
-    writers
+    entries.iter().filter(move |entry| fields(entry)["f:metadata"][map][&key].is_object())
+}
+
+/// Whether the tool that wrote this mark only ever applies.
+fn is_applied(mark: &Mark, entries: &[ManagedFieldsEntry]) -> bool {
+    writers_of(mark, entries)
         .any(|writer| entries.iter().filter(|entry| entry.manager == writer.manager).all(is_apply))
 }
 
-/// The last entry that has applied any of the spec.
+/// The operator's tool sets a team's boundary, and leaves the rest of the spec to the team.
+fn has_only_the_boundary(entry: &ManagedFieldsEntry) -> bool {
+    let Some(spec) = fields(entry)["f:spec"].as_object() else { return false };
+    spec.keys().filter(|key| *key != ".").eq(["f:boundary"])
+}
+
+/// The last entry that has applied any of the spec, beside a boundary.
 fn applier(resource: &ServiceAccountPolicy) -> Option<&ManagedFieldsEntry> {
     let mut entries = resource.managed_fields().iter();
-    entries.rfind(|entry| is_apply(entry) && fields(entry)["f:spec"].is_object())
+    entries.rfind(|entry| {
+        is_apply(entry) && fields(entry)["f:spec"].is_object() && !has_only_the_boundary(entry)
+    })
 }
 
 fn is_apply(entry: &ManagedFieldsEntry) -> bool {

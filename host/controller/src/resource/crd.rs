@@ -8,7 +8,7 @@ use kube::{CustomResourceExt, ResourceExt};
 use serde_json::json;
 
 /// Raise it with each change to the definition, or [`upgrade`] will not install that change.
-const REVISION: u64 = 4;
+const REVISION: u64 = 5;
 const REVISION_ANNOTATION: &str = "sakeeper.dev/revision";
 
 pub fn definition() -> CustomResourceDefinition {

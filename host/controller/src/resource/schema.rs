@@ -41,6 +41,8 @@ fn spec_schema(generator: &mut SchemaGenerator) -> Schema {
         for field in fields.values_mut() {
             field["nullable"] = true.into();
         }
+        // Or a list that the operator's apply drops would stay, if the team had applied it too.
+        fields["boundary"]["x-kubernetes-map-type"] = "atomic".into();
     }
     schema
 }

@@ -2,7 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sakeeper.dev/revision: "4"
+    sakeeper.dev/revision: "5"
   name: serviceaccountpolicies.sakeeper.dev
 spec:
   group: sakeeper.dev
@@ -125,6 +125,7 @@ spec:
                 required:
                 - namespaces
                 type: object
+                x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
               maxRemovals:
                 description: >-
