@@ -11,7 +11,7 @@ PUBLISHED := sakeeper-guest sakeeper-engine sakeeper-sandbox sakeeper-modules sa
 OLDEST_KUBERNETES := 1.30.3
 # Each module that is embedded in the binary, and its folder.
 EMBEDDED := builtin:default kyverno:kyverno
-CORE_SUITE := parity scope fields other_writers revocation chart_rights forgery bindings secrets swap_resource webhook objects::chart
+CORE_SUITE := parity scope fields other_writers revocation chart_rights forgery bindings secrets swap_resource webhook objects::chart boundary::chart
 TEST_TOOLS := cosign=3.0.4 nodejs=22.22.3 lua=5.5.0 selene=0.29.0
 NODE_PACKAGES := @bytecodealliance/jco@1.42.0 @biomejs/biome@2.6.11 typescript@7.0.2
 # These tests pack a whole interpreter into each module, which takes minutes.
