@@ -58,6 +58,7 @@ pub fn with_defaults(mut grants: Grants, status: &Status) -> Grants {
         }
     }
     grants.revoke_bindings |= status.revoke_bindings;
+    grants.is_from_chart = status.installed_by_chart;
     // What the controller lacks it refuses, also for a command that would allow everything.
     grants.lenient &= status.observed_generation == 0;
     fill(&mut grants.namespaces, &status.namespaces);

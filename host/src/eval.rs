@@ -9,9 +9,10 @@ use crate::warnings::{self, Strict};
 use console::style;
 use jiff::Timestamp;
 use sakeeper_controller::policy_set::Outcome;
+use sakeeper_engine::Decision;
 use sakeeper_engine::document::{ShownAccount, ShownBinding, ShownCopy, ShownObject};
 use sakeeper_engine::model::{Reason, Wanted, WantedCopy, parse_time, printable};
-use sakeeper_modules::files;
+use sakeeper_engine::planning::Plan;
 use sakeeper_sandbox::{Limits, Size, Usage};
 use serde::Serialize;
 use std::io::IsTerminal;
@@ -105,11 +106,7 @@ impl Entry {
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let Options { policy, offline, .. } = &options;
     let files = if options.files.is_empty() { vec!["-".into()] } else { options.files.clone() };
-    let reads_stdin = |files: &[PathBuf]| files.iter().any(|file| files::is_stdin(file));
-    anyhow::ensure!(
-        !(reads_stdin(&files) && reads_stdin(&policy.source().files)),
-        "the policy is on standard input, so the namespaces cannot be; pass them with -f FILE"
-    );
+    manifests::check_stdin(&files, &policy.source().files)?;
     let loader = offline.modules.open()?;
     let selection = Selection::load(policy, &loader, offline.grants(), Version::Latest).await?;
     anyhow::ensure!(
@@ -126,7 +123,10 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     }
     let mut outcomes = Vec::new();
     for snapshot in &snapshots {
-        outcomes.push(selection.set.preview(snapshot).await);
+        outcomes.push(match selection.unwatched(snapshot.name()) {
+            Some(wanted) => without_answers(wanted),
+            None => selection.set.preview(snapshot).await,
+        });
     }
 
     let limits = offline.modules.options().limits;
@@ -150,6 +150,11 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     warnings.extend(warnings::find(&selection, &snapshots, &outcomes, true));
     options.strict.judge(&warnings)?;
     Ok(Exit::findings_if(outcomes.iter().any(|outcome| outcome.failures().next().is_some())))
+}
+
+fn without_answers(wanted: Wanted) -> Outcome {
+    let decision = Decision { wanted: wanted.into(), notes: Vec::new() };
+    Outcome { answers: Vec::new(), late: Vec::new(), decision, plan: Plan::default() }
 }
 
 /// What is shown of one namespace.

@@ -15,6 +15,7 @@ mod output;
 mod plan;
 mod policy;
 mod preview;
+mod rendered_chart;
 mod rights;
 mod run;
 mod schemas;

@@ -17,6 +17,15 @@ pub struct Input {
     pub warnings: Vec<String>,
 }
 
+pub fn check_stdin(paths: &[PathBuf], policy_files: &[PathBuf]) -> anyhow::Result<()> {
+    let reads_stdin = |paths: &[PathBuf]| paths.iter().any(|path| files::is_stdin(path));
+    anyhow::ensure!(
+        !(reads_stdin(paths) && reads_stdin(policy_files)),
+        "the policy is on standard input, so the namespaces cannot be; pass them with -f FILE"
+    );
+    Ok(())
+}
+
 pub fn read(paths: &[PathBuf]) -> anyhow::Result<Input> {
     let mut manifests = Manifests::default();
     for path in paths {

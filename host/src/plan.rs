@@ -3,14 +3,19 @@
 use crate::exit::Exit;
 use crate::flags::values::namespace_name;
 use crate::flags::{GrantFlags, ModuleFlags, PolicyFlags};
+use crate::manifests;
 use crate::output::{Format, Output, print};
 use crate::preview::Preview;
 use crate::selection::{Selection, Version, overlooked};
 use crate::warnings::Strict;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
+    /// Namespaces in a file or a folder, to preview in place of the live ones (repeatable)
+    #[arg(short, long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// Short for --namespaces (repeatable)
     #[arg(short, long, value_name = "NAME", value_delimiter = ',', value_parser = namespace_name)]
     namespace: Vec<String>,
@@ -33,13 +38,17 @@ pub struct Inputs {
     pub modules: ModuleFlags,
 }
 
-pub async fn run(Options { namespace, strict, inputs }: Options) -> anyhow::Result<Exit> {
+pub async fn run(Options { files, namespace, strict, inputs }: Options) -> anyhow::Result<Exit> {
     let Inputs { output, policy, grants, modules } = inputs;
+    manifests::check_stdin(&files, &policy.source().files)?;
     let loader = modules.open()?;
     let mut grants = grants.into_grants();
     grants.namespaces.extend(namespace);
     let selection = Selection::load(&policy, &loader, grants, Version::Latest).await?;
-    let mut preview = Preview::of(&selection, &loader).await?;
+    let given = manifests::read(&files)?;
+    let namespaces = Vec::from_iter(given.snapshots.into_iter().map(|snapshot| snapshot.namespace));
+    let mut preview = Preview::with_manifests(&selection, &namespaces, &loader).await?;
+    preview.warnings.extend(given.warnings);
     anyhow::ensure!(
         !preview.has_seen_nothing(),
         "no namespace was read, because this leaves out {}",

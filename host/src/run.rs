@@ -9,6 +9,7 @@ use sakeeper_controller::leadership::Completion;
 use sakeeper_controller::manager;
 use sakeeper_controller::policies::PolicyHandle;
 use sakeeper_controller::policy_source::PolicySource;
+use sakeeper_engine::model::Grants;
 use std::time::Duration;
 use tokio::sync::oneshot;
 
@@ -24,6 +25,12 @@ pub struct Options {
     policy_label: Option<(String, String)>,
     #[command(flatten)]
     modules: ModuleFlags,
+}
+
+impl Options {
+    pub fn into_grants(self) -> Grants {
+        self.run.into_options().grants
+    }
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

@@ -3,6 +3,7 @@
 use crate::ambiguous_words;
 use crate::controllers_grants::{boundary_of, fullest_status, with_defaults};
 use crate::flags::PolicyFlags;
+use crate::rendered_chart::RenderedChart;
 use crate::rights::{ReadablePolicies, readable_policies};
 use sakeeper_controller::cluster::{ApiError, Cluster};
 use sakeeper_controller::loader::Loader;
@@ -13,7 +14,7 @@ use sakeeper_controller::policy_source::{
 };
 use sakeeper_controller::resource::{self, Condition, ServiceAccountPolicy, Status};
 use sakeeper_engine::document::KIND;
-use sakeeper_engine::model::{Boundary, Grants, PolicyName, printable, quoted};
+use sakeeper_engine::model::{Boundary, Grants, PolicyName, Setting, Wanted, printable, quoted};
 use sakeeper_modules::files;
 use serde::Serialize;
 use std::sync::Arc;
@@ -27,6 +28,8 @@ pub struct Selection {
     pub file_warnings: Vec<String>,
     /// The user may not list the policies, so others may run beside these.
     pub lacks_other_policies: bool,
+    /// The rendered chart that the grants came from.
+    chart_file: Option<String>,
 }
 
 /// What stands between a policy as it is written and its serving.
@@ -86,10 +89,15 @@ impl Selection {
         } else if !source.all && !status.followed.is_empty() {
             desired = followed_with(&status, &source, loader).await?;
         }
-        let grants = with_defaults(grants, &status);
+        let chart = RenderedChart::find(&source.files)?;
+        let grants = match &chart {
+            Some(chart) => chart.fill_in(grants),
+            None => with_defaults(grants, &status),
+        };
         let mut selection = Self::of(desired, loader, grants, version).await?;
         selection.file_warnings = file_warnings;
         selection.lacks_other_policies = is_team;
+        selection.chart_file = chart.map(|chart| chart.file);
         for used in &mut selection.used {
             used.is_subject = subjects.contains(&used.name);
             if !flags.are_given() {
@@ -135,8 +143,15 @@ impl Selection {
             let message = format!("{error:#}; it keeps what it had");
             refusals.push(RefusedPolicy { policy: desired.name, message });
         }
-        let file_warnings = Vec::new();
-        Ok(Self { set, statuses, used, refusals, file_warnings, lacks_other_policies: false })
+        Ok(Self {
+            set,
+            statuses,
+            used,
+            refusals,
+            file_warnings: Vec::new(),
+            lacks_other_policies: false,
+            chart_file: None,
+        })
     }
 
     /// The boundaries of the policies that the command was asked about, if each has one.
@@ -155,8 +170,21 @@ impl Selection {
         Ok(set)
     }
 
+    /// The decision for a namespace that the controller does not watch, if this is one.
+    pub fn unwatched(&self, namespace: &str) -> Option<Wanted> {
+        let grants = &self.set.grants;
+        if grants.covers(namespace) {
+            return None;
+        }
+        Some(Wanted::out_of_scope(format!("it is not in {}", grants.name_of(Setting::NAMESPACES))))
+    }
+
     pub fn lines(&self) -> Vec<String> {
-        self.used.iter().map(Used::line).collect()
+        let mut lines: Vec<String> = self.used.iter().map(Used::line).collect();
+        if let Some(file) = &self.chart_file {
+            lines.push(printable(&format!("Grants: those of the Deployment in {file}")));
+        }
+        lines
     }
 }
 

@@ -2,9 +2,9 @@
 
 use crate::exit::Exit;
 use crate::flags::{ClusterFlags, values};
-use crate::output::Output;
+use crate::output::{Output, columns};
 use crate::rights::{is_forbidden, readable_policies};
-use console::{Alignment, measure_text_width, pad_str, style};
+use console::style;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -34,6 +34,9 @@ pub struct Options {
     /// The same, spelt as for `run`
     #[arg(long, value_name = "NAME", value_parser = values::object_name)]
     policy_name: Vec<String>,
+    /// Exit 1 if anything is failing, held, refused, left over or not judged
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -55,6 +58,8 @@ struct PolicySummary {
     leftovers: usize,
     /// What needs attention.
     messages: Vec<String>,
+    #[serde(skip)]
+    lacks_a_source: bool,
 }
 
 #[derive(Serialize)]
@@ -67,7 +72,7 @@ struct Leader {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
-    let Options { names, policy_name, output, cluster } = options;
+    let Options { names, policy_name, strict, output, cluster } = options;
     let cluster = Cluster::new(cluster.into_options());
     let client = cluster.client().await?;
     let mut policies = Vec::new();
@@ -79,7 +84,16 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let leaders = leaders(client, &leases).await;
     let json = serde_json::json!({"policies": policies, "leaders": leaders});
     output.show(&json, || lines(&policies, &leaders))?;
-    Ok(Exit::Clean)
+    if !strict {
+        return Ok(Exit::Clean);
+    }
+    anyhow::ensure!(!policies.is_empty(), "--strict has nothing to judge: there is no {KIND}");
+    let troubled = policies.iter().filter(|policy| policy.needs_attention());
+    let names: Vec<&str> = troubled.map(|policy| policy.name.as_str()).collect();
+    if !names.is_empty() {
+        tracing::warn!("--strict found something wrong with {}", names.join(", "));
+    }
+    Ok(Exit::findings_if(!names.is_empty()))
 }
 
 async fn read(client: &Client, names: Vec<String>) -> anyhow::Result<Vec<ServiceAccountPolicy>> {
@@ -139,6 +153,9 @@ impl PolicySummary {
             generation,
             serving_generation: status.accepted.as_ref().map(|accepted| accepted.generation),
             module: status.accepted.as_ref().map(|accepted| accepted.spec.module.to_string()),
+            lacks_a_source: status
+                .condition("SourceMissing")
+                .is_some_and(|missing| missing.status == "True"),
             digest: status.active_digest,
             in_scope: status.in_scope,
             failing: status.failing,
@@ -148,10 +165,17 @@ impl PolicySummary {
         }
     }
 
+    fn needs_attention(&self) -> bool {
+        matches!(self.state, "Held" | "Refused" | "Pending" | "Unknown")
+            || self.failing + self.held + self.leftovers > 0
+            || self.lacks_a_source
+    }
+
     /// Its cells, in the order of [`TITLES`].
     fn row(&self) -> Row {
         let serving = match self.serving_generation {
-            Some(serving) => format!("{serving} of {}", self.generation),
+            Some(serving) if serving == self.generation => format!("generation {serving}"),
+            Some(serving) => format!("generation {serving}, not {}", self.generation),
             None => "none".to_owned(),
         };
         let module = self.module.as_deref().unwrap_or("-");
@@ -223,21 +247,7 @@ fn table(policies: &[PolicySummary]) -> Vec<String> {
     }
     let mut rows = vec![TITLES.map(String::from)];
     rows.extend(policies.iter().map(PolicySummary::row));
-    let mut widths = [0; TITLES.len()];
-    for row in &rows {
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = measure_text_width(cell).max(*width);
-        }
-    }
-    let mut lines = Vec::new();
-    for row in &rows {
-        let mut line = String::new();
-        for (cell, width) in row.iter().zip(widths) {
-            line.push_str(&pad_str(cell, width + 2, Alignment::Left, None));
-        }
-        lines.push(line.trim_end().to_owned());
-    }
-    lines
+    columns(&rows)
 }
 
 /// Of the Leases that statuses name, or else of any with the default name.

@@ -3,7 +3,7 @@
 use crate::selection::Selection;
 use sakeeper_controller::policy_set::{Answer, Outcome};
 use sakeeper_engine::model::text::{escaped, is_invisible};
-use sakeeper_engine::model::{Grants, Note, PolicyName, Reason, Subject, counted, quoted};
+use sakeeper_engine::model::{Grants, Note, PolicyName, Reason, Setting, Subject, counted, quoted};
 use sakeeper_engine::objects::Snapshot;
 use std::collections::BTreeMap;
 
@@ -84,7 +84,8 @@ fn failing_namespaces(
     outcomes: &[Outcome],
 ) -> Option<String> {
     let is_fault = |note: &&Note| {
-        (note.reason.is_failure() || note.reason == Reason::SourceMissing)
+        (note.reason.is_failure()
+            || matches!(note.reason, Reason::SourceMissing | Reason::RoleMissing))
             && policies.iter().any(|name| note.concerns(name))
     };
     let mut failing = Vec::new();
@@ -130,7 +131,11 @@ fn doubt_about(subject: &Subject, grants: &Grants) -> Option<String> {
     }
     // The rest are names that someone could really have, which a grant can say.
     let mut permitting = grants.subjects.iter().filter(|grant| grant.permits(subject));
-    let if_right = format!("if it is right, give --allow-subject {}", quoted(subject));
+    let if_right = if grants.is_from_chart {
+        format!("if it is right, {}", grants.how_to_add(Setting::SUBJECT, subject))
+    } else {
+        format!("if it is right, give --allow-subject {}", quoted(subject))
+    };
     if name.ends_with(':') && !grants.subjects.contains(subject) {
         return Some(format!(
             "is only a prefix, so a variable was probably empty, or Flux's substitution blanked a \

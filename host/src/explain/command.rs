@@ -6,7 +6,7 @@ use crate::eval::Entry;
 use crate::exit::Exit;
 use crate::flags::values::namespace_name;
 use crate::plan::Inputs;
-use crate::preview::{PlannedChange, Preview, ServerCheck, View};
+use crate::preview::{PlannedChange, Preview, RoleCheck, ServerCheck, View};
 use crate::selection::{Selection, Version, overlooked};
 use anyhow::{Context, ensure};
 use sakeeper_controller::loader::Loader;
@@ -33,10 +33,9 @@ pub async fn run(Options { namespace, inputs }: Options) -> anyhow::Result<Exit>
         warnings: selection.refusals.iter().map(|refused| refused.message.clone()).collect(),
         ..Explanation::default()
     };
-    let decision = if selection.set.grants.covers(&namespace) {
-        look_at(&namespace, &selection, &loader, &mut explanation).await?
-    } else {
-        Wanted::out_of_scope("it is not in --namespaces".to_owned())
+    let decision = match selection.unwatched(&namespace) {
+        Some(decision) => decision,
+        None => look_at(&namespace, &selection, &loader, &mut explanation).await?,
     };
     explanation.entry = Entry::new(&namespace, &decision, true);
     explanation.warnings.extend(overlooked(&inputs.policy, &loader.cluster).await);
@@ -59,7 +58,7 @@ async fn look_at(
     let set = selection.set_with_peers(loader).await?;
     let client = loader.cluster.client().await?;
     let only_here = Grants { namespaces: vec![namespace.to_owned()], ..Grants::clone(&set.grants) };
-    let View { mut snapshots, left_out } = View::read(selection, &only_here, client).await?;
+    let View { mut snapshots, left_out } = View::read(selection, &only_here, &[], client).await?;
     ensure!(
         left_out.namespaces.is_empty(),
         "you may not get namespace {namespace}, or may not list its ServiceAccounts"
@@ -71,6 +70,9 @@ async fn look_at(
     left_out.trim(namespace, &mut outcome, &set.names());
     explanation.left_out = left_out.sentences();
     explanation.unread = left_out;
+    let mut roles = RoleCheck::new(client);
+    roles.check(&snapshot, &mut outcome).await;
+    explanation.left_out.extend(roles.left_out());
     if set.policies().len() == 1
         && let Some(error) = outcome.failures().next()
     {
@@ -171,7 +173,7 @@ async fn find_holds(
     explanation: &mut Explanation,
 ) -> anyhow::Result<()> {
     let preview = Preview::of(selection, loader).await?;
-    if !preview.left_out.is_empty() {
+    if preview.is_partial {
         let is_any_held = selection.statuses.values().any(|status| status.held_removals > 0);
         ensure!(!is_any_held, "you may not read all that they count with; see `sakeeper status`");
         return Ok(());

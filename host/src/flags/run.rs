@@ -7,6 +7,7 @@ use sakeeper_controller::http::ListenAddress;
 use sakeeper_controller::manager::{LeaderOptions, RunOptions, check_controller};
 use sakeeper_controller::tokens::TokenOptions;
 use sakeeper_controller::webhook::{Protection, WebhookOptions};
+use sakeeper_engine::model::Grants;
 use std::path::PathBuf;
 use std::time::Duration;
 use url::Url;
@@ -42,6 +43,9 @@ pub struct RunFlags {
     /// At the start, replace an older definition of ServiceAccountPolicy
     #[arg(long)]
     upgrade_crd: bool,
+    /// In advice, name the chart's values and not these flags
+    #[arg(long)]
+    installed_by_chart: bool,
     #[command(flatten)]
     grants: GrantFlags,
     #[command(flatten)]
@@ -63,7 +67,7 @@ impl RunFlags {
             watch_timeout: self.watch_timeout,
             resync_period: self.resync_period,
             upgrade_crd: self.upgrade_crd,
-            grants: self.grants.into_grants(),
+            grants: Grants { is_from_chart: self.installed_by_chart, ..self.grants.into_grants() },
             leader: self.leader.into_options(),
             tokens: self.tokens.into_options(),
             webhook: self.webhook.into_options(),

@@ -2,6 +2,7 @@
 
 use super::holds::PredictedHolds;
 use super::planned::{PlannedChange, PlannedNote, Verb};
+use super::role_check::RoleCheck;
 use super::server_check::ServerCheck;
 use super::view::View;
 use crate::logging::Progress;
@@ -10,10 +11,13 @@ use crate::warnings;
 use sakeeper_controller::loader::Loader;
 use sakeeper_controller::policy_set::{Outcome, PolicySet};
 use sakeeper_engine::holds::Hold;
-use sakeeper_engine::model::{Grants, Note, PolicyName, Reason, ResourceGrant, ResourceName};
+use sakeeper_engine::model::{
+    Grants, Namespace, Note, PolicyName, Reason, ResourceGrant, ResourceName,
+};
 use sakeeper_engine::objects::{Change, Snapshot};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +31,9 @@ pub struct Preview {
     /// What the user may not read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
+    /// Whether changes may be missing because of that.
+    #[serde(skip)]
+    pub is_partial: bool,
     /// The ID of the first hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     release_hold: Option<String>,
@@ -55,13 +62,22 @@ pub struct Summary {
 
 impl Preview {
     pub async fn of(selection: &Selection, loader: &Loader) -> anyhow::Result<Self> {
+        Self::with_manifests(selection, &[], loader).await
+    }
+
+    /// With these namespaces in place of the live ones of their names.
+    pub async fn with_manifests(
+        selection: &Selection,
+        manifests: &[Arc<Namespace>],
+        loader: &Loader,
+    ) -> anyhow::Result<Self> {
         let progress = Progress::start("reading the cluster");
         let set = selection.set_with_peers(loader).await?;
         let client = loader.cluster.client().await?;
-        let mut view = View::read(selection, &set.grants, client).await?;
+        let mut view = View::read(selection, &set.grants, manifests, client).await?;
         let mut outcomes = plan_all(&set, &view, &progress).await;
         if let Some(grants) = with_wanted_resources(&set.grants, &outcomes) {
-            view = View::read(selection, &grants, client).await?;
+            view = View::read(selection, &grants, manifests, client).await?;
             outcomes = plan_all(&set, &view, &progress).await;
         }
         let View { snapshots, left_out } = view;
@@ -69,6 +85,7 @@ impl Preview {
             PredictedHolds::count(&set, &selection.statuses, &snapshots, &outcomes, loader).await;
 
         let mut server = ServerCheck::new(client);
+        let mut roles = RoleCheck::new(client);
         let mut all_held = Vec::new();
         for (snapshot, outcome) in snapshots.iter().zip(&mut outcomes) {
             let mut held = holds.withhold(snapshot, outcome).await;
@@ -77,6 +94,7 @@ impl Preview {
             for changes in [&mut outcome.plan.changes, &mut held] {
                 outcome.plan.notes.extend(server.correct(snapshot, changes).await);
             }
+            roles.check(snapshot, outcome).await;
             all_held.push(held);
         }
 
@@ -84,11 +102,13 @@ impl Preview {
             policies: selection.used.clone(),
             warnings: warnings::find(selection, &snapshots, &outcomes, !left_out.has_namespaces()),
             left_out: left_out.sentences(),
+            is_partial: !left_out.sentences().is_empty(),
             ..Self::default()
         };
         for ((snapshot, outcome), held) in snapshots.iter().zip(outcomes).zip(all_held) {
             preview.add(snapshot, outcome, held);
         }
+        preview.left_out.extend(roles.left_out());
         preview.holds = holds.all();
         for (name, hold) in &preview.holds {
             preview.summary.held += hold.objects;
@@ -106,7 +126,7 @@ impl Preview {
 
     /// Whether the user may read none of the namespaces.
     pub fn has_seen_nothing(&self) -> bool {
-        self.summary.namespaces == 0 && !self.left_out.is_empty()
+        self.summary.namespaces == 0 && self.is_partial
     }
 
     pub fn policy_failed(&self) -> bool {
@@ -123,6 +143,12 @@ impl Preview {
         }
         for note in outcome.plan.notes {
             self.add_note(snapshot.name(), note);
+        }
+        for binding in &outcome.decision.wanted.expired {
+            if let Some(time) = binding.expires_at {
+                let text = format!("RoleBinding {} expired at {time}", binding.name);
+                self.add_note(snapshot.name(), Note::new(Reason::Expired, text));
+            }
         }
         for change in PlannedChange::all(snapshot, outcome.plan.changes, held) {
             if !change.held {

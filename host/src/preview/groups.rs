@@ -6,7 +6,7 @@
 //! says `(varies)`.
 
 use super::caution::Caution;
-use super::planned::{PlannedChange, PlannedNote, Verb};
+use super::planned::{PlannedChange, PlannedNote, Revocation, Verb};
 use crate::output::coloured;
 use console::style;
 use sakeeper_engine::model::{PolicyName, printable};
@@ -126,7 +126,26 @@ fn block(group: &[&PlannedChange]) -> Vec<String> {
     for index in 0..edits.len() {
         lines.push(edit_line(group.iter().map(|change| &change.edits[index])));
     }
+    lines.extend(revocation_lines(group));
     lines.iter().map(|line| coloured(line)).collect()
+}
+
+/// One line for each role and reason, such as `User/ada loses ClusterRole/edit: it expired at …`.
+fn revocation_lines(group: &[&PlannedChange]) -> Vec<String> {
+    let all = group.iter().flat_map(|change| &change.revokes);
+    let by_cause = group_by(all, |revocation| (&revocation.role, &revocation.reason));
+    let mut lines = Vec::new();
+    for alike in by_cause.iter().take(VALUES_SHOWN) {
+        let Revocation { subject, role, reason } = alike[0];
+        let who = some_of(alike.iter().map(|other| printable(&other.subject)), NAMES_SHOWN);
+        let verb =
+            if alike.iter().all(|other| other.subject == *subject) { "loses" } else { "lose" };
+        lines.push(format!("    {who} {verb} {}: {}", printable(role), printable(reason)));
+    }
+    if by_cause.len() > VALUES_SHOWN {
+        lines.push("    and others for other reasons, which -o json lists".to_owned());
+    }
+    lines
 }
 
 /// One line for edits of one shape, such as `+ labels[team]: "a", "b" (varies)`.

@@ -2,7 +2,7 @@
 
 use super::caution::Caution;
 use sakeeper_engine::model::{Note, PolicyName};
-use sakeeper_engine::objects::{AccessChange, Action, Change, Edit, Snapshot};
+use sakeeper_engine::objects::{Action, Change, Edit, Snapshot};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -14,13 +14,21 @@ pub struct PlannedChange {
     pub group: &'static str,
     pub name: String,
     pub held: bool,
-    #[serde(skip)]
-    pub access: Vec<AccessChange>,
     pub(super) edits: Vec<Edit>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) caution: Option<Caution>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) policies: Vec<PolicyName>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revokes: Vec<Revocation>,
+}
+
+/// Who loses which role by a change, and why.
+#[derive(Serialize)]
+pub struct Revocation {
+    pub subject: String,
+    pub role: String,
+    pub reason: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -61,6 +69,13 @@ impl PlannedChange {
             Action::Delete(_) => Verb::Delete,
         };
         let caution = Caution::of(&change, snapshot);
+        let lost = change.access.iter().filter(|access| !access.is_grant);
+        let revokes = lost.map(|access| Revocation {
+            subject: access.subject.to_string(),
+            role: access.role.to_string(),
+            reason: access.reason.clone(),
+        });
+        let revokes = revokes.collect();
         Self {
             namespace: snapshot.name().to_owned(),
             action,
@@ -68,10 +83,10 @@ impl PlannedChange {
             group: change.object.group,
             name: change.object.name,
             held,
-            access: change.access,
             edits: change.edits,
             caution,
             policies: change.policies,
+            revokes,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! changes nothing is dropped, one that does gets the server's own diff, and one that is rejected
 //! gets a note. Where the user has no right to write, the guess stands.
 
+use super::view::is_new;
 use crate::dry_run::DryRun;
 use sakeeper_controller::cluster::{ApiError, Client, Denial, DenialCause, Failure};
 use sakeeper_engine::kinds::Object;
@@ -53,6 +54,9 @@ impl<'a> ServerCheck<'a> {
     /// Returns a note for each of the changes that the server would reject.
     pub async fn correct(&mut self, snapshot: &Snapshot, changes: &mut Vec<Change>) -> Vec<Note> {
         let mut notes = Vec::new();
+        if is_new(snapshot) {
+            return notes;
+        }
         for mut change in std::mem::take(changes) {
             match self.find(snapshot, &change).await {
                 Finding::AsPlanned => {}

@@ -14,7 +14,7 @@ use sakeeper_engine::kinds::{RoleBinding, ServiceAccount};
 use sakeeper_engine::model::names::{is_namespace_name, is_pattern};
 use sakeeper_engine::model::{Boundary, CopyGrant, Grants, Namespace, ResourceGrant};
 use sakeeper_engine::objects::{Kind, Snapshot};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -24,17 +24,36 @@ pub struct View {
 }
 
 impl View {
-    /// Reads what the grants cover.
+    /// Reads what the grants cover, with `manifests` in place of the live namespaces of their names.
     pub async fn read(
         selection: &Selection,
         grants: &Grants,
+        manifests: &[Arc<Namespace>],
+        client: &Client,
+    ) -> Result<Self, ApiError> {
+        let mut view = Self::read_live(selection, grants, manifests, client).await?;
+        let by_name: HashMap<&str, &Namespace> =
+            manifests.iter().map(|manifest| (manifest.meta.name.as_str(), &**manifest)).collect();
+        for snapshot in &mut view.snapshots {
+            if let Some(&manifest) = by_name.get(snapshot.name()) {
+                let meta = snapshot.namespace.meta.clone();
+                snapshot.namespace = Arc::new(Namespace { meta, ..manifest.clone() });
+            }
+        }
+        Ok(view)
+    }
+
+    async fn read_live(
+        selection: &Selection,
+        grants: &Grants,
+        manifests: &[Arc<Namespace>],
         client: &Client,
     ) -> Result<Self, ApiError> {
         let Some(boundaries) = selection.boundaries() else {
-            return Self::read_whole(grants, client).await;
+            return Self::read_whole(grants, manifests, client).await;
         };
         if !selection.lacks_other_policies {
-            match Self::read_whole(grants, client).await {
+            match Self::read_whole(grants, manifests, client).await {
                 Err(error) if is_forbidden(&error) => {}
                 whole => return whole,
             }
@@ -42,16 +61,36 @@ impl View {
         let mut view = Self::default();
         view.left_out.other_policies = selection.lacks_other_policies;
         let grants = view.with_readable_sources(grants, client).await?;
-        for name in view.find_namespaces(&boundaries, &grants, client).await? {
+        let mut names = view.find_namespaces(&boundaries, &grants, client).await?;
+        let given = manifests.iter().map(|manifest| manifest.meta.name.clone());
+        names.extend(given.filter(|name| grants.covers(name)));
+        for name in names {
             view.add_namespace(name, &grants, client).await?;
         }
         Ok(view)
     }
 
-    async fn read_whole(grants: &Grants, client: &Client) -> Result<Self, ApiError> {
+    /// With each of the `manifests` that is not in the cluster yet.
+    async fn read_whole(
+        grants: &Grants,
+        manifests: &[Arc<Namespace>],
+        client: &Client,
+    ) -> Result<Self, ApiError> {
         let caches = Caches::fill(&Watches::new(client.clone(), None), grants, true).await?;
         let names = caches.namespaces.buckets();
-        let snapshots = names.iter().filter_map(|name| caches.snapshot(name)).collect();
+        let mut snapshots: Vec<_> = names.iter().filter_map(|name| caches.snapshot(name)).collect();
+        for manifest in manifests {
+            let name = &manifest.meta.name;
+            if grants.covers(name) && !caches.namespaces.has_any(name) {
+                let new = caches.snapshot_of(manifest.clone());
+                let mut new = new.unwrap_or_else(|| Snapshot::new(manifest.clone()));
+                new.now = jiff::Timestamp::now();
+                snapshots.push(new);
+            }
+        }
+        // A manifest may be given twice.
+        snapshots.sort_by(|a, b| a.name().cmp(b.name()));
+        snapshots.dedup_by(|a, b| a.name() == b.name());
         Ok(Self { snapshots, ..Self::default() })
     }
 
@@ -178,6 +217,11 @@ impl View {
         readable.revoke_resources.retain(|grant| !unread.contains(grant));
         Ok(readable)
     }
+}
+
+/// Whether it is only a manifest so far.
+pub(super) fn is_new(snapshot: &Snapshot) -> bool {
+    snapshot.namespace.meta.version == 0
 }
 
 fn all_of(kind: &Kind) -> ResourceGrant {

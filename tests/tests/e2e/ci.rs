@@ -1,11 +1,12 @@
 //! `plan`, `eval` and `push` in a pipeline.
 
 use crate::manual::{blocks, run_script};
-use crate::packaging::{install, run_pod};
-use sakeeper_tests::api::in_parallel;
+use crate::packaging::{install, pod_spec, run_pod};
+use sakeeper_tests::api::{NAMESPACES, in_parallel};
+use sakeeper_tests::process::Signal;
 use sakeeper_tests::sakeeper::document;
 use sakeeper_tests::tools::repository;
-use sakeeper_tests::{Outcome, Plane, Workspace, assert_mentions};
+use sakeeper_tests::{Outcome, Plane, Workspace, assert_mentions, wait_until, yaml};
 
 const NAMESPACE: &str =
     "{apiVersion: v1, kind: Namespace, metadata: {name: a, labels: {team: web}}}";
@@ -164,20 +165,98 @@ fn a_refusal_names_the_invisible_character_that_caused_it() {
 #[test]
 fn the_page_on_gitops_and_ci_works_as_written() {
     let plane = Plane::start();
-    let _controller = run_pod(&plane, &install(&plane, "allowedRoles: [ClusterRole/edit]"), "");
+    let controller = run_pod(&plane, &install(&plane, "allowedRoles: [ClusterRole/edit]"), "");
     plane.wait_for_status_of("default", |status| status["conditions"][0]["status"] == "True");
     let [values, namespace, _for_flux] = blocks("docs/gitops.md", "yaml").try_into().unwrap();
-    plane.files.write("values.yaml", values);
+    plane.files.write("values.yaml", &values);
     plane.files.write("namespaces/shop.yaml", &namespace);
     plane.kubectl("create -f -", &namespace).exits(0);
     std::os::unix::fs::symlink(repository().join("host/deploy/chart"), plane.files.path("chart"))
         .unwrap();
-    let script = blocks("docs/gitops.md", "sh").concat();
-    run_script(&plane, &format!("set -o pipefail; cd {}\n{script}", plane.files.dir().display()))
-        .says(&["default  Ready  2 of 2"]);
+    // No kubelet runs the pods that `--wait` waits for.
+    let script = |text: &str| {
+        let text = text.replace(" --wait", "");
+        run_script(&plane, &format!("set -o pipefail; cd {}\n{text}", plane.files.dir().display()))
+    };
+    let [check, plan, merge] = blocks("docs/gitops.md", "sh").try_into().unwrap();
+    script(&format!("{check}{plan}{merge}")).says(&["default  Ready  generation 2"]);
     assert_mentions(
         &plane.files.read("plan.md"),
         &["### sakeeper: 2 to create", "+ ServiceAccount deployer in shop"],
     );
     assert!(plane.account("shop", "deployer").is_some());
+
+    // A pull request that only relabels a namespace.
+    let loss = "ServiceAccount/shop/deployer loses ClusterRole/edit";
+    plane.files.write("namespaces/shop.yaml", namespace.replace("true", "false"));
+    plane.files.write("namespaces/new.yaml", namespace.replace("shop", "new"));
+    script(&plan);
+    assert_mentions(&plane.files.read("plan.md"), &[loss, "+ ServiceAccount deployer in new"]);
+    plane.files.write("namespaces/shop.yaml", &namespace);
+
+    // One that only drops a grant. Each step fails, and names the value.
+    let advice = "add ClusterRole/edit to the chart's allowedRoles";
+    let fails_with = |text: &str, code: u8| {
+        script(&format!("set +e; (set -e\n{text})\ntest $? = {code}")).says(&[advice])
+    };
+    plane.files.write("values.yaml", values.replace("[ClusterRole/edit]", "[]"));
+    fails_with(&check, 2);
+    fails_with(&plan, 1);
+    assert_mentions(&plane.files.read("plan.md"), &["1 to delete", loss, "no longer granted"]);
+    script(merge.lines().next().unwrap());
+    let next = run_pod(&plane, &pod_spec(&plane), "");
+    controller.stop(Signal::TERM);
+    plane.wait_for_status_of("default", |status| status["failing"] == 1);
+    fails_with(&merge, 1);
+    plane.files.run("explain shop --policy-name default").exits(0).says(&[advice]);
+    assert!(!next.lines_with(&[advice]).is_empty());
+    wait_until("an Event names the value", || {
+        let events = plane.list(&format!("{NAMESPACES}/shop/events"));
+        events.iter().any(|event| event["message"].as_str().unwrap().contains(advice))
+    });
+
+    let rendered = plane.files.read("rendered.yaml");
+    let eval = |flag: &str| {
+        plane.files.write("edited.yaml", rendered.replace("--revoke-bindings", flag));
+        plane.files.run("eval --policy edited.yaml -f namespaces")
+    };
+    eval("--namespaces=new").exits(0).says(&["shop: out of scope: it is not in the chart's names"]);
+    eval("--allow-role=edit").refuses(&["edited.yaml: the args of Deployment", "ClusterRole/NAME"]);
+}
+
+#[test]
+fn plan_and_explain_tell_of_a_missing_role_an_expiry_and_who_loses_what() {
+    let plane = Plane::start();
+    plane.create_namespace("a", "");
+    let policy = |users: &str, time: &str| {
+        plane.files.policy(&format!(
+            "settings: {{scope: {{names: [a]}}, rules: [{{bindings: [
+                {{name: release, role: releaser, subjects: [{users}], expiresAt: '{time}'}}]}}]}}"
+        ));
+    };
+    let run = |command: &str| {
+        let grants = "--allow-role Role/releaser --allow-subject User/*";
+        plane.files.run(&format!("{command} --policy . {grants}"))
+    };
+    let (ada, later) = ("{kind: User, name: ada}", "2999-01-01T00:00:00Z");
+    policy(&format!("{ada}, {{kind: User, name: bob}}"), later);
+    let missing = "Role/releaser does not exist";
+    run("plan").exits(1).says(&[missing, &format!("+ expiresAt: \"{later}\"")]);
+    run("run --once").exits(0);
+    run("plan --strict").exits(2).says(&["No changes", missing]);
+    run("explain a").exits(0).says(&[missing, later]);
+    let roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/a/roles";
+    plane.create(roles, yaml("metadata: {name: releaser}"));
+    run("plan --strict").exits(0);
+
+    policy(ada, later);
+    run("plan").exits(1).says(&["User/bob loses Role/releaser: no policy wants it any more"]);
+    assert_eq!(
+        run("plan -o json").json()["changes"][0]["revokes"],
+        yaml("[{subject: User/bob, role: Role/releaser, reason: no policy wants it any more}]")
+    );
+    policy(ada, "2001-01-01T00:00:00Z");
+    let expired = "expired at 2001-01-01T00:00:00Z";
+    run("plan --strict").exits(1).says(&["User/ada", &format!("RoleBinding release {expired}")]);
+    run("explain a").exits(0).says(&[expired]);
 }

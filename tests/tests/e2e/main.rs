@@ -47,6 +47,7 @@ mod reports;
 mod restored_etcd;
 mod revocation;
 mod revoked_secrets;
+mod runbooks;
 mod sandbox;
 mod scope;
 mod secrets;

@@ -153,14 +153,15 @@ fn status_shows_each_policy_and_the_leader_and_a_refusal_is_an_event() {
     let status = |rest: &str| plane.files.run(&format!("status {rest}")).exits(0);
     plane.set_policy("prune: true, maxRemovals: 2, settings: {scope: {selector: team}}");
     plane.wait_for_status(|status| status["heldRemovals"] == 9);
-    status("").says(&["test  Held", "1 of 2", " 9 ", "sakeeper policy release test"]);
+    status("").says(&["test  Held", "generation 1, not 2", " 9 ", "sakeeper policy release test"]);
+    plane.files.run("status --strict").exits(1);
     plane.set_policy("settings: {rulez: []}");
     plane.wait_for_verdict("SettingsRefused");
     plane.set_named_policy("stray", "");
     let lease =
         plane.get("/apis/coordination.k8s.io/v1/namespaces/default/leases/sakeeper").unwrap();
     status("").says(&[
-        "test   Refused  1 of 3   4         0        0     0          builtin sha256:",
+        "test   Refused  generation 1, not 3  4         0        0     0          builtin sha256:",
         "Generation 3 is refused (SettingsRefused)",
         "rulez",
         "No controller has judged generation 1",

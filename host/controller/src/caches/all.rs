@@ -89,7 +89,12 @@ impl Caches {
         if self.namespaces.is_unreadable(name, name) {
             return None;
         }
-        let mut snapshot = Snapshot::new(self.live_namespace(name)?);
+        self.snapshot_of(self.live_namespace(name)?)
+    }
+
+    /// For a namespace that need not be in the cluster. `None` if its objects are not listed.
+    pub fn snapshot_of(&self, namespace: Arc<Namespace>) -> Option<Snapshot> {
+        let mut snapshot = Snapshot::new(namespace);
         snapshot.now = jiff::Timestamp::now();
         snapshot.sources = self.sources.all();
         snapshot.config_map_sources = self.config_map_sources.all();

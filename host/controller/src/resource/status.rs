@@ -97,6 +97,9 @@ pub struct Status {
     /// How many objects sakeeper had made of each RESOURCE or RESOURCE/NAME, when it could last see them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub resources: BTreeMap<String, usize>,
+    /// The controller's --installed-by-chart.
+    #[serde(skip_serializing_if = "is_default")]
+    pub installed_by_chart: bool,
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: Map<String, Value>,

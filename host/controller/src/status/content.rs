@@ -97,6 +97,12 @@ pub fn set_grants(status: &mut Status, grants: &Grants, is_serving: bool) {
         if grants.resources.is_empty() { None } else { grants.protected_namespaces.clone() };
     status.namespaces.clone_from(&grants.namespaces);
     status.revoke_bindings = grants.revoke_bindings;
+    status.installed_by_chart = grants.is_from_chart;
+}
+
+/// A rollback keeps the live boundary, so a change of that must not push out the version before.
+fn as_a_version(spec: &Spec) -> Spec {
+    Spec { boundary: None, ..spec.without_release() }
 }
 
 /// What is serving and what served before, within the room that the resource has.

@@ -7,7 +7,7 @@ use super::conditions;
 use crate::caches::Caches;
 use crate::resource::{BINDINGS_REMAIN, Status};
 use sakeeper_engine::kinds::RoleBinding;
-use sakeeper_engine::model::{Grants, ResourceGrant, counted};
+use sakeeper_engine::model::{Grants, ResourceGrant, Setting, counted};
 use std::collections::BTreeMap;
 
 const CONDITION: &str = "Leftovers";
@@ -58,8 +58,8 @@ impl Unwatched {
         bindings + self.copies.values().chain(self.objects.values()).sum::<usize>()
     }
 
-    pub fn set_condition(&self, status: &mut Status, policy: &str) {
-        let advice = self.advice().join(". ");
+    pub fn set_condition(&self, status: &mut Status, policy: &str, grants: &Grants) {
+        let advice = self.advice(grants).join(". ");
         if self.has_bindings {
             conditions::raise(status, CONDITION, BINDINGS_REMAIN, &advice);
         } else if !self.copies.is_empty() {
@@ -77,7 +77,7 @@ impl Unwatched {
         }
     }
 
-    fn advice(&self) -> Vec<String> {
+    fn advice(&self, grants: &Grants) -> Vec<String> {
         let mut advice = Vec::new();
         if self.has_bindings {
             let some = match self.bindings {
@@ -92,16 +92,16 @@ impl Unwatched {
         }
         for (name, count) in &self.copies {
             advice.push(format!(
-                "{} named {name} that sakeeper created will stay: start sakeeper with \
-                 --revoke-secret {name} (the chart's revokeSecrets) to delete them",
-                counted(*count, "Secret")
+                "{} named {name} that sakeeper created will stay: {} to delete them",
+                counted(*count, "Secret"),
+                grants.how_to_add(Setting::REVOKE_SECRET, name)
             ));
         }
         for (resource, count) in &self.objects {
             advice.push(format!(
-                "{} of {resource} that sakeeper created will stay: start sakeeper with \
-                 --revoke-resource {resource} (the chart's revokeResources) to delete them",
-                counted(*count, "object")
+                "{} of {resource} that sakeeper created will stay: {} to delete them",
+                counted(*count, "object"),
+                grants.how_to_add(Setting::REVOKE_RESOURCE, resource)
             ));
         }
         advice

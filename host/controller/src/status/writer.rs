@@ -186,7 +186,7 @@ impl StatusWriter<'_> {
         if overview.sweep.is_some() {
             let unwatched = Unwatched::find(status, self.caches, &grants, counted_policy);
             content::set_counts(status, overview, policy, unwatched.count());
-            unwatched.set_condition(status, name);
+            unwatched.set_condition(status, name, &grants);
             self.report_unwatched(resource, unwatched.count());
         }
         if verdict.serving.is_some() {

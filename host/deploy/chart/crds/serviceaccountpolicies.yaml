@@ -292,6 +292,9 @@ spec:
               inScope:
                 description: Namespaces that the policy serves.
                 type: integer
+              installedByChart:
+                description: The controller's --installed-by-chart.
+                type: boolean
               lease:
                 description: NAMESPACE/NAME of the Lease that the controller's replicas share.
                 type: string

@@ -39,6 +39,7 @@ spec:
             {{- if .Values.upgradeCRD }}
             - --upgrade-crd
             {{- end }}
+            - --installed-by-chart
             - --admin-address=:8080
             - --log-format={{ .Values.logFormat }}
             - --leader-elect

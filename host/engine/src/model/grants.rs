@@ -36,9 +36,57 @@ pub struct Grants {
     pub is_offline: bool,
     /// Whether an empty list allows everything, as it does for commands that write nothing.
     pub lenient: bool,
+    /// The chart's values gave them, so advice names those and not the flags.
+    pub is_from_chart: bool,
+}
+
+/// A flag, and the value of the chart that gives it.
+#[derive(Clone, Copy)]
+pub struct Setting {
+    flag: &'static str,
+    value: &'static str,
+}
+
+impl Setting {
+    pub const NAMESPACES: Self = Self::new("--namespaces", "namespaces");
+    pub const PROTECTED: Self = Self::new("--protected-namespaces", "protectedNamespaces");
+    pub const ROLE: Self = Self::new("--allow-role", "allowedRoles");
+    pub const SUBJECT: Self = Self::new("--allow-subject", "allowedSubjects");
+    pub const SECRET: Self = Self::new("--allow-secret", "allowedSecrets");
+    pub const CONFIG_MAP: Self = Self::new("--allow-configmap", "allowedConfigMaps");
+    pub const RESOURCE: Self = Self::new("--allow-resource", "allowedResources");
+    pub const REVOKE_SECRET: Self = Self::new("--revoke-secret", "revokeSecrets");
+    pub const REVOKE_RESOURCE: Self = Self::new("--revoke-resource", "revokeResources");
+
+    const fn new(flag: &'static str, value: &'static str) -> Self {
+        Self { flag, value }
+    }
 }
 
 impl Grants {
+    /// The setting, as the operator knows it.
+    pub fn name_of(&self, setting: Setting) -> String {
+        if self.is_from_chart {
+            format!("the chart's {}", setting.value)
+        } else {
+            setting.flag.to_owned()
+        }
+    }
+
+    /// What the operator does to add an entry to the setting.
+    pub fn how_to_add(&self, setting: Setting, entry: impl ToString) -> String {
+        let entry = quoted(entry.to_string());
+        if self.is_from_chart {
+            format!("add {entry} to {}", self.name_of(setting))
+        } else {
+            format!("start sakeeper with {} {entry}", setting.flag)
+        }
+    }
+
+    pub(crate) fn how_to_permit(&self, setting: Setting, entry: impl ToString) -> String {
+        format!("{} to permit it", self.how_to_add(setting, entry))
+    }
+
     /// The flags that give these grants, each with a space before it.
     pub fn flags(&self) -> String {
         let mut flags = String::new();

@@ -32,7 +32,7 @@ pub mod wire;
 pub use body::{Body, BodyDigest, OUTSIDE_BODY};
 pub use boundary::{Boundary, BoundaryNamespaces, CopyPattern, Spelt};
 pub use decision::{RuleResult, Wanted};
-pub use grants::{CopyGrant, Grants};
+pub use grants::{CopyGrant, Grants, Setting};
 pub use inputs::{AccountInput, Existing, Inputs, Keys};
 pub(crate) use lists::{NameSet, distinct};
 pub use note::{Note, Reason};

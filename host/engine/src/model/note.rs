@@ -27,6 +27,10 @@ pub enum Reason {
     Leftover,
     /// A source cannot be copied. That is no namespace's fault, so it is told once for all.
     SourceMissing,
+    /// A wanted binding's role does not exist. Only commands look, since a controller reads no roles.
+    RoleMissing,
+    /// A policy still asks for a binding whose time is over. Only `plan` tells it.
+    Expired,
 }
 
 impl Reason {
@@ -50,6 +54,8 @@ impl Reason {
                 | Self::AccountKept
                 | Self::Leftover
                 | Self::SourceMissing
+                | Self::RoleMissing
+                | Self::Expired
         )
     }
 }

@@ -59,7 +59,10 @@ fn what_no_policy_wants_is_deleted_but_only_with_prune_if_it_cannot_be_made_agai
     let _controller = run(&plane);
     wait_until("its objects are gone", || NETWORK_POLICIES.count_ours(&plane) == 0);
     let message = wait_for_failure(&plane, "test", "b", "PolicyProblem");
-    assert_mentions(&message, &["--allow-resource networkpolicies.networking.k8s.io"]);
+    assert_mentions(
+        &message,
+        &["add networkpolicies.networking.k8s.io to the chart's allowedResources"],
+    );
     assert_eq!((QUOTAS.count_ours(&plane), WIDGETS.count_ours(&plane)), (2, 2));
 
     plane.delete(&format!("{POLICIES}/test"));

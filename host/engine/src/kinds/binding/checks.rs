@@ -5,7 +5,7 @@ use super::content::{NAME_PREFIX, metadata_of};
 use crate::kinds::account::checks::{check_size, validate_fields};
 use crate::model::names::is_rbac_name;
 use crate::model::{
-    Grants, KeptBinding, Role, Subject, Wanted, WantedAccount, WantedBinding, distinct, quoted,
+    Grants, KeptBinding, Role, Setting, Subject, Wanted, WantedAccount, WantedBinding, distinct,
 };
 use jiff::Timestamp;
 
@@ -68,7 +68,7 @@ fn check_role(role: &Role, grants: &Grants) -> Result<(), String> {
         return Err("it is not a valid role name".to_owned());
     }
     if !grants.allows(role) {
-        return Err(format!("start sakeeper with --allow-role {} to permit it", quoted(role)));
+        return Err(grants.how_to_permit(Setting::ROLE, role));
     }
     Ok(())
 }
@@ -80,7 +80,7 @@ fn check_subject(subject: &Subject, namespace: &str, grants: &Grants) -> Result<
     if grants.allows_subject(subject, namespace) {
         return Ok(());
     }
-    let fix = format!("start sakeeper with --allow-subject {} to permit it", quoted(subject));
+    let fix = grants.how_to_permit(Setting::SUBJECT, subject);
     match grants.subjects.iter().find(|grant| grant.reaches(subject)) {
         Some(grant) => Err(format!(
             "it has nothing where the grant {grant} has a *, so a variable was probably empty, or \

@@ -2,7 +2,9 @@
 
 use crate::kinds::copies;
 use crate::model::names::{is_object_name, is_rbac_name};
-use crate::model::{CopyGrant, Grants, ManifestKey, ResourceName, Size, Wanted, WantedManifest};
+use crate::model::{
+    CopyGrant, Grants, ManifestKey, ResourceName, Setting, Size, Wanted, WantedManifest,
+};
 
 /// etcd takes no object of much more.
 const LARGEST_BODY: Size = Size(1 << 20);
@@ -16,7 +18,8 @@ pub(crate) fn authorize(decision: &mut Wanted, namespace: &str, grants: &Grants)
         let is_repeated = decision.objects.last().is_some_and(|last| last.key() == object.key());
         if grants.protects(namespace) {
             decision.skipped.push(format!(
-                "{title} is not written, because the namespace is in --protected-namespaces"
+                "{title} is not written, because the namespace is in {}",
+                grants.name_of(Setting::PROTECTED)
             ));
         } else if is_repeated {
             decision.problems.push(format!("{title} is refused: it is listed twice"));
@@ -61,11 +64,7 @@ fn check_grant(object: &WantedManifest, grants: &Grants) -> Result<(), String> {
     if may_be_granted || grants.allows_object(&resource, &object.name) {
         return Ok(());
     }
-    Err(not_granted(&resource))
-}
-
-pub(super) fn not_granted(resource: &ResourceName) -> String {
-    format!("start sakeeper with --allow-resource {resource} to permit it")
+    Err(grants.how_to_permit(Setting::RESOURCE, resource))
 }
 
 fn authorize_copies(decision: &mut Wanted, grants: &Grants) {
@@ -78,7 +77,7 @@ fn authorize_copies(decision: &mut Wanted, grants: &Grants) {
             why
         } else if !grants.allows_config_map(&copy.source, &copy.name) {
             let needed = CopyGrant { source: copy.source.clone(), copy: copy.name.clone() };
-            format!("start sakeeper with --allow-configmap {needed} to permit it")
+            grants.how_to_permit(Setting::CONFIG_MAP, needed)
         } else if is_repeated {
             "it is listed twice".to_owned()
         } else {

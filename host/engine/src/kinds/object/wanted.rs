@@ -1,13 +1,12 @@
 //! Hands the objects that a namespace's policies want to the one planner, a kind at a time.
 
-use super::checks::not_granted;
 use super::content::{Manifest, Object, conflict};
 use super::known::CONFIG_MAP;
 use super::state::{Form, State};
 use crate::kinds::copies;
 use crate::kinds::owned::{self, WantedObject};
 use crate::model::{
-    Boundary, ManifestKey, Reason, ResourceName, Wanted, WantedCopy, WantedManifest,
+    Boundary, ManifestKey, Reason, ResourceName, Setting, Wanted, WantedCopy, WantedManifest,
 };
 use crate::objects::{BodyWrite, Kind, WatchedKind};
 use crate::planning::Planner;
@@ -44,7 +43,8 @@ fn manifests<'a>(
             answer.object(object.key()).is_some_and(|own| own.means_the_same(object))
         };
         if !planner.grants.allows_object(&kind.resource(), &object.name) {
-            refuse(object, &not_granted(&kind.resource()), planner);
+            let advice = planner.grants.how_to_permit(Setting::RESOURCE, kind.resource());
+            refuse(object, &advice, planner);
             continue;
         }
         let allows_it =
@@ -146,7 +146,7 @@ fn report_unwatched(planner: &mut Planner) {
             planner.note(Reason::ResourceUnavailable, text, &wanting);
         } else if !planner.grants.is_offline && !planner.grants.allows_object(&guess, &object.name)
         {
-            refuse(object, &not_granted(&guess), planner);
+            refuse(object, &planner.grants.how_to_permit(Setting::RESOURCE, guess), planner);
         }
     }
     let config_maps = CONFIG_MAP.resource();

@@ -1,7 +1,7 @@
 //! What may not be copied.
 
 use crate::kinds::copies;
-use crate::model::{CopyGrant, Grants, Wanted};
+use crate::model::{CopyGrant, Grants, Setting, Wanted};
 
 /// Takes out the copies that are refused, and adds a problem for each.
 pub(crate) fn authorize(decision: &mut Wanted, grants: &Grants) {
@@ -12,7 +12,7 @@ pub(crate) fn authorize(decision: &mut Wanted, grants: &Grants) {
             why
         } else if !grants.allows_secret(&copy.source, &copy.name) {
             let needed = CopyGrant { source: copy.source.clone(), copy: copy.name.clone() };
-            format!("start sakeeper with --allow-secret {needed} to permit it")
+            grants.how_to_permit(Setting::SECRET, needed)
         } else if copy.if_not_present {
             "it cannot be ifNotPresent, because it could never be revoked".to_owned()
         } else if decision.secrets.last().is_some_and(|last| last.name == copy.name) {
