@@ -30,6 +30,7 @@ impl State {
             }
         }
         if matches!(self.opening, Opening::NoPolicyYet) && !present.is_empty() {
+            // The operator's policies do not wait for a team's.
             let mut awaited = Vec::from_iter(&present);
             if present.iter().any(|desired| desired.boundary.is_none()) {
                 awaited.retain(|desired| desired.boundary.is_none());
@@ -47,8 +48,10 @@ impl State {
     /// A boundary takes effect at once, whatever becomes of the spec that has it.
     fn follow_boundary(&mut self, desired: &DesiredPolicy) {
         let in_force = self.draft.boundary_of(&desired.name);
-        let is_stated = desired.states_its_boundary || in_force.is_none();
-        if is_stated && in_force != desired.boundary.as_ref() {
+        if in_force.is_some() && !desired.states_its_boundary {
+            return;
+        }
+        if in_force != desired.boundary.as_ref() {
             self.draft.set_boundary(&desired.name, desired.boundary.clone());
             self.roll_out(&desired.name, self.caches.namespaces.buckets());
         }
@@ -113,8 +116,10 @@ impl State {
             }
             desired.is_withdrawn = true;
             desired.is_gone = true;
-            // It has no spec of its own any more in which to release its deletion.
-            let specs = present.iter().flat_map(|other| &other.spec);
+            // It has no spec of its own any more in which to release its deletion. A team's
+            // spec has no say over another policy.
+            let unbounded = present.iter().filter(|other| other.boundary.is_none());
+            let specs = unbounded.flat_map(|other| &other.spec);
             desired.history.releases = specs.filter_map(|spec| spec.release_hold.clone()).collect();
             withdrawals.push(desired);
         }

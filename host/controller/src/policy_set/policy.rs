@@ -124,6 +124,9 @@ impl Policy {
 
 impl PartialEq for Policy {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name && self.spec == other.spec && self.id == other.id
+        self.name == other.name
+            && self.spec == other.spec
+            && self.module == other.module
+            && self.id == other.id
     }
 }

@@ -18,7 +18,8 @@ pub struct DesiredPolicy {
     pub spec: Result<Spec, String>,
     /// The latest spec's. If that is invalid and has no valid boundary, the last accepted one's.
     pub boundary: Option<Arc<Boundary>>,
-    /// False in that second case. A misspelt `boundry` must not lift the one that is in force.
+    /// False if the spec is invalid and has no valid boundary. The one in force then stays, so that
+    /// a misspelt `boundry` does not lift it.
     pub states_its_boundary: bool,
     pub file: Option<PathBuf>,
     /// It is deleted, and what it made is to go.

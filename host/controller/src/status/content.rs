@@ -4,6 +4,7 @@ use super::conditions;
 use crate::metrics::WebhookState;
 use crate::policies::{Overview, PolicyOverview, ServingVersion};
 use crate::resource::{HELD, NamespaceNote, Status};
+use sakeeper_engine::document::Spec;
 use sakeeper_engine::holds::HoldKind;
 use sakeeper_engine::model::{Grants, Note};
 use serde_json::json;
@@ -117,7 +118,7 @@ pub fn set_versions(
         revision.id = None;
     }
     if let Some(before) = status.accepted.take() {
-        let is_same_policy = before.spec.without_release() == revision.spec.without_release();
+        let is_same_policy = as_a_version(&before.spec) == as_a_version(&revision.spec);
         if !before.spec.has_unknown_fields() && is_same_policy {
             revision.unknown = before.unknown;
         } else if is_same_policy && before.generation == revision.generation {

@@ -175,16 +175,16 @@ impl StatusWriter<'_> {
         let name = resource.name();
         let mut grants = Grants::clone(&self.policies.current().grants);
         status.followed = self.followed_names();
-        let mut counted_policy = None;
+        let mut count_only_for = None;
         // A team reads this status, so it has nothing of other teams'.
         if let Some(boundary) = &policy.boundary {
             let namespace = |name: &str| self.caches.live_namespace(name);
             grants.narrow_to(boundary, namespace);
             status.followed.retain(|followed| followed == "*");
-            counted_policy = Some(name);
+            count_only_for = Some(name);
         }
         if overview.sweep.is_some() {
-            let unwatched = Unwatched::find(status, self.caches, &grants, counted_policy);
+            let unwatched = Unwatched::find(status, self.caches, &grants, count_only_for);
             content::set_counts(status, overview, policy, unwatched.count());
             unwatched.set_condition(status, name, &grants);
             self.report_unwatched(resource, unwatched.count());

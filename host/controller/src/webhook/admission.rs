@@ -14,6 +14,7 @@ use http::{Method, StatusCode};
 use sakeeper_engine::model::printable;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -91,7 +92,22 @@ impl Admission {
         if !is_ours || new["spec"] == old["spec"] {
             return None;
         }
-        let desired = DesiredPolicy::of_resource(&resource);
+        // Whatever a team has made of the rest, the operator must be able to move its boundary.
+        let moves_only_the_boundary =
+            resource.spec.boundary().is_some() && beside_boundary(old) == beside_boundary(new);
+        match self.check_spec(&resource, old, new).await? {
+            Answer::Deny(why) if moves_only_the_boundary => Some(Answer::Warn(why)),
+            answer => Some(answer),
+        }
+    }
+
+    async fn check_spec(
+        &self,
+        resource: &ServiceAccountPolicy,
+        old: &Value,
+        new: &Value,
+    ) -> Option<Answer> {
+        let desired = DesiredPolicy::of_resource(resource);
         let spec = match &desired.spec {
             Ok(spec) => spec,
             Err(problem) => return Some(Answer::Deny(printable(problem))),
@@ -112,4 +128,10 @@ impl Admission {
             _ => None,
         }
     }
+}
+
+/// The other fields of a policy's spec.
+fn beside_boundary(policy: &Value) -> Option<BTreeMap<&String, &Value>> {
+    let fields = policy["spec"].as_object()?.iter();
+    Some(fields.filter(|(name, _)| *name != "boundary").collect())
 }

@@ -2,7 +2,7 @@
 //!
 //! The doc comments on its types are published, as the descriptions in the schemas and the CRD.
 
-use super::names::matches;
+use super::names::{is_key, is_label_value, matches};
 use super::{Namespace, ResourceGrant, ResourceName, Role, StringMap, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -64,6 +64,16 @@ impl<'de> Deserialize<'de> for BoundaryNamespaces {
         if namespaces.names.is_none() && namespaces.match_labels.is_empty() {
             let why = "it has no condition; give names or matchLabels, or names: ['*'] for all";
             return Err(serde::de::Error::custom(why));
+        }
+        // The API server would refuse the webhooks' selectors, which are every policy's.
+        for (key, value) in namespaces.match_labels.pairs() {
+            if !is_key(key) || !is_label_value(value) {
+                let why = format!(
+                    "matchLabels has {key:?}: {value:?}, which is not a valid label; correct it \
+                     (only names takes wildcards)"
+                );
+                return Err(serde::de::Error::custom(why));
+            }
         }
         Ok(namespaces)
     }
@@ -128,7 +138,7 @@ impl Boundary {
             && labels.all(|(key, value)| namespace.labels.get(key) == Some(value))
     }
 
-    /// Going by the name alone.
+    /// Whether it could cover a namespace of this name, given the right labels.
     pub fn may_cover(&self, namespace: &str) -> bool {
         self.namespaces.names.as_ref().is_none_or(|names| any_matches(names, namespace))
     }

@@ -17,6 +17,16 @@ pub const MOST_CLAIMS: usize = 3000;
 /// Of a record's claims, its policies, and the items that it lists for those.
 pub const MOST_RECORD_ENTRIES: usize = 4000;
 
+/// Of what a policy with a boundary sets on one account, and again of what such policies keep there.
+/// An account that is full is refused whole, so a team that could fill one could keep the other
+/// policies' values off it.
+pub const MOST_BYTES_OF_A_TEAM: usize = 8 << 10;
+
+/// What a label, an annotation or a pull secret counts for that. Its claim in the record takes room too.
+pub fn size_of_entry(key: &str, value: &str) -> usize {
+    key.len() + value.len() + 32
+}
+
 /// No role or type that a policy can ask for is this long.
 const LONGEST_NAME: usize = 1024;
 

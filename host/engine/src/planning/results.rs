@@ -97,6 +97,17 @@ impl<'a> Results<'a> {
         self.get(owner).is_some_and(|policy| policy.boundary.is_some())
     }
 
+    /// Whether a thing has owners, and each has a boundary.
+    pub fn are_all_bounded(&self, owners: &[Owner]) -> bool {
+        !owners.is_empty() && owners.iter().all(|owner| self.is_bounded(owner))
+    }
+
+    /// Whether a thing passes from a policy with a boundary to others. Its old owner then has no say.
+    pub fn is_taken_from_a_team(&self, owners: &[Owner], wanting: &[Owner]) -> bool {
+        let is_wanting = |owner: &Owner| wanting.iter().any(|other| other.name == owner.name);
+        self.are_all_bounded(owners) && !owners.iter().any(is_wanting)
+    }
+
     /// Whether every owner of a thing has a boundary that excludes it. It then goes at once, as it does
     /// when a grant is dropped.
     pub fn is_out_of_bounds(&self, owners: &[Owner], allows: impl Fn(&Boundary) -> bool) -> bool {
@@ -106,7 +117,8 @@ impl<'a> Results<'a> {
         !owners.is_empty() && owners.iter().all(|owner| self.get(owner).is_some_and(excludes_it))
     }
 
-    /// Our policies among the owners, or else all of ours.
+    /// Our policies among the owners, or else all of ours. Those with a boundary answer only for
+    /// what is theirs alone.
     fn responsible(&self, owners: &[Owner]) -> Vec<&PolicyResult<'a>> {
         let mut ours: Vec<_> = owners.iter().filter_map(|owner| self.get(owner)).collect();
         if ours.is_empty() {
@@ -149,7 +161,7 @@ impl<'a> Results<'a> {
         self.responsible(owners).into_iter().min_by_key(|policy| policy.max_removals)
     }
 
-    /// The policies for whose answers `wants` is true, sorted.
+    /// The policies for whose answers `wants` is true, as [`Self::owners_among`] chooses them.
     pub fn wanting(&self, wants: impl Fn(&Wanted) -> bool) -> Vec<Owner> {
         let mut owners = Vec::new();
         for policy in &self.all {
@@ -157,11 +169,12 @@ impl<'a> Results<'a> {
                 owners.push(policy.owner.clone());
             }
         }
-        self.sharing(owners)
+        self.owners_among(owners)
     }
 
-    /// Those of these policies, which all want one thing, that come to own it. They are sorted.
-    pub fn sharing(&self, mut wanting: Vec<Owner>) -> Vec<Owner> {
+    /// Which of the policies that want one thing come to own it: all that have no boundary, or else
+    /// the one that ranks highest. They are sorted.
+    pub fn owners_among(&self, mut wanting: Vec<Owner>) -> Vec<Owner> {
         if wanting.iter().any(|owner| !self.is_bounded(owner)) {
             wanting.retain(|owner| !self.is_bounded(owner));
         } else if let Some(first) = self.all.iter().find(|policy| wanting.contains(&policy.owner)) {

@@ -73,7 +73,8 @@ impl Results<'_> {
         let mut releasing = Vec::new();
         for recorded in before {
             let (owner, status) = match self.get(recorded) {
-                // A policy with a boundary shares nothing with one that wants it.
+                // A policy with a boundary has no share in what another wants. If it wants the
+                // thing itself, it is among `wanting` already.
                 Some(policy) if policy.boundary.is_some() && demand != Demand::Unwanted => {
                     (&policy.owner, OwnerStatus::Releases)
                 }

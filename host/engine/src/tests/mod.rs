@@ -1,5 +1,6 @@
 //! Seeded property tests of the planner, on objects that are JSON in memory.
 
+mod boundary;
 mod composition;
 mod fixtures;
 mod fuzz;

@@ -20,7 +20,7 @@ pub const KEYS: [&str; 3] = ["a", "b", "c"];
 /// Objects of every kind have it.
 const OBJECT_NAME: &str = "a";
 
-fn subset(rng: &mut Rng, of: &[&str]) -> Vec<String> {
+pub fn subset(rng: &mut Rng, of: &[&str]) -> Vec<String> {
     of.iter().filter(|_| rng.bool()).map(|item| item.to_string()).collect()
 }
 

@@ -5,7 +5,7 @@
 
 use crate::policy_set::PolicySet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use sakeeper_engine::model::names::is_pattern;
+use sakeeper_engine::model::names::{is_namespace_name, is_pattern};
 use sakeeper_engine::model::{BoundaryNamespaces, NAME_LABEL};
 
 /// Each selector costs the API server a webhook of its own, so more than this become "all".
@@ -38,7 +38,7 @@ fn described_selectors(set: &PolicySet) -> Vec<LabelSelector> {
     for policy in set.policies() {
         let Some(guest) = policy.guest() else { continue };
         let scope = match (set.boundary_of(&policy.name), &guest.description.scope) {
-            (Some(boundary), _) => vec![selector_for(&boundary.namespaces)],
+            (Some(boundary), _) => Vec::from_iter(selector_for(&boundary.namespaces)),
             (None, Some(scope)) => scope.clone(),
             (None, None) => return vec![every_namespace],
         };
@@ -58,14 +58,17 @@ fn described_selectors(set: &PolicySet) -> Vec<LabelSelector> {
 }
 
 /// A team's module has no say in the selectors, or it could widen them or crowd the others out.
-fn selector_for(boundary: &BoundaryNamespaces) -> LabelSelector {
+/// `None` if the boundary has no namespace.
+fn selector_for(boundary: &BoundaryNamespaces) -> Option<LabelSelector> {
     let mut selector = LabelSelector::default();
     if !boundary.match_labels.is_empty() {
         selector.match_labels = Some(boundary.match_labels.pairs().iter().cloned().collect());
     }
+    let Some(mut names) = boundary.names.clone() else { return Some(selector) };
     // A selector has no wildcards. The webhook itself still tests such names.
-    match &boundary.names {
-        Some(names) if !names.iter().any(|name| is_pattern(name)) => narrowed(selector, names),
-        _ => selector,
+    if names.iter().any(|name| is_pattern(name)) {
+        return Some(selector);
     }
+    names.retain(|name| is_namespace_name(name));
+    if names.is_empty() { None } else { Some(narrowed(selector, &names)) }
 }

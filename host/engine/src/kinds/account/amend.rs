@@ -9,7 +9,7 @@
 
 use super::values::ItemValues;
 use super::{Fields, ServiceAccount, checks, fields};
-use crate::model::limits::{MOST_BYTES, MOST_ENTRIES};
+use crate::model::limits::{MOST_BYTES, MOST_BYTES_OF_A_TEAM, MOST_ENTRIES, size_of_entry};
 use crate::model::ownership::{ANNOTATION, Item, OwnerIndex, Ownership, Provenance};
 use crate::model::{Boundary, NameSet, PolicyName, Protected, Reason, WantedAccount};
 use crate::planning::{Planner, Results, Retention};
@@ -155,6 +155,7 @@ impl ServiceAccount {
         let name = &self.meta.name;
         let wanted_values = ItemValues::wanted(wanted);
         let owner_index = OwnerIndex::new(Some(record));
+        let mut kept_for_teams = 0;
         for item in record.items() {
             if item == Item::Created || wanted_values.has(item) {
                 continue;
@@ -172,6 +173,12 @@ impl ServiceAccount {
             if !retention.stays {
                 unwanted.withdrawn_for.extend(results.counts_for(&owners));
                 continue;
+            }
+            if results.are_all_bounded(&retention.owners) {
+                kept_for_teams += size_of_claim(item, record);
+                if kept_for_teams > MOST_BYTES_OF_A_TEAM {
+                    continue;
+                }
             }
             keep_as_claimed(unwanted.kept.to_mut(), item, record);
             if retention.orphaned_by.is_some() || retention.is_unclaimed {
@@ -220,6 +227,16 @@ impl ServiceAccount {
 fn too_long(list: &str) -> String {
     let kib = MOST_BYTES >> 10;
     format!("it has too many {list} (over {MOST_ENTRIES}, or {kib} KiB); remove some")
+}
+
+fn size_of_claim(item: Item, record: &Ownership) -> usize {
+    match item {
+        Item::Label(key) | Item::Annotation(key) => {
+            size_of_entry(key, item.claimed(record).unwrap_or_default())
+        }
+        Item::PullSecret(name) => size_of_entry(name, ""),
+        Item::Created | Item::Automount => 0,
+    }
 }
 
 /// Adds to `kept` an item of the record that it lacks.

@@ -89,7 +89,7 @@ impl ServiceAccount {
         let old_owners = OwnerIndex::new(self.record());
         new_record.set_owners(|record, item| {
             let value = value_of_own_item(record, item);
-            let wanting = results.sharing(policies_wanting(&policies, item, value));
+            let wanting = results.owners_among(policies_wanting(&policies, item, value));
             let is_unchanged = old_values.as_ref().is_some_and(|old| old.get(item) == value);
             if !is_unchanged {
                 return wanting;

@@ -142,9 +142,14 @@ impl ServiceAccount {
         pruner
     }
 
+    /// A team's hold does not count, or it would keep other policies' fields, and those that its
+    /// boundary has lost.
     fn deletion_waits_for_a_hold(&self, planner: &Planner) -> bool {
+        let results = planner.results;
         let creators = self.creators();
-        planner.results.is_held(&creators) && planner.results.pruner(&creators).is_some()
+        results.is_held(&creators)
+            && !results.are_all_bounded(&creators)
+            && results.pruner(&creators).is_some()
     }
 
     /// `stripped` is the account without our fields. If the deletion is over the speed limit, the

@@ -94,7 +94,7 @@ impl<C: Content> Owned<C> {
             planner.note(C::CONFLICT, text, &wanting);
             return self.plan_unwanted(planner);
         }
-        let loses_parts = !self.surplus_parts(wanted, planner).is_empty();
+        let loses_parts = !self.surplus_parts(wanted, &wanting, planner).is_empty();
         if loses_parts && planner.results.is_held(&self.owners) {
             return self.plan_unwanted(planner);
         }
@@ -107,10 +107,12 @@ impl<C: Content> Owned<C> {
 
     fn plan_update(&self, wanted: &C, wanting: Vec<Owner>, planner: &mut Planner) {
         let results = planner.results;
-        let is_held = results.is_held(&self.owners);
+        let is_taken = results.is_taken_from_a_team(&self.owners, &wanting);
+        let is_held = !is_taken && results.is_held(&self.owners);
         // Whoever wins has the object whole, so only their problems keep a part.
-        let (kept, lost): (Vec<_>, Vec<_>) = (self.surplus_parts(wanted, planner).into_iter())
-            .partition(|part| is_held || self.retention(&wanting, &[part], planner).stays);
+        let (kept, lost): (Vec<_>, Vec<_>) =
+            (self.surplus_parts(wanted, &wanting, planner).into_iter())
+                .partition(|part| is_held || self.retention(&wanting, &[part], planner).stays);
         let content = self.content.updated(wanted, &kept, is_held);
         let loses_anything = !lost.is_empty() || self.content.loses_anything_else(&content);
 
@@ -122,7 +124,7 @@ impl<C: Content> Owned<C> {
             owners = results.retain(&self.owners, owners, is_protected).owners;
         }
         let change = Change::update(self, &self.with(content, owners), planner.snapshot.name());
-        self.add_change(change, loses_anything, &wanting, planner);
+        self.add_change(change, loses_anything && !is_taken, &wanting, planner);
     }
 
     fn plan_unwanted(&self, planner: &mut Planner) {
@@ -212,8 +214,11 @@ impl<C: Content> Owned<C> {
         self.content.parts().iter().filter(is_granted).collect()
     }
 
-    /// Those of them that are not wanted any more.
-    fn surplus_parts(&self, wanted: &C, planner: &Planner) -> Vec<&C::Part> {
+    /// Those of them that are not wanted any more, and that a hold or a problem could keep.
+    fn surplus_parts(&self, wanted: &C, wanting: &[Owner], planner: &Planner) -> Vec<&C::Part> {
+        if planner.results.is_taken_from_a_team(&self.owners, wanting) {
+            return Vec::new();
+        }
         let mut parts = self.granted_parts(planner);
         parts.retain(|part| !self.content.is_still_wanted(part, wanted));
         parts
