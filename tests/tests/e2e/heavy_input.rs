@@ -18,7 +18,7 @@ const COMPILATIONS: [&str; 1] = ["sakeeper_module_compilations_total"];
 const TOO_LARGE: &str = "too large or too deeply nested";
 
 /// Each component instantiates the one before it twice.
-fn doubling_component(levels: usize) -> Vec<u8> {
+pub fn doubling_component(levels: usize) -> Vec<u8> {
     let mut text = "(component $top (component $c0)".to_owned();
     for level in 1..=levels {
         text += &format!(
@@ -45,7 +45,7 @@ fn assert_within_100_mib(controller: &Controller, idle: u64, input: &str) {
 }
 
 /// Zombies included.
-fn children(controller: &Controller) -> Vec<u32> {
+pub fn children(controller: &Controller) -> Vec<u32> {
     let mut all = Vec::new();
     for thread in fs::read_dir(format!("/proc/{}/task", controller.id())).unwrap().flatten() {
         let listed = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
@@ -54,12 +54,12 @@ fn children(controller: &Controller) -> Vec<u32> {
     all
 }
 
-fn signal(process: u32, signal: Signal) {
+pub fn signal(process: u32, signal: Signal) {
     kill_process(Pid::from_raw(process as i32).unwrap(), signal).unwrap();
 }
 
 /// Waits until the controller's child runs the compiler.
-fn compiler_of(controller: &Controller) -> u32 {
+pub fn compiler_of(controller: &Controller) -> u32 {
     wait_for("the compiler runs", || {
         let child = children(controller).pop()?;
         let arguments = fs::read_to_string(format!("/proc/{child}/cmdline")).ok()?;
