@@ -365,7 +365,16 @@ fn the_frozen_records_of_version_2_are_migrated_in_one_write_each_and_can_be_wit
         let migrated = plane.get(path).unwrap();
         plane.delete(path);
         let new = wait_for("it is made again", || plane.get(path));
-        assert_eq!(new["metadata"]["annotations"], migrated["metadata"]["annotations"]);
+        let mut expected = migrated["metadata"]["annotations"].clone();
+        // A new binding's record also says since when. A migration cannot know that.
+        if new["kind"] == "RoleBinding" {
+            let record = yaml(new["metadata"]["annotations"][crate::OWNERSHIP].as_str().unwrap());
+            let time = record["since"]["Group/oidc:web"].as_str().unwrap();
+            let with_since = format!(r#""since":{{"Group/oidc:web":"{time}"}},"policies""#);
+            let old = expected[crate::OWNERSHIP].as_str().unwrap();
+            expected[crate::OWNERSHIP] = old.replace(r#""policies""#, &with_since).into();
+        }
+        assert_eq!(new["metadata"]["annotations"], expected);
     }
     plane.delete(&format!("{POLICIES}/platform"));
     wait_until("it is gone", || plane.named_policy("platform").is_none());
