@@ -101,13 +101,13 @@ impl Reasons<'_> {
         let preview = Preview::of(&latest, self.loader).await?;
         let mut held = HashSet::new();
         for change in preview.changes.iter().filter(|change| change.held) {
-            for access in change.access.iter().filter(|access| !access.is_grant) {
-                held.insert((&change.namespace, &change.name, &access.subject));
+            for revocation in &change.revokes {
+                held.insert((&change.namespace, &change.name, &revocation.subject));
             }
         }
         for row in rows {
             if matches!(row.note, None | Some(Mark::RemovalDue))
-                && held.contains(&(&row.namespace, &row.binding, &row.subject))
+                && held.contains(&(&row.namespace, &row.binding, &row.subject.to_string()))
             {
                 row.note = Some(Mark::RemovalHeld);
             }
