@@ -188,6 +188,7 @@ fn what_a_record_of_version_1_claims_waits_for_every_policy_and_counts_for_each(
     // So a policy that loads late is counted for what it lets go.
     policies[1].answer = Some(Wanted::default());
     let changes = plan(&policies, &objects);
-    assert_eq!(shown(&changes), [format!("delete RoleBinding {name}")]);
+    let lost = r#"- roleRef: "Role/a", - subjects: "ServiceAccount/ci""#;
+    assert_eq!(shown(&changes), [format!("delete RoleBinding {name}: {lost}")]);
     assert_eq!(changes[0].counts_for.join(","), "p,q");
 }
