@@ -6,6 +6,7 @@ mod alerts;
 mod authoring;
 mod bad_input;
 mod bindings;
+mod boundary;
 mod cel_agreement;
 mod chart_rights;
 mod chart_webhook;
