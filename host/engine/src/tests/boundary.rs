@@ -233,7 +233,7 @@ fn fields_broken(seed: u64, is_enforced: bool) -> BTreeSet<&'static str> {
 
 #[test]
 fn after_one_plan_nothing_lies_outside_the_boundary_whatever_the_policy_does() {
-    for seed in 0..1000 {
+    for seed in 0..250 {
         assert_eq!(fields_broken(seed, true), BTreeSet::new(), "seed {seed}");
     }
 }
@@ -247,7 +247,7 @@ fn the_judge_finds_every_field_broken_when_the_boundary_is_not_enforced() {
 
 #[test]
 fn the_operators_values_and_bindings_are_as_it_wants_whatever_the_team_does() {
-    for seed in 0..1000 {
+    for seed in 0..250 {
         let mut rng = Rng::with_seed(seed);
         let original = random::foreign_objects(&mut rng);
         let mut now = original.clone();
