@@ -70,9 +70,7 @@ async fn look_at(
     left_out.trim(namespace, &mut outcome, &set.names());
     explanation.left_out = left_out.sentences();
     explanation.unread = left_out;
-    let mut roles = RoleCheck::new(client);
-    roles.check(&snapshot, &mut outcome).await;
-    explanation.left_out.extend(roles.left_out());
+    RoleCheck::new(client).check(&snapshot, &mut outcome).await;
     if set.policies().len() == 1
         && let Some(error) = outcome.failures().next()
     {
@@ -173,7 +171,7 @@ async fn find_holds(
     explanation: &mut Explanation,
 ) -> anyhow::Result<()> {
     let preview = Preview::of(selection, loader).await?;
-    if preview.is_partial {
+    if !preview.left_out.is_empty() {
         let is_any_held = selection.statuses.values().any(|status| status.held_removals > 0);
         ensure!(!is_any_held, "you may not read all that they count with; see `sakeeper status`");
         return Ok(());

@@ -31,9 +31,6 @@ pub struct Preview {
     /// What the user may not read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
-    /// Whether changes may be missing because of that.
-    #[serde(skip)]
-    pub is_partial: bool,
     /// The ID of the first hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     release_hold: Option<String>,
@@ -102,13 +99,11 @@ impl Preview {
             policies: selection.used.clone(),
             warnings: warnings::find(selection, &snapshots, &outcomes, !left_out.has_namespaces()),
             left_out: left_out.sentences(),
-            is_partial: !left_out.sentences().is_empty(),
             ..Self::default()
         };
         for ((snapshot, outcome), held) in snapshots.iter().zip(outcomes).zip(all_held) {
             preview.add(snapshot, outcome, held);
         }
-        preview.left_out.extend(roles.left_out());
         preview.holds = holds.all();
         for (name, hold) in &preview.holds {
             preview.summary.held += hold.objects;
@@ -126,7 +121,7 @@ impl Preview {
 
     /// Whether the user may read none of the namespaces.
     pub fn has_seen_nothing(&self) -> bool {
-        self.summary.namespaces == 0 && self.is_partial
+        self.summary.namespaces == 0 && !self.left_out.is_empty()
     }
 
     pub fn policy_failed(&self) -> bool {

@@ -15,6 +15,7 @@ pub struct RoleCheck<'a> {
     cluster_roles: HashMap<String, Option<bool>>,
     /// The namespaces that have a Role of each name. `None` if they cannot be listed.
     roles: HashMap<String, Option<HashSet<String>>>,
+    /// Those that the log has named.
     unread: BTreeSet<String>,
 }
 
@@ -39,15 +40,16 @@ impl<'a> RoleCheck<'a> {
             match self.exists(role, snapshot.name()).await {
                 Some(true) => {}
                 Some(false) => outcome.plan.notes.push(note(role, outcome)),
-                None => drop(self.unread.insert(role.to_string())),
+                None => self.report_unread(role),
             }
         }
     }
 
-    /// It finishes the sentence "This leaves out".
-    pub fn left_out(&self) -> Option<String> {
-        let roles = self.unread.iter().cloned().reduce(|all, role| format!("{all}, {role}"))?;
-        Some(printable(&format!("whether these roles exist, since they cannot be read: {roles}")))
+    fn report_unread(&mut self, role: &Role) {
+        let role = printable(&role.to_string());
+        if self.unread.insert(role.clone()) {
+            tracing::info!("{role} cannot be read, so nothing shows whether it exists");
+        }
     }
 
     async fn exists(&mut self, role: &Role, namespace: &str) -> Option<bool> {

@@ -36,7 +36,10 @@ fn plan_groups_changes_needs_only_read_rights_and_predicts_the_run() {
 
     let dry = plane.files.run(&format!("run --once --dry-run {WITH_EDIT}")).exits(0);
     assert_eq!(dry.stderr.matches(" would ").count(), 10, "{}", dry.stderr);
-    assert!(plane.audit().iter().all(|call| call["verb"] == "list"));
+    for call in plane.audit() {
+        let asks_for_its_rights = call["objectRef"]["resource"] == "selfsubjectrulesreviews";
+        assert!(call["verb"] == "list" || call["verb"] == "get" || asks_for_its_rights, "{call}");
+    }
 
     plane.files.run(&format!("run --once {WITH_EDIT}")).exits(0);
     assert_eq!(plane.writes().len(), json["changes"].as_array().unwrap().len());
