@@ -294,7 +294,8 @@ pub async fn overlooked(flags: &PolicyFlags, cluster: &Cluster) -> Option<String
     if flags.are_given() {
         return None;
     }
-    let resources = try_reading(cluster).await?.policies;
+    let client = cluster.client().await.ok()?;
+    let resources = resource::list(client).await.ok()?;
     let names: Vec<&str> = resources.iter().map(ServiceAccountPolicy::name).collect();
     let followed: Vec<&str> = resources
         .iter()
