@@ -13,8 +13,8 @@ mod view;
 
 pub use collect::Preview;
 pub use groups::{group_by, of_changes, places};
+pub use left_out::{LeftOut, left_out_lines};
 pub use planned::PlannedChange;
 pub use role_check::RoleCheck;
 pub use server_check::ServerCheck;
-pub use left_out::{LeftOut, left_out_lines};
 pub use view::View;
