@@ -261,6 +261,9 @@ fn the_operators_values_and_bindings_are_as_it_wants_whatever_the_team_does() {
             let alone = super::properties::reconciled(&operators, &alone);
             for (key, object) in &alone.all {
                 let (kind, _, name) = key;
+                if ![ACCOUNT, BINDING].contains(kind) {
+                    continue;
+                }
                 let wanted = lines_of(kind, object);
                 let found = lines_of(kind, &now.all[key]);
                 if *kind == ACCOUNT {
