@@ -5,12 +5,31 @@
 
 use sakeeper_controller::policy_source::DesiredPolicy;
 use sakeeper_controller::resource::{ServiceAccountPolicy, Status};
-use sakeeper_engine::model::{Boundary, Grants};
+use sakeeper_engine::model::{Boundary, Grants, printable};
+use sakeeper_modules::files;
+use std::path::Path;
 use std::sync::Arc;
 
 /// The one that is in force.
 pub fn boundary_of(resource: &ServiceAccountPolicy) -> Option<Arc<Boundary>> {
     DesiredPolicy::of_resource(resource).boundary
+}
+
+/// For a file that has a boundary, and a resource that has another.
+pub fn other_boundary_warning(
+    file: &Path,
+    boundary: Option<&Arc<Boundary>>,
+    resource: &ServiceAccountPolicy,
+) -> Option<String> {
+    if *boundary? == boundary_of(resource)? {
+        return None;
+    }
+    Some(printable(&format!(
+        "{}: spec.boundary differs from that of policy {} in the cluster, and changing it takes \
+         `escalate`; unless you mean to, copy the cluster's or take it out of the file",
+        files::name(file),
+        resource.name()
+    )))
 }
 
 /// The status of the policy `name`, or another that shows more of the same controller's grants.

@@ -17,6 +17,7 @@ mod policy;
 mod preview;
 mod rendered_chart;
 mod rights;
+mod rollout;
 mod run;
 mod schemas;
 mod selection;

@@ -1,7 +1,9 @@
 //! Which policies a command uses, under which grants, and how it says so.
 
 use crate::ambiguous_words;
-use crate::controllers_grants::{boundary_of, fullest_status, with_defaults};
+use crate::controllers_grants::{
+    boundary_of, fullest_status, other_boundary_warning, with_defaults,
+};
 use crate::flags::PolicyFlags;
 use crate::rendered_chart::RenderedChart;
 use crate::rights::{ReadablePolicies, readable_policies};
@@ -75,7 +77,7 @@ impl Selection {
         }
         let mut desired = source.read(loader).await?;
         // Before the modules see the settings, since a word may be why they refuse them.
-        let file_warnings =
+        let mut file_warnings: Vec<String> =
             source.files.iter().flat_map(|file| ambiguous_words::check(file)).collect();
         let subjects: Vec<PolicyName> = (desired.all.iter())
             .filter(|policy| source.files.is_empty() || policy.file.is_some())
@@ -84,12 +86,20 @@ impl Selection {
         let resources = readable.map(|readable| readable.policies).unwrap_or_default();
         let status = controllers_status(&subjects, &desired.statuses, &resources);
         let is_team = !own_names.is_empty();
-        if is_team {
-            keep_live_boundaries(&mut desired, &resources);
-        } else if !source.all && !status.followed.is_empty() {
+        if !is_team && !source.all && !status.followed.is_empty() {
             desired = followed_with(&status, &source, loader).await?;
         }
         let chart = RenderedChart::find(&source.files)?;
+        let LiveChanges { dropped, boundary_warnings } =
+            merge_with_live(&mut desired, chart.as_ref(), &resources);
+        for warning in boundary_warnings {
+            // The operator may well mean it, so only a team's fails --strict.
+            if is_team {
+                file_warnings.push(warning);
+            } else {
+                tracing::warn!("{warning}");
+            }
+        }
         let grants = match &chart {
             Some(chart) => chart.fill_in(grants),
             None => with_defaults(grants, &status),
@@ -97,9 +107,12 @@ impl Selection {
         let mut selection = Self::of(desired, loader, grants, version).await?;
         selection.file_warnings = file_warnings;
         selection.lacks_other_policies = is_team;
-        selection.chart_file = chart.map(|chart| chart.file);
+        selection.chart_file = chart.map(|chart| files::name(&chart.file));
         for used in &mut selection.used {
             used.is_subject = subjects.contains(&used.name);
+            if dropped.contains(&used.name) && version == Version::Latest {
+                used.source = "no longer in the chart, so it is withdrawn".into();
+            }
             if !flags.are_given() {
                 used.source =
                     "no policy was given, so this is a bare `default` in every namespace".into();
@@ -211,14 +224,56 @@ pub fn names_of_a_team(readable: Option<&ReadablePolicies>) -> Vec<String> {
     bounded.map(|resource| resource.name().to_owned()).collect()
 }
 
-/// As `push` does, for each document that has none.
-fn keep_live_boundaries(desired: &mut DesiredPolicies, resources: &[ServiceAccountPolicy]) {
-    for policy in desired.all.iter_mut().filter(|policy| policy.boundary.is_none()) {
-        let live = resources.iter().find(|resource| *resource.name() == *policy.name);
-        policy.boundary = live.and_then(boundary_of);
-        if let Ok(spec) = &mut policy.spec {
-            spec.boundary.clone_from(&policy.boundary);
+/// What writing the documents would do to the live policies, beside replacing their specs.
+#[derive(Default)]
+struct LiveChanges {
+    /// The chart's policies that it no longer has.
+    dropped: Vec<PolicyName>,
+    boundary_warnings: Vec<String>,
+}
+
+/// Makes each policy what it would be after `helm upgrade` for a chart, or else after `push`.
+fn merge_with_live(
+    desired: &mut DesiredPolicies,
+    chart: Option<&RenderedChart>,
+    resources: &[ServiceAccountPolicy],
+) -> LiveChanges {
+    let mut changes = LiveChanges::default();
+    for policy in &mut desired.all {
+        let Some(live) = resources.iter().find(|live| *live.name() == *policy.name) else {
+            continue;
+        };
+        match (policy.file.clone(), chart) {
+            (Some(file), Some(chart)) if file == chart.file => {
+                if let Some(teams) = chart.with_teams_spec(policy, live) {
+                    *policy = teams;
+                }
+            }
+            (Some(file), _) => {
+                keep_live_boundary(policy, live);
+                let warning = other_boundary_warning(&file, policy.boundary.as_ref(), live);
+                changes.boundary_warnings.extend(warning);
+            }
+            (None, Some(chart)) if chart.would_delete(live) && !policy.orphans => {
+                // As a deletion does, which leaves the last generation's refusal behind.
+                policy.generation += 1;
+                policy.is_withdrawn = true;
+                changes.dropped.push(policy.name.clone());
+            }
+            (None, _) => {}
         }
+    }
+    changes
+}
+
+/// As `push` does, for a document that has none.
+fn keep_live_boundary(document: &mut DesiredPolicy, live: &ServiceAccountPolicy) {
+    if document.boundary.is_some() {
+        return;
+    }
+    document.boundary = boundary_of(live);
+    if let Ok(spec) = &mut document.spec {
+        spec.boundary.clone_from(&document.boundary);
     }
 }
 

@@ -2,8 +2,10 @@
 
 use crate::exit::Exit;
 use crate::flags::{ClusterFlags, values};
+use crate::logging::Progress;
 use crate::output::{Output, columns};
-use crate::rights::{is_forbidden, readable_policies};
+use crate::rights::{ReadablePolicies, is_forbidden, readable_policies};
+use crate::rollout::lacks_deployed_grants;
 use console::style;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -17,7 +19,9 @@ use sakeeper_engine::document::KIND;
 use sakeeper_engine::model::printable;
 use serde::Serialize;
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
+const POLL_PERIOD: Duration = Duration::from_millis(500);
 const NAMESPACES_SHOWN: usize = 3;
 /// `sha256:` and twelve digits.
 const DIGEST_SHOWN: usize = 19;
@@ -34,9 +38,12 @@ pub struct Options {
     /// The same, spelt as for `run`
     #[arg(long, value_name = "NAME", value_parser = values::object_name)]
     policy_name: Vec<String>,
-    /// Exit 1 if anything is failing, held, refused, left over or not judged
+    /// Wait for a rollout to end, and exit 1 if anything is failing, held, refused or left over
     #[arg(long)]
     strict: bool,
+    /// How long --strict waits before it exits 1
+    #[arg(long, value_name = "DURATION", default_value = "2m", requires = "strict", value_parser = values::duration)]
+    timeout: Duration,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -69,19 +76,36 @@ struct Leader {
     /// `None` while nobody leads, or that cannot be read.
     holder: Option<String>,
     detail: String,
+    /// The user may read the Lease, and it shows no live leader.
+    #[serde(skip)]
+    is_vacant: bool,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
-    let Options { names, policy_name, strict, output, cluster } = options;
+    let Options { names, policy_name, strict, timeout, output, cluster } = options;
+    let names = [names, policy_name].concat();
     let cluster = Cluster::new(cluster.into_options());
     let client = cluster.client().await?;
-    let mut policies = Vec::new();
-    let mut leases = BTreeSet::new();
-    for resource in read(client, [names, policy_name].concat()).await? {
-        policies.push(PolicySummary::of(&resource, &cluster.flags()));
-        leases.extend(resource.status().lease);
-    }
-    let leaders = leaders(client, &leases).await;
+    let started = Instant::now();
+    let progress = Progress::start("waiting for the controller");
+    let (resources, leaders, awaited) = loop {
+        let ReadablePolicies { policies: resources, are_all } = read(client, names.clone()).await?;
+        let leases = resources.iter().filter_map(|resource| resource.status().lease).collect();
+        let leaders = leaders(client, &leases).await;
+        let awaited = if strict { awaited(client, &resources, &leaders).await? } else { None };
+        if awaited.is_none() || started.elapsed() >= timeout {
+            if !are_all {
+                tracing::info!(
+                    "you may not list policies, so these are the ones that your roles name"
+                );
+            }
+            break (resources, leaders, awaited);
+        }
+        tokio::time::sleep(POLL_PERIOD).await;
+    };
+    drop(progress);
+    let policies: Vec<PolicySummary> =
+        resources.iter().map(|resource| PolicySummary::of(resource, &cluster.flags())).collect();
     let json = serde_json::json!({"policies": policies, "leaders": leaders});
     output.show(&json, || lines(&policies, &leaders))?;
     if !strict {
@@ -93,22 +117,47 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     if !names.is_empty() {
         tracing::warn!("--strict found something wrong with {}", names.join(", "));
     }
-    Ok(Exit::findings_if(!names.is_empty()))
+    if let Some(awaited) = &awaited {
+        tracing::warn!("--strict stopped waiting at its --timeout: {}", printable(awaited));
+    }
+    Ok(Exit::findings_if(!names.is_empty() || awaited.is_some()))
 }
 
-async fn read(client: &Client, names: Vec<String>) -> anyhow::Result<Vec<ServiceAccountPolicy>> {
-    if names.is_empty() {
-        let readable = readable_policies(client).await?;
-        if !readable.are_all {
-            tracing::info!("you may not list policies, so these are the ones that your roles name");
+/// The first reason why the statuses are not yet those of a live leader that has finished its sweep.
+async fn awaited(
+    client: &Client,
+    resources: &[ServiceAccountPolicy],
+    leaders: &[Leader],
+) -> anyhow::Result<Option<String>> {
+    for resource in resources {
+        let name = resource.name();
+        let lease = resource.status().lease;
+        let leader = leaders.iter().find(|leader| Some(&leader.lease) == lease.as_ref());
+        if leader.is_some_and(|leader| leader.is_vacant) {
+            return Ok(Some(format!("the controller of {name} has no leader")));
         }
-        return Ok(readable.policies);
+        match PolicySummary::of(resource, "").state {
+            state @ ("Pending" | "Reconciling" | "Deleting") => {
+                return Ok(Some(format!("{name} is still {state}")));
+            }
+            "Ready" if lacks_deployed_grants(client, resource).await? => {
+                return Ok(Some(format!("no pod with the Deployment's grants has judged {name}")));
+            }
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+async fn read(client: &Client, names: Vec<String>) -> anyhow::Result<ReadablePolicies> {
+    if names.is_empty() {
+        return readable_policies(client).await;
     }
     let mut resources = Vec::new();
     for name in BTreeSet::from_iter(names) {
         resources.push(resource::get(client, &name).await?);
     }
-    Ok(resources)
+    Ok(ReadablePolicies { policies: resources, are_all: true })
 }
 
 impl PolicySummary {
@@ -228,7 +277,7 @@ fn lines(policies: &[PolicySummary], leaders: &[Leader]) -> Vec<String> {
         }
     }
     lines.push(String::new());
-    for Leader { lease, holder, detail } in leaders {
+    for Leader { lease, holder, detail, .. } in leaders {
         let holder = holder.as_deref().unwrap_or("none known");
         lines.push(printable(&format!("Leader: {holder} (Lease {lease}, {detail})")));
     }
@@ -266,9 +315,14 @@ async fn leaders(client: &Client, named: &BTreeSet<String>) -> Vec<Leader> {
             Ok(found) => Leader::of(found),
             Err(error) if is_forbidden(&error) => {
                 let detail = "which you may not read".to_owned();
-                Leader { lease: lease.clone(), holder: None, detail }
+                Leader { lease: lease.clone(), holder: None, detail, is_vacant: false }
             }
-            Err(error) => Leader { lease: lease.clone(), holder: None, detail: error.to_string() },
+            Err(error) => Leader {
+                lease: lease.clone(),
+                holder: None,
+                detail: error.to_string(),
+                is_vacant: true,
+            },
         });
     }
     leaders
@@ -282,7 +336,7 @@ impl Leader {
         let holder = spec.holder_identity.unwrap_or_default();
         if holder.is_empty() {
             let detail = "released, so no replica is running".to_owned();
-            return Self { lease, holder: None, detail };
+            return Self { lease, holder: None, detail, is_vacant: true };
         }
         let age = match spec.renew_time {
             Some(MicroTime(renewed)) => (Timestamp::now().as_second() - renewed.as_second()).max(0),
@@ -291,8 +345,13 @@ impl Leader {
         if age > spec.lease_duration_seconds.unwrap_or(0).into() {
             let detail =
                 format!("expired by this machine's clock: {holder} last renewed it {age} s ago");
-            return Self { lease, holder: None, detail };
+            return Self { lease, holder: None, detail, is_vacant: true };
         }
-        Self { lease, holder: Some(holder), detail: format!("renewed {age} s ago") }
+        Self {
+            lease,
+            holder: Some(holder),
+            detail: format!("renewed {age} s ago"),
+            is_vacant: false,
+        }
     }
 }

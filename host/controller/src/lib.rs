@@ -30,3 +30,5 @@ mod tests;
 pub mod tokens;
 pub mod webhook;
 mod workers;
+
+pub use status::set_grants;

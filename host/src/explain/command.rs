@@ -173,7 +173,10 @@ async fn find_holds(
     let preview = Preview::of(selection, loader).await?;
     if !preview.left_out.is_empty() {
         let is_any_held = selection.statuses.values().any(|status| status.held_removals > 0);
-        ensure!(!is_any_held, "you may not read all that they count with; see `sakeeper status`");
+        ensure!(
+            !is_any_held,
+            "a hold counts removals in places that you may not read; see `sakeeper status`"
+        );
         return Ok(());
     }
     let advice = preview.release_advice(&selection.statuses, &loader.cluster.flags()).join(" ");

@@ -258,7 +258,8 @@ impl Deploy<'_> {
         annotation: Option<Annotation>,
     ) -> anyhow::Result<ServiceAccountPolicy> {
         let mut operations = vec![json!({"op": "add", "path": "/spec", "value": spec})];
-        // Only the operator may change it, even in its spelling, and may have since it was read.
+        // Keep the stored boundary untouched. Rewriting it could respell it or undo the operator's
+        // newer edit, and either needs `escalate`.
         if spec.boundary.is_some() && spec.boundary == before.spec.boundary() {
             operations.insert(0, json!({"op": "move", "from": "/spec/boundary", "path": "/kept"}));
             operations.push(json!({"op": "move", "from": "/kept", "path": "/spec/boundary"}));

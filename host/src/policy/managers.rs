@@ -24,8 +24,10 @@ struct Mark {
     tool: &'static str,
 }
 
+const HELM: Mark = Mark { is_label: false, key: HELM_RELEASE, tool: "Helm, in the release" };
+
 const MARKS: [Mark; 3] = [
-    Mark { is_label: false, key: HELM_RELEASE, tool: "Helm, in the release" },
+    HELM,
     Mark { is_label: false, key: "argocd.argoproj.io/tracking-id", tool: "Argo CD, as" },
     Mark {
         is_label: true,
@@ -64,6 +66,12 @@ pub fn check_write(resource: &ServiceAccountPolicy, is_forced: bool) -> anyhow::
     ensure!(is_forced, "{danger}; {instead}, or in an emergency pass --force");
     tracing::warn!("{danger}; when this is over, push the spec from Git with --force");
     Ok(())
+}
+
+/// Whether Helm has set more of its spec than a boundary.
+pub fn has_helms_spec(resource: &ServiceAccountPolicy) -> bool {
+    resource.annotations().contains_key(HELM_RELEASE)
+        && !writers_of(&HELM, resource.managed_fields()).any(has_only_the_boundary)
 }
 
 fn manager(resource: &ServiceAccountPolicy) -> Option<Manager> {

@@ -14,6 +14,7 @@ mod rollback;
 mod test;
 
 use crate::exit::Exit;
+pub use managers::has_helms_spec;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -2,7 +2,7 @@ use super::deploy::{Deploy, DeployOptions};
 use super::files::is_module;
 use super::managers;
 use crate::ambiguous_words;
-use crate::controllers_grants::boundary_of;
+use crate::controllers_grants::{boundary_of, other_boundary_warning};
 use crate::exit::Exit;
 use crate::flags::values;
 use crate::output::print;
@@ -35,7 +35,7 @@ pub struct Options {
     /// [default: sakeeper-system if it exists, or else the context's]
     #[arg(short, long, value_name = "NAME", value_parser = values::namespace_name)]
     namespace: Option<String>,
-    /// The ServiceAccountPolicy to write [default: the document's metadata.name]
+    /// The ServiceAccountPolicy to write, and of several documents the one to take [default: the document's metadata.name]
     #[arg(long, value_name = "NAME", visible_alias = "policy-name", value_parser = values::object_name)]
     name: Option<String>,
     /// If maxRemovals holds this version, release it without asking
@@ -61,12 +61,16 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     }
 }
 
+fn read_document(file: &Path, options: &Options) -> anyhow::Result<PolicyDocument> {
+    parse_file(file, |bytes| PolicyDocument::parse_named(bytes, options.name.as_deref()))
+}
+
 async fn to_registry(options: &Options, reference: &OciRef) -> anyhow::Result<Exit> {
     ensure!(reference.0.digest().is_none(), "push to a tag, not to a digest");
     let mut path = options.path.clone();
     if !is_module(&path) {
         let file = policy_file(&path);
-        match parse_file(&file, PolicyDocument::parse)?.spec.module {
+        match read_document(&file, options)?.spec.module {
             ModuleRef::File(module) => path = file.with_file_name(module),
             other => bail!("{}: spec.module is {other}, not a file to push", file.display()),
         }
@@ -84,7 +88,7 @@ async fn to_registry(options: &Options, reference: &OciRef) -> anyhow::Result<Ex
 
 async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     let file = policy_file(&options.path);
-    let PolicyDocument { metadata, mut spec, .. } = parse_file(&file, PolicyDocument::parse)?;
+    let PolicyDocument { metadata, mut spec, .. } = read_document(&file, options)?;
     options.strict.judge(&ambiguous_words::check(&file))?;
     let shown = files::name(&file);
     let name = options.name.clone().or(metadata.name);
@@ -97,6 +101,9 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     if let Some(resource) = &resource {
         managers::check_write(resource, options.force)?;
         keep_operators_fields(&mut spec, resource)?;
+        if let Some(warning) = other_boundary_warning(&file, spec.boundary.as_ref(), resource) {
+            tracing::warn!("{warning}");
+        }
     }
     let boundary = spec.boundary.clone();
     let deploy = Deploy {

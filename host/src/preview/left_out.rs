@@ -1,4 +1,4 @@
-//! What a preview leaves out, because the user may not read it.
+//! What a preview leaves out, because the user may not read it or it does not exist.
 
 use super::groups::{group_by, places};
 use sakeeper_controller::policy_set::Outcome;
@@ -11,6 +11,8 @@ pub struct LeftOut {
     /// The boundary may cover namespaces whose names are not known.
     pub unknown_namespaces: bool,
     pub namespaces: Vec<String>,
+    /// The namespaces that do not exist, and have no manifest.
+    pub missing_namespaces: Vec<String>,
     /// Each with its namespace.
     pub objects: Vec<(String, ResourceGrant)>,
     /// The sources of copies, as in `Secret infra/registry`.
@@ -63,6 +65,9 @@ impl LeftOut {
             lines.push(format!(
                 "everything {places}, where you may not get the namespace or list its accounts"
             ));
+        }
+        for name in &self.missing_namespaces {
+            lines.push(format!("namespace {name}, which does not exist"));
         }
         for alike in group_by(self.objects.iter(), |(_, unread)| unread.to_string()) {
             let (_, unread) = alike[0];

@@ -65,7 +65,8 @@ impl View {
         let given = manifests.iter().map(|manifest| manifest.meta.name.clone());
         names.extend(given.filter(|name| grants.covers(name)));
         for name in names {
-            view.add_namespace(name, &grants, client).await?;
+            let manifest = manifests.iter().find(|manifest| manifest.meta.name == name);
+            view.add_namespace(name, manifest, &grants, client).await?;
         }
         Ok(view)
     }
@@ -82,10 +83,7 @@ impl View {
         for manifest in manifests {
             let name = &manifest.meta.name;
             if grants.covers(name) && !caches.namespaces.has_any(name) {
-                let new = caches.snapshot_of(manifest.clone());
-                let mut new = new.unwrap_or_else(|| Snapshot::new(manifest.clone()));
-                new.now = jiff::Timestamp::now();
-                snapshots.push(new);
+                snapshots.push(new_snapshot(&caches, manifest));
             }
         }
         // A manifest may be given twice.
@@ -160,6 +158,7 @@ impl View {
     async fn add_namespace(
         &mut self,
         name: String,
+        manifest: Option<&Arc<Namespace>>,
         grants: &Grants,
         client: &Client,
     ) -> Result<(), ApiError> {
@@ -168,7 +167,18 @@ impl View {
         let may_list_accounts = may(client, "list", &all_of(&ServiceAccount::KIND), &name).await?;
         let namespaces = Store::<Namespace>::listed();
         match api.get(&name).await {
-            Ok(None) => return Ok(()),
+            Ok(None) => {
+                let Some(manifest) = manifest else {
+                    self.left_out.missing_namespaces.push(name);
+                    return Ok(());
+                };
+                // Nothing is listed in a namespace that the store lacks, so this reads only sources.
+                let only_here = Grants { namespaces: vec![name], ..grants.clone() };
+                let watches = Watches::new(client.clone(), None);
+                let caches = Caches::fill_in(namespaces, &watches, &only_here, false).await?;
+                self.snapshots.push(new_snapshot(&caches, manifest));
+                return Ok(());
+            }
             Ok(Some(namespace)) if may_list_accounts => namespaces.learn(namespace),
             Err(error) if !is_forbidden(&error) => return Err(error),
             _ => {
@@ -217,6 +227,14 @@ impl View {
         readable.revoke_resources.retain(|grant| !unread.contains(grant));
         Ok(readable)
     }
+}
+
+/// Of a namespace that is not in the cluster yet.
+fn new_snapshot(caches: &Caches, manifest: &Arc<Namespace>) -> Snapshot {
+    let new = caches.snapshot_of(manifest.clone());
+    let mut new = new.unwrap_or_else(|| Snapshot::new(manifest.clone()));
+    new.now = jiff::Timestamp::now();
+    new
 }
 
 /// Whether it is only a manifest so far.

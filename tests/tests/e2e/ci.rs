@@ -204,10 +204,12 @@ fn the_page_on_gitops_and_ci_works_as_written() {
     fails_with(&plan, 1);
     assert_mentions(&plane.files.read("plan.md"), &["1 to delete", loss, "no longer granted"]);
     script(merge.lines().next().unwrap());
-    let next = run_pod(&plane, &pod_spec(&plane), "");
+    let impatient = || plane.files.run("status --strict --timeout 1ms").exits(1);
+    impatient().says(&["default  Ready", "no pod with the Deployment's grants has judged default"]);
     controller.stop(Signal::TERM);
-    plane.wait_for_status_of("default", |status| status["failing"] == 1);
-    fails_with(&merge, 1);
+    impatient().says(&["the controller of default has no leader"]);
+    let next = run_pod(&plane, &pod_spec(&plane), "");
+    fails_with(merge.lines().last().unwrap(), 1);
     plane.files.run("explain shop --policy-name default").exits(0).says(&[advice]);
     assert!(!next.lines_with(&[advice]).is_empty());
     wait_until("an Event names the value", || {

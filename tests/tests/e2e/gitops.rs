@@ -1,11 +1,13 @@
 //! How Flux, Argo CD and Helm see a policy.
 
+use crate::manual::{blocks, run_script};
 use crate::packaging::{assert_nothing_was_forbidden, helm, install, pod_spec, run_pod, token};
 use crate::revocation::condition;
 use crate::several::{wait_until_ready, wanting};
 use reqwest::Method;
 use sakeeper_tests::api::{Api, bindings, name_of, pull_secrets};
 use sakeeper_tests::policy_resource::POLICIES;
+use sakeeper_tests::process::Signal;
 use sakeeper_tests::proxy::Action;
 use sakeeper_tests::tools::{repository, tool};
 use sakeeper_tests::{Outcome, Plane, wait_until};
@@ -57,9 +59,10 @@ fn a_policy_is_in_progress_until_it_is_judged_and_swept_and_failed_when_it_is_re
     assert_eq!(health(&plane), in_progress);
     let proxy = plane.proxy("sakeeper");
     proxy.rule(|request| if request.method == "POST" { Action::Hang } else { Action::Forward });
-    let _controller = plane.files.start("--policy-name test --kube-api-timeout 1h");
+    let controller = plane.files.start("--policy-name test --kube-api-timeout 1h");
     plane.wait_for_verdict("Accepted");
     assert_eq!(health(&plane), in_progress);
+    plane.files.run("status --strict --timeout 1ms").exits(1).says(&["test is still Reconciling"]);
     proxy.heal();
     proxy.close_connections();
     wait_until_ready(&plane, "test");
@@ -70,6 +73,15 @@ fn a_policy_is_in_progress_until_it_is_judged_and_swept_and_failed_when_it_is_re
     plane.set_policy(&wanting("", "{name: other}"));
     wait_until_ready(&plane, "test");
     assert!(plane.account("a", "other").is_some() && health(&plane).0 == "Current");
+
+    // New grants are a rollout too, though the generation stays.
+    controller.stop(Signal::TERM);
+    plane.create_namespace("b", "in: x");
+    proxy.rule(|request| if request.method == "POST" { Action::Hang } else { Action::Forward });
+    let _next =
+        plane.files.start("--policy-name test --kube-api-timeout 1h --allow-role ClusterRole/view");
+    plane.wait_for_status(|status| status["allowedRoles"][0] == "ClusterRole/view");
+    assert_eq!(health(&plane), in_progress);
 }
 
 #[test]
@@ -78,7 +90,8 @@ fn the_chart_takes_several_policies_and_uninstalls_only_its_own() {
     plane.create_namespace("a", "in: x");
     let values = |more: &str| {
         let platform = wanting("", "{name: '*', imagePullSecrets: [registry]}");
-        format!("policies: {{platform: {{{platform}}}, {more}}}")
+        let team = "team: {boundary: {namespaces: {names: [a]}}}";
+        format!("policies: {{platform: {{{platform}}}, {team}, {more}}}")
     };
     let product =
         format!("product: {{{}}}", wanting("prune: true, onDelete: Withdraw,", "{name: ci}"));
@@ -87,9 +100,32 @@ fn the_chart_takes_several_policies_and_uninstalls_only_its_own() {
     plane.wait_for_pull_secrets("a", "theirs", &["registry"]);
     wait_until_ready(&plane, "product");
     assert_eq!(pull_secrets(&plane.account("a", "ci").unwrap()), ["registry"]);
+
+    // A plan of the rendered chart shows what the upgrade then does.
+    plane.files.policy(&wanting("prune: true,", "{name: app}"));
+    plane.files.run("policy push . --name team").exits(0);
+    plane.files.run("status --strict").exits(0);
+    let plan = |values: &str| {
+        plane.files.write("rendered.yaml", helm(&plane, "template", values).exits(0).stdout);
+        plane.files.run("plan --policy rendered.yaml --all-policies")
+    };
+    plan(&values(&product)).exits(0).says(&["Policy team: in the cluster", "No changes"]);
+    plan(&values(&product).replace("names: [a]", "names: [b]"))
+        .exits(1)
+        .says(&["- ServiceAccount app in a"]);
+    plan(&values("")).exits(1).says(&[
+        "Policy product: no longer in the chart",
+        "- ServiceAccount ci in a",
+        "0 to create, 0 to update, 1 to delete",
+    ]);
     helm(&plane, "upgrade", &values("")).exits(0);
     wait_until("it is withdrawn", || plane.named_policy("product").is_none());
-    assert_eq!(plane.account_names("a"), ["default", "theirs"]);
+    assert_eq!(plane.account_names("a"), ["app", "default", "theirs"]);
+
+    plane.files.run("policy push rendered.yaml").refuses(&["platform", "choose one with --name"]);
+    let [emergency] = blocks("docs/gitops.md", "console").try_into().unwrap();
+    let script = format!("cd {}\n{}", plane.files.dir().display(), emergency.replace("$ ", ""));
+    run_script(&plane, &script).says(&["ServiceAccountPolicy default is active"]);
     assert_nothing_was_forbidden(&plane);
     helm(&plane, "template", "policies: {default: {}}").exits(1).says(&["rename one"]);
     crate::packaging::uninstall(&plane);

@@ -15,8 +15,17 @@ enum Readiness {
     Stalled { reason: &'static str, message: String },
 }
 
-pub fn set_readiness(status: &mut Status, name: &str, verdict: &Verdict, policy: &PolicyOverview) {
-    match readiness(status, name, verdict, policy) {
+pub fn set_readiness(
+    status: &mut Status,
+    name: &str,
+    verdict: &Verdict,
+    policy: &PolicyOverview,
+    has_new_grants: bool,
+) {
+    // A restart sweeps again, but that is a rollout only if it brings other grants.
+    let was_ready = status.observed_generation == verdict.generation
+        && status.condition(READY).is_some_and(|ready| ready.status == "True");
+    match readiness(name, verdict, policy, was_ready && !has_new_grants) {
         Readiness::Ready => {
             remove(status, &[RECONCILING, STALLED]);
             set(status, READY, "True", "Accepted", "the policy is active");
@@ -36,10 +45,12 @@ pub fn set_readiness(status: &mut Status, name: &str, verdict: &Verdict, policy:
     status.observed_generation = verdict.generation;
 }
 
-fn readiness(status: &Status, name: &str, verdict: &Verdict, policy: &PolicyOverview) -> Readiness {
-    // A restart sweeps again, but that is no rollout.
-    let was_ready = status.observed_generation == verdict.generation
-        && status.condition(READY).is_some_and(|ready| ready.status == "True");
+fn readiness(
+    name: &str,
+    verdict: &Verdict,
+    policy: &PolicyOverview,
+    is_rolled_out: bool,
+) -> Readiness {
     match (&verdict.refusal, &policy.hold) {
         (Some(Refusal::Held(hold)), _) => {
             Readiness::Stalled { reason: HELD, message: hold.message(Ok(name)) }
@@ -50,7 +61,7 @@ fn readiness(status: &Status, name: &str, verdict: &Verdict, policy: &PolicyOver
         (None, Some(hold)) if hold.kind == HoldKind::FirstVersion => {
             Readiness::Stalled { reason: HELD, message: hold.message(Ok(name)) }
         }
-        _ if was_ready || policy.unswept == Some(0) => Readiness::Ready,
+        _ if is_rolled_out || policy.unswept == Some(0) => Readiness::Ready,
         _ => Readiness::Reconciling,
     }
 }

@@ -4,7 +4,7 @@ use super::conditions;
 use crate::metrics::WebhookState;
 use crate::policies::{Overview, PolicyOverview, ServingVersion};
 use crate::resource::{HELD, NamespaceNote, Status};
-use sakeeper_engine::document::Spec;
+use sakeeper_engine::document::{OnDelete, Spec};
 use sakeeper_engine::holds::HoldKind;
 use sakeeper_engine::model::{Grants, Note};
 use serde_json::json;
@@ -101,9 +101,9 @@ pub fn set_grants(status: &mut Status, grants: &Grants, is_serving: bool) {
     status.installed_by_chart = grants.is_from_chart;
 }
 
-/// A rollback keeps the live boundary, so a change of that must not push out the version before.
+/// A rollback keeps these two as they are, so a change of them must not push out the version before.
 fn as_a_version(spec: &Spec) -> Spec {
-    Spec { boundary: None, ..spec.without_release() }
+    Spec { boundary: None, on_delete: OnDelete::default(), ..spec.without_release() }
 }
 
 /// What is serving and what served before, within the room that the resource has.

@@ -6,4 +6,5 @@ mod finalizer;
 mod leftovers;
 mod writer;
 
+pub use content::set_grants;
 pub use writer::StatusWriter;

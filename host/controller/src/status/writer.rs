@@ -192,10 +192,12 @@ impl StatusWriter<'_> {
         if verdict.serving.is_some() {
             content::set_hold(status, name, policy);
         }
-        conditions::set_readiness(status, name, verdict, policy);
+        let before = status.clone();
+        content::set_grants(status, &grants, verdict.serving.is_some());
+        let has_new_grants = *status != before;
+        conditions::set_readiness(status, name, verdict, policy, has_new_grants);
         content::set_webhook(status, &self.webhook.borrow());
         conditions::finish(status);
-        content::set_grants(status, &grants, verdict.serving.is_some());
         status.lease = self.lease.map(str::to_owned);
         status.active_digest = verdict.serving.as_ref().and_then(|serving| serving.digest.clone());
         if let Some(serving) = &verdict.serving {

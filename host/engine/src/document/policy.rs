@@ -128,7 +128,7 @@ impl PolicyDocument {
         let text = yaml::decode(bytes)?;
         let mut specs = Vec::new();
         for candidate in candidates(bytes)? {
-            let name = candidate.value["metadata"]["name"].as_str().map(str::to_owned);
+            let name = candidate.name().map(str::to_owned);
             let spec = match candidate.parse() {
                 Ok(document) => Ok(document.spec),
                 Err(why) => Err(naming_invisible(&why, &text)),
@@ -146,6 +146,23 @@ impl PolicyDocument {
                 Err(format!("it holds {} documents; this command takes one {KIND}", many.len()))
             }
         }
+    }
+
+    /// The only document, or of several the one with this name.
+    pub fn parse_named(bytes: &[u8], name: Option<&str>) -> Result<Self, String> {
+        let all = candidates(bytes)?;
+        if let [only] = all.as_slice() {
+            return only.parse();
+        }
+        let named: Vec<&Candidate> = all.iter().filter(|one| one.name() == name).collect();
+        if let ([only], Some(_)) = (named.as_slice(), name) {
+            return only.parse();
+        }
+        let names: Vec<&str> = all.iter().filter_map(Candidate::name).collect();
+        Err(format!(
+            "it holds {} documents, with the names {names:?}; choose one with --name",
+            all.len()
+        ))
     }
 
     fn from_value(value: &Value) -> Result<Self, String> {
@@ -175,6 +192,10 @@ struct Candidate {
 }
 
 impl Candidate {
+    fn name(&self) -> Option<&str> {
+        self.value["metadata"]["name"].as_str()
+    }
+
     fn parse(&self) -> Result<PolicyDocument, String> {
         PolicyDocument::from_value(&self.value).map_err(|why| match self.number {
             Some(number) => format!("document {number}: {why}"),

@@ -86,15 +86,31 @@ fn a_team_sees_its_status_and_previews_what_it_may_read() {
         assert_mentions(&plan["leftOut"].to_string(), &["other policies"]);
     }
 
+    // The operator's plan keeps the boundary too, as a push would.
+    plane.files.policy(&wanting("ci"));
+    plane.files.run("plan --policy . --all-policies").exits(0).says(&["No changes"]);
+    plane.files.policy(&format!("{BOUNDARY}, {}", wanting("ci")));
+    as_team(&plane, "plan --strict --policy .").exits(0);
+    plane.files.policy(&format!("{}, {}", BOUNDARY.replace("shop-closed", "old"), wanting("ci")));
+    as_team(&plane, "plan --strict --policy .").exits(2).says(&["spec.boundary differs"]);
+
     let explain = |name: &str| as_team(&plane, &format!("explain {name} --policy-name test"));
     explain("shop").exits(0).says(&["bound to ClusterRole/view: exists", "leaves out other"]);
     explain("shop-x1").exits(0).says(&["bound to ClusterRole/view: not checked"]);
     explain("pay").refuses(&["you may not get namespace pay"]);
 
-    let list = "[{apiGroups: [''], resources: [namespaces], verbs: [list]}]";
+    let list = "[{apiGroups: [''], resources: [namespaces], verbs: [get, list]}]";
     plane.grant("namespaces", None, list);
     let listed = as_team(&plane, "plan --policy-name test").exits(0).says(&["No changes. 2 of 2"]);
     assert!(!listed.stdout.contains("any other namespaces"));
+    as_team(&plane, "plan --policy-name test -n shop,shop-x2")
+        .exits(0)
+        .says(&["leaves out namespace shop-x2, which does not exist"]);
+    plane.files.write("new.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: shop-x2}}");
+    as_team(&plane, "plan --policy-name test -f new.yaml").exits(1).says(&[
+        "+ ServiceAccount ci in shop-x2",
+        "+ RoleBinding sakeeper:ci:clusterrole:view in shop-x2",
+    ]);
 
     // The team's status lacks `edit`, so going by that would revoke the platform's bindings.
     plane.files.run("plan --policy-name test").exits(0).says(&["Policy platform", "0 failing"]);
