@@ -56,7 +56,8 @@ pub enum Failure {
     Status { code: u16, message: String },
     /// All that is wrong with an update is that it changes fields that cannot be changed.
     #[error(
-        "{0}; delete the object to have it made again, or use ifNotPresent if others fill in its fields"
+        "{0}; use ifNotPresent if others fill in its fields. Deleting the object has it made again, but \
+         loses what it holds, such as a claim's volume"
     )]
     Immutable(String),
     #[error("the answer is unreadable: {0}")]

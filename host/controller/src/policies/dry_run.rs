@@ -1,8 +1,12 @@
 //! Shows the server the objects that a version wants, before that version serves.
 //!
-//! Objects of one kind with the same fields count as one template. A version is refused if the server
-//! rejects a template in every namespace that is tried. So a misspelt field refuses the version, while
+//! The objects of one kind that one rule wants count as one template. A version is refused if the server
+//! rejects a template in every namespace that is tried. So a misspelt value refuses the version, while
 //! a quota that one tenant's label makes invalid fails only that tenant's namespace.
+//!
+//! A rule is known by the reason that it gives, and a module need give none. So objects with the same
+//! fields count as a template too. A tenant may choose a map's keys, and so get such a template to
+//! themselves, which is why only an unknown field in one refuses the version.
 
 use super::trial::ask_alone;
 use crate::caches::Caches;
@@ -10,7 +14,7 @@ use crate::cluster::ApiError;
 use crate::loader::Refusal;
 use crate::policy_set::{Policy, PolicySet};
 use sakeeper_engine::kinds::Object;
-use sakeeper_engine::model::{BodyDigest, WantedManifest, hash};
+use sakeeper_engine::model::{BodyDigest, Wanted, WantedManifest, hash};
 use sakeeper_engine::objects::{Managed, Snapshot};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -30,74 +34,90 @@ pub enum Strictness {
 
 #[derive(Default)]
 struct Template {
-    /// Some namespace has its objects already.
+    /// In some namespace none of its objects is new.
     is_in_use: bool,
-    /// A namespace and its objects. No two have the same objects.
+    /// A namespace and its new objects. No two have the same objects.
     samples: Vec<(String, Vec<WantedManifest>)>,
 }
 
+/// By a hash of what their objects have in common.
 #[derive(Default)]
-struct Templates {
-    by_shape: BTreeMap<u64, Template>,
-    /// Most namespaces want the same bodies, so each is parsed once.
-    shapes: HashMap<BodyDigest, u64>,
-}
+struct Templates(BTreeMap<u64, Template>);
 
 pub async fn check(
     set: &PolicySet,
     candidate: &Policy,
+    earlier: Option<&Policy>,
     namespaces: impl IntoIterator<Item = String>,
     strictness: Strictness,
     caches: &Caches,
 ) -> Result<(), Refusal> {
-    let mut templates = Templates::default();
+    let mut by_rule = Templates::default();
+    let mut by_shape = Templates::default();
+    // Most namespaces want the same bodies, so each is parsed once.
+    let mut shapes: HashMap<BodyDigest, u64> = HashMap::new();
     for namespace in namespaces {
         tokio::task::yield_now().await;
         let Some(snapshot) = caches.snapshot(&namespace) else { continue };
-        if let Some(answer) = ask_alone(set, Some(candidate), Some(&snapshot)).await
-            && let Ok(wanted) = &answer.decision
-        {
-            templates.add(&snapshot, &wanted.objects);
+        let Some(answer) = ask_alone(set, Some(candidate), Some(&snapshot)).await else { continue };
+        let Ok(wanted) = &answer.decision else { continue };
+        let mut old_answer = None;
+        if !wanted.objects.iter().all(|object| is_written(object, &snapshot)) {
+            old_answer = ask_alone(set, earlier, Some(&snapshot)).await;
         }
+        let wanted_before = old_answer.as_ref().and_then(|answer| answer.decision.as_ref().ok());
+        // What the version before it wants too is no fault of this one.
+        let is_new = |object: &WantedManifest| {
+            !is_written(object, &snapshot)
+                && !wanted_before.is_some_and(|before| has_the_same(before, object))
+        };
+        by_rule.add(&namespace, &wanted.objects, is_new, |object| hash(&object.reason));
+        by_shape.add(&namespace, &wanted.objects, is_new, |object| {
+            *shapes.entry(object.body.digest()).or_insert_with(|| shape_of(object))
+        });
     }
-    for template in templates.by_shape.values().filter(|template| !template.is_in_use) {
-        template.check(strictness, caches).await?;
-    }
-    Ok(())
+    by_rule.check(strictness, caches).await?;
+    by_shape.check(Strictness::UnknownFields, caches).await
 }
 
 impl Templates {
-    fn add(&mut self, snapshot: &Snapshot, objects: &[WantedManifest]) {
-        let mut by_shape: BTreeMap<u64, Vec<&WantedManifest>> = BTreeMap::new();
+    /// Objects of one kind with the same `key` belong to one template.
+    fn add(
+        &mut self,
+        namespace: &str,
+        objects: &[WantedManifest],
+        is_new: impl Fn(&WantedManifest) -> bool,
+        mut key: impl FnMut(&WantedManifest) -> u64,
+    ) {
+        let mut new_objects: BTreeMap<u64, Vec<WantedManifest>> = BTreeMap::new();
         for object in objects {
-            let of_body = self.shapes.entry(object.body.digest()).or_insert_with(|| {
-                let mut paths = BTreeSet::new();
-                add_paths("", &object.body.fields().into(), &mut paths);
-                hash(paths)
-            });
-            by_shape
-                .entry(hash((&object.api_version, &object.kind, of_body)))
-                .or_default()
-                .push(object);
-        }
-        for (shape, mut objects) in by_shape {
-            if self.by_shape.len() < MOST_TEMPLATES || self.by_shape.contains_key(&shape) {
-                objects.truncate(MOST_OBJECTS);
-                self.by_shape.entry(shape).or_default().add(snapshot, &objects);
+            let template = hash((&object.api_version, &object.kind, key(object)));
+            let sample = new_objects.entry(template).or_default();
+            if sample.len() < MOST_OBJECTS && is_new(object) {
+                sample.push(object.clone());
             }
         }
+        for (template, sample) in new_objects {
+            if self.0.len() < MOST_TEMPLATES || self.0.contains_key(&template) {
+                self.0.entry(template).or_default().add(namespace, sample);
+            }
+        }
+    }
+
+    async fn check(&self, strictness: Strictness, caches: &Caches) -> Result<(), Refusal> {
+        for template in self.0.values().filter(|template| !template.is_in_use) {
+            template.check(strictness, caches).await?;
+        }
+        Ok(())
     }
 }
 
 impl Template {
-    fn add(&mut self, snapshot: &Snapshot, objects: &[&WantedManifest]) {
-        self.is_in_use |= objects.iter().all(|object| is_written(object, snapshot));
-        let is_new = |(_, sample): &(String, Vec<WantedManifest>)| {
-            !sample.iter().eq(objects.iter().copied())
-        };
-        if self.samples.len() < MOST_NAMESPACES && self.samples.iter().all(is_new) {
-            let objects = objects.iter().copied().cloned().collect();
-            self.samples.push((snapshot.name().to_owned(), objects));
+    fn add(&mut self, namespace: &str, new_objects: Vec<WantedManifest>) {
+        self.is_in_use |= new_objects.is_empty();
+        let is_repeated = self.samples.iter().any(|(_, sample)| *sample == new_objects);
+        if self.samples.len() < MOST_NAMESPACES && !is_repeated {
+            self.samples.push((namespace.to_owned(), new_objects));
         }
     }
 
@@ -160,6 +180,16 @@ fn is_written(wanted: &WantedManifest, snapshot: &Snapshot) -> bool {
         Some(object) => object.wanted_digest() == Some(wanted.body.digest()),
         None => false,
     }
+}
+
+fn has_the_same(answer: &Wanted, object: &WantedManifest) -> bool {
+    answer.object(object.key()).is_some_and(|own| own.means_the_same(object))
+}
+
+fn shape_of(object: &WantedManifest) -> u64 {
+    let mut paths = BTreeSet::new();
+    add_paths("", &object.body.fields().into(), &mut paths);
+    hash(paths)
 }
 
 /// The length of a list may be a tenant's choice, so it makes no difference.

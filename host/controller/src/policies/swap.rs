@@ -89,7 +89,8 @@ impl Swapper {
             } else {
                 Strictness::AnyRejection
             };
-            dry_run::check(&set, &policy, namespaces, strictness, &self.caches).await?;
+            dry_run::check(&set, &policy, earlier.as_ref(), namespaces, strictness, &self.caches)
+                .await?;
         }
         self.policies.admit(Offer { policy, requested_as, earlier, history, differing }).await
     }

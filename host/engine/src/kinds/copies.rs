@@ -4,7 +4,7 @@ use super::account::validate_fields;
 use crate::model::{CopyGrant, OwnMetadata, WantedAccount, WantedCopy};
 use crate::planning::Planner;
 
-const MOST_KEYS: usize = 100;
+pub(super) const MOST_KEYS: usize = 100;
 
 /// Also sorts its keys.
 pub(super) fn validate(copy: &mut WantedCopy) -> Result<(), String> {

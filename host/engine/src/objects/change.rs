@@ -42,6 +42,8 @@ pub struct Change {
     pub goes_alone: bool,
     /// It creates an owned object or adds to one, which is safe only if the namespace is current.
     pub gives_access: bool,
+    /// No policy wants the object now, so it would not be created again if it were deleted.
+    pub is_only_kept: bool,
 }
 
 /// One grant or one revocation.
@@ -150,6 +152,7 @@ impl Change {
             goes_first: false,
             goes_alone: false,
             gives_access: false,
+            is_only_kept: false,
         }
     }
 

@@ -1,10 +1,11 @@
 //! The ConfigMap that copies are made from.
 
+use super::quoted_value::Spellings;
 use crate::model::tool_marks::without_tool_marks;
 use crate::model::{Body, Meta, Metadata, OwnMetadata, Trimmed};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, PoisonError};
 
 /// A policy can compute its `keys`, so there may be any number of subsets.
@@ -12,8 +13,9 @@ const MOST_SUBSETS: usize = 16;
 
 pub struct SourceConfigMap {
     pub meta: Meta,
-    /// What `copyMetadata` takes.
-    pub metadata: OwnMetadata,
+    metadata: OwnMetadata,
+    /// By annotation, the keys whose values it repeats.
+    repeated_keys: BTreeMap<String, Vec<String>>,
     pub keys: BTreeSet<String>,
     whole: Body,
     /// By their keys. Each is made once, and not for every namespace.
@@ -28,6 +30,27 @@ pub struct ConfigMapWire {
     binary_data: Option<Map<String, Value>>,
 }
 
+impl ConfigMapWire {
+    fn repeated_keys(&self, metadata: &OwnMetadata) -> BTreeMap<String, Vec<String>> {
+        let mut values = Vec::new();
+        for (key, value) in self.data.iter().flatten() {
+            values.push((key, Spellings::of_text(key, value.as_str().unwrap_or(""))));
+        }
+        for (key, value) in self.binary_data.iter().flatten() {
+            values.push((key, Spellings::of_base64(key, value.as_str().unwrap_or(""))));
+        }
+        let mut repeated: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (name, text) in metadata.annotations.pairs() {
+            for (key, spellings) in &values {
+                if spellings.are_in(text) {
+                    repeated.entry(name.clone()).or_default().push(key.to_string());
+                }
+            }
+        }
+        repeated
+    }
+}
+
 impl Trimmed for SourceConfigMap {
     type Wire = ConfigMapWire;
 
@@ -36,6 +59,8 @@ impl Trimmed for SourceConfigMap {
     }
 
     fn trim(mut wire: ConfigMapWire) -> Option<Self> {
+        let metadata = without_tool_marks(&wire.metadata);
+        let repeated_keys = wire.repeated_keys(&metadata);
         let mut keys = BTreeSet::new();
         let mut fields = Map::new();
         for (field, entries) in [("data", wire.data), ("binaryData", wire.binary_data)] {
@@ -45,7 +70,8 @@ impl Trimmed for SourceConfigMap {
             }
         }
         Some(Self {
-            metadata: without_tool_marks(&wire.metadata),
+            metadata,
+            repeated_keys,
             meta: wire.metadata.take_meta(),
             keys,
             whole: Body::new(fields),
@@ -59,6 +85,16 @@ impl Trimmed for SourceConfigMap {
 }
 
 impl SourceConfigMap {
+    /// What `copyMetadata` takes for a copy with these keys. It has no value of any other key.
+    pub fn metadata_with(&self, keys: Option<&[String]>) -> OwnMetadata {
+        let mut metadata = self.metadata.clone();
+        if let Some(keys) = keys {
+            let are_copied = |repeated: &Vec<String>| repeated.iter().all(|key| keys.contains(key));
+            metadata.annotations.retain(|name| self.repeated_keys.get(name).is_none_or(are_copied));
+        }
+        metadata
+    }
+
     /// The body of a copy with these keys, or with `None` all of them.
     pub fn body(&self, keys: Option<&[String]>) -> Body {
         let Some(keys) = keys else { return self.whole.clone() };

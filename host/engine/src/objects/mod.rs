@@ -7,6 +7,7 @@ mod config_map_data;
 mod diff;
 mod managed;
 mod metadata_patch;
+mod quoted_value;
 mod secret_data;
 mod snapshot;
 mod watched_kind;

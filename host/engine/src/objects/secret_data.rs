@@ -1,5 +1,6 @@
 //! What is in a Secret. Nothing here can be printed: it has no `Debug`, and no `Display`.
 
+use super::quoted_value::Spellings;
 use crate::model::limits::{is_too_long, shortened};
 use crate::model::tool_marks::without_tool_marks;
 use crate::model::{Meta, Metadata, OwnMetadata, Trimmed};
@@ -22,8 +23,6 @@ const REQUIRED_KEYS: [(&str, &[&str]); 4] = [
 ];
 /// One of this type needs `username` or `password`.
 const BASIC_AUTH_TYPE: &str = "kubernetes.io/basic-auth";
-/// A shorter value may be in an annotation by chance.
-const SHORTEST_QUOTED_VALUE: usize = 12;
 /// The quotes, colon and comma around one key and its value.
 const JSON_BYTES_PER_KEY: usize = 6;
 /// A guess at the size of a body without its data.
@@ -144,19 +143,17 @@ impl Trimmed for SourceSecret {
         let mut metadata = without_tool_marks(&wire.metadata);
         // Some tools keep the whole manifest in an annotation, and with it the keys that stay behind.
         let annotations = &wire.metadata.annotations;
-        metadata
-            .annotations
-            .retain(|key| !annotations.get(key).is_some_and(|text| quotes(text, &data)));
+        for (key, value) in &data {
+            let spellings = Spellings::of_base64(key, value);
+            let has_it = |text: &String| spellings.are_in(text);
+            metadata.annotations.retain(|name| !annotations.get(name).is_some_and(has_it));
+        }
         Some(Self::new(wire.metadata.take_meta(), wire.r#type, metadata, data))
     }
 
     fn meta(&self) -> &Meta {
         &self.meta
     }
-}
-
-fn quotes(text: &str, data: &BTreeMap<String, String>) -> bool {
-    data.values().any(|value| value.len() >= SHORTEST_QUOTED_VALUE && text.contains(value))
 }
 
 impl SourceSecret {

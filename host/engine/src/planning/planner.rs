@@ -95,7 +95,8 @@ impl Planner<'_> {
     pub(crate) fn lost_record(&mut self, object: &impl Managed) {
         self.leftover(
             object,
-            "its record is gone, unreadable or another object's; delete it by hand",
+            "its record is gone, unreadable or another object's; delete it by hand if you can lose \
+             what it holds",
         );
     }
 

@@ -1,12 +1,16 @@
 //! Seeded property tests of objects and copies of ConfigMaps. They are in every other test's random
 //! answers too, so these are only the properties that bindings do not share.
 
-use super::fixtures::{NO_CHANGES, apply, objects_in, shown};
+use super::fixtures::{NO_CHANGES, apply, lenient_grants, objects_in, shown};
 use super::properties::{about_to_change, plan, plan_with, reconciled};
 use super::random;
 use crate::model::ownership::{ANNOTATION, FIELD_MANAGER};
-use crate::model::{OwnMetadata, Wanted};
-use crate::testing::{CLAIM, CONFIG_MAP, Key, Objects, normalize, source_key};
+use crate::model::{OwnMetadata, Wanted, WantedCopy, WantedManifest};
+use crate::objects::Change;
+use crate::testing::{
+    CLAIM, CONFIG_MAP, Key, OBJECT_KINDS, Objects, QUOTA, ROLE, SOURCE, body_of, key, normalize,
+    source_key,
+};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -153,6 +157,98 @@ fn an_object_loses_a_field_only_by_a_change_that_is_counted_and_so_not_under_a_h
             let mut after = before.clone();
             apply(&mut after, &changes);
             assert_eq!(&fields(&before) - &fields(&after), BTreeSet::new(), "seed {seed}");
+        }
+    }
+}
+
+fn wanting(kind: &str, body: &Value) -> Wanted {
+    let kind = OBJECT_KINDS.iter().find(|known| known.name == kind).unwrap();
+    let object = WantedManifest {
+        api_version: kind.api_version(),
+        kind: kind.name.to_owned(),
+        name: "ours".into(),
+        body: body_of(body),
+        ..WantedManifest::default()
+    };
+    Wanted { objects: vec![object], ..Wanted::default() }
+}
+
+fn copying(keys: &[&str]) -> Wanted {
+    let keys = Some(keys.iter().map(|key| key.to_string()).collect());
+    let copy =
+        WantedCopy { name: "ours".into(), source: SOURCE.into(), keys, ..WantedCopy::default() };
+    Wanted { config_maps: vec![copy], ..Wanted::default() }
+}
+
+fn empty_namespace() -> Objects {
+    let mut objects = Objects::default();
+    objects.label("ns", "");
+    objects
+}
+
+#[test]
+fn a_copy_with_a_key_that_is_no_longer_listed_goes_even_with_nothing_to_copy() {
+    // The second is too large for its body to be cached.
+    for value in ["A".to_owned(), "A".repeat(100_000)] {
+        let mut objects = empty_namespace();
+        objects.put(&source_key(), &json!({"data": {"a": value}}), "someone");
+        let mut objects = reconciled(&copying(&["a"]), &objects);
+        assert_eq!(shown(&plan(&copying(&["b"]), &objects, true)), ["delete ConfigMap ours"]);
+        objects.delete(&source_key());
+        assert_eq!(shown(&plan(&copying(&["a", "b"]), &objects, true)), NO_CHANGES);
+    }
+}
+
+#[test]
+fn a_copy_cannot_have_an_objects_name() {
+    let mut both =
+        Wanted { config_maps: copying(&["a"]).config_maps, ..wanting(CONFIG_MAP, &json!({})) };
+    crate::authorize(&mut both, "ns", &lenient_grants());
+    let problem = "copying infra/ca as ConfigMap ours is refused: an entry of `objects` already has that name";
+    assert_eq!(both.problems, [problem]);
+}
+
+#[test]
+fn a_change_to_a_body_too_large_for_the_record_is_counted_and_held() {
+    let large = "x".repeat(20_000);
+    let first = wanting(CONFIG_MAP, &json!({"data": {"large": large, "small": "x"}}));
+    let objects = reconciled(&first, &empty_namespace());
+    let next = wanting(CONFIG_MAP, &json!({"data": {"large": large}}));
+    let is_counted = |change: &Change| !change.counts_for.is_empty();
+    assert_eq!(Vec::from_iter(plan(&next, &objects, true).iter().map(is_counted)), [true]);
+    assert_eq!(shown(&plan_with(&next, &objects, |policy| policy.is_held = true)), NO_CHANGES);
+}
+
+#[test]
+fn a_guardrail_that_is_only_kept_is_repaired_from_our_own_record() {
+    let mut with_a_problem = Wanted::default();
+    with_a_problem.protected.everything = true;
+    let ways_to_keep: [&dyn Fn(&Objects) -> Vec<Change>; 3] = [
+        &|objects| plan(&with_a_problem, objects, true),
+        &|objects| plan_with(&Wanted::default(), objects, |policy| policy.is_held = true),
+        &|objects| plan_with(&Wanted::default(), objects, |policy| policy.answer = None),
+    ];
+    for (kind, is_guardrail) in [(QUOTA, true), (CONFIG_MAP, true), (ROLE, false), (CLAIM, false)] {
+        let ours = key(kind, "ns", "ours");
+        let body = json!({"spec": {"hard": {"cpu": "1000m"}}});
+        let written = reconciled(&wanting(kind, &body), &empty_namespace());
+        for plan_keeping in ways_to_keep {
+            assert_eq!(shown(&plan_keeping(&written)), NO_CHANGES);
+            let mut now = written.clone();
+            now.put(&ours, &json!({"spec": {"hard": {"cpu": "99"}}}), "tenant");
+            let mut restored = now.clone();
+            restored.restore(&ours);
+            assert!(plan_keeping(&restored).iter().all(|change| change.body_write.is_none()));
+
+            let expected =
+                body_of(if is_guardrail { &written.all[&ours] } else { &now.all[&ours] });
+            let repairs = plan_keeping(&now);
+            assert!(
+                repairs.iter().all(|change| change.is_only_kept && change.counts_for.is_empty())
+            );
+            apply(&mut now, &repairs);
+            assert_eq!(body_of(&now.all[&ours]), expected, "{kind}");
+            assert_eq!(shown(&plan_keeping(&now)), NO_CHANGES);
         }
     }
 }

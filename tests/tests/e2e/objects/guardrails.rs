@@ -44,8 +44,24 @@ fn a_guardrail_that_someone_opens_is_shut_on_the_event_or_at_the_next_start() {
     stop(controller);
     NETWORK_POLICIES.patch(&plane, "a/deny", OPEN);
     let before = writes(&plane).len();
-    let _controller = run(&plane);
+    let controller = run(&plane);
     assert_eq!(writes(&plane)[before..], ["patch networkpolicies a/deny 200"]);
+    assert!(is_shut(&NETWORK_POLICIES.get(&plane, "a/deny").unwrap()));
+
+    // A problem that a tenant causes keeps the object, but not their edits.
+    plane.annotate("a", json!({"tier": "gold"}));
+    plane.annotate("b", json!({"tier": "gold"}));
+    settle(&plane, &controller);
+    plane.set_policy(&for_teams(&[&labelled.replace("base", "'${namespace.annotations.tier}'")]));
+    NETWORK_POLICIES
+        .wait_for(&plane, "a/deny", |deny| deny["metadata"]["labels"]["tier"] == "gold");
+    plane.annotate("a", json!({"tier": "not a label"}));
+    wait_for_failure(&plane, "test", "a", "PolicyProblem");
+    settle(&plane, &controller);
+    let repairs = writes_after(&plane, &controller, || {
+        NETWORK_POLICIES.patch(&plane, "a/deny", OPEN);
+    });
+    assert_eq!(repairs, ["patch networkpolicies a/deny 200"]);
     assert!(is_shut(&NETWORK_POLICIES.get(&plane, "a/deny").unwrap()));
     assert_nothing_was_forbidden(&plane);
 }

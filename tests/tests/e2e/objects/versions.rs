@@ -36,12 +36,44 @@ fn an_invalid_manifest_refuses_the_version_and_an_immutable_field_replaces_only_
     QUOTAS.wait_for(&plane, "b/tier", |quota| quota["spec"]["hard"]["cpu"] == "2");
     wait_for_failure(&plane, "test", "a", "WriteFailed");
 
+    // Nor does a key that a tenant chooses, though no other namespace has those fields.
+    plane.annotate("a", json!({"counted": "no such thing"}));
+    plane.annotate("b", json!({"counted": "pods"}));
+    settle(&plane, &controller);
+    let computed = with("{cpu: 1000m}", r#""${{namespace.annotations.counted: '3'}}""#);
+    plane.set_policy(&computed);
+    QUOTAS.wait_for(&plane, "b/tier", |quota| quota["spec"]["hard"] == json!({"pods": "3"}));
+
+    // Nor does that quota when a version changes nothing but in their namespace.
+    plane.label("a", "tier: gold");
+    plane.label("b", "tier: bronze");
+    settle(&plane, &controller);
+    let more = DENY.replace("name: deny", "name: more");
+    let gold_rule = format!("rules: [{{match: {{selector: tier=gold}}, objects: [{more}]}}, ");
+    plane.set_policy(&computed.replace("rules: [", &gold_rule));
+    NETWORK_POLICIES.wait_until_present(&plane, "a/more");
+
+    // One rule's valid quota does not vouch for another's.
+    let tiers = |gold: &str, bronze: &str| {
+        let rule = |tier: &str, cpu: &str| {
+            let quota = QUOTA.replace("1000m", cpu);
+            format!("{{match: {{selector: tier={tier}}}, objects: [{quota}]}}")
+        };
+        let rules = format!("rules: [{}, {}, ", rule("gold", gold), rule("bronze", bronze));
+        for_teams(&[DENY, WIDGET]).replace("rules: [", &rules)
+    };
+    plane.set_policy(&tiers("'64'", "'4'"));
+    QUOTAS.wait_for(&plane, "a/tier", |quota| quota["spec"]["hard"]["cpu"] == "64");
+    plane.set_policy(&tiers("64x", "'5'"));
+    let status = plane.wait_for_verdict("TrialFailed");
+    assert_mentions(status["conditions"][0]["message"].as_str().unwrap(), &["quantities must"]);
+
     let quota = QUOTAS.get(&plane, "a/tier").unwrap();
     let widget = WIDGETS.get(&plane, "a/w").unwrap();
     plane.set_policy(&with("hard:", "scopes: [Terminating], hard:").replace("round", "square"));
     let replaced = QUOTAS.wait_for(&plane, "a/tier", |quota| quota["spec"]["scopes"].is_array());
     assert_ne!(uid(&replaced), uid(&quota));
-    wait_for_event(&plane, "a", "WriteFailed", "it is immutable; delete the object");
+    wait_for_event(&plane, "a", "WriteFailed", "it is immutable; use ifNotPresent");
     assert_eq!(WIDGETS.get(&plane, "a/w"), Some(widget));
     plane.delete(&WIDGETS.path("a/w"));
     WIDGETS.wait_for(&plane, "a/w", |widget| widget["spec"]["shape"] == "square");

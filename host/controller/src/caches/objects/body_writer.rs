@@ -101,7 +101,7 @@ impl<'a> BodyWriter<'a> {
         let body = write.to_create(envelope);
         let reply =
             create(&self.api, self.name, &body, self.is_confined_by_name, Value::to_string).await?;
-        self.file_as_wanted(reply, write).await?;
+        self.cache_and_remember_form(reply, write).await?;
         Ok(Written::Yes)
     }
 
@@ -133,14 +133,16 @@ impl<'a> BodyWriter<'a> {
                 Err(error) => return Err(error),
             };
             if is_as_wanted {
-                self.file_as_wanted(live, write).await?;
+                self.cache_and_remember_form(live, write).await?;
                 return Ok(Written::Outdated);
             }
         }
         match self.api.merge_patch(self.name, patch).await {
-            Ok(reply) => self.file_as_wanted(reply, write).await?,
+            Ok(reply) => self.cache_and_remember_form(reply, write).await?,
             // The next plan creates it again.
-            Err(ApiError { failure: Failure::Immutable(_), .. }) if self.may_replace(meta) => {
+            Err(ApiError { failure: Failure::Immutable(_), .. })
+                if self.may_replace(change, meta) =>
+            {
                 self.api.delete(meta).await?;
                 self.refresh(change).await?;
             }
@@ -150,8 +152,8 @@ impl<'a> BodyWriter<'a> {
         Ok(Written::Yes)
     }
 
-    fn may_replace(&self, object: &Meta) -> bool {
-        self.kind.kind.can_be_made_again() && !object.terminating
+    fn may_replace(&self, change: &Change, object: &Meta) -> bool {
+        self.kind.kind.can_be_made_again() && !object.terminating && !change.is_only_kept
     }
 
     /// Either the object is gone, or the manifest's API version is not served.
@@ -165,7 +167,11 @@ impl<'a> BodyWriter<'a> {
     }
 
     /// Caches the object, and remembers its body as the server's spelling of `write`'s.
-    async fn file_as_wanted(&self, object: ObjectWire, write: &BodyWrite) -> Result<(), ApiError> {
+    async fn cache_and_remember_form(
+        &self,
+        object: ObjectWire,
+        write: &BodyWrite,
+    ) -> Result<(), ApiError> {
         let version = object.metadata.resource_version;
         let as_watched = match &self.watched_api {
             Some(api) => api.get(self.name).await?,

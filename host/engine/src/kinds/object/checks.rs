@@ -71,8 +71,7 @@ fn authorize_copies(decision: &mut Wanted, grants: &Grants) {
     let mut asked_for = std::mem::take(&mut decision.config_maps);
     asked_for.sort_by(|a, b| a.name.cmp(&b.name));
     for mut copy in asked_for {
-        let is_repeated = decision.config_maps.last().is_some_and(|last| last.name == copy.name)
-            || decision.object(ManifestKey::of_config_map(&copy.name)).is_some();
+        let is_repeated = decision.config_maps.last().is_some_and(|last| last.name == copy.name);
         let why = if let Err(why) = copies::validate(&mut copy) {
             why
         } else if !grants.allows_config_map(&copy.source, &copy.name) {
@@ -80,6 +79,8 @@ fn authorize_copies(decision: &mut Wanted, grants: &Grants) {
             grants.how_to_permit(Setting::CONFIG_MAP, needed)
         } else if is_repeated {
             "it is listed twice".to_owned()
+        } else if decision.object(ManifestKey::of_config_map(&copy.name)).is_some() {
+            "an entry of `objects` already has that name".to_owned()
         } else {
             decision.config_maps.push(copy);
             continue;

@@ -7,7 +7,7 @@ use crate::kinds::owned::{Content, Owned, Removal, UnderFinalizer};
 use crate::model::ownership::{CREATED_LABEL, HeldDeletion, Ownership};
 use crate::model::shared::{Recent, shared};
 use crate::model::{Body, BodyDigest, Boundary, Grants, Metadata, Protected, Reason, hash};
-use crate::objects::{BodyWrite, Diff, Edit, Field, Kind, body_edits, metadata_patch};
+use crate::objects::{BodyWrite, Diff, Edit, Field, Kind, Snapshot, body_edits, metadata_patch};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -52,7 +52,7 @@ impl Manifest {
         !self.state.record.source.is_empty()
     }
 
-    /// As a Role is that is not wanted, but that a finalizer holds.
+    /// True for an unwanted Role whose rules we removed because a finalizer blocks its deletion.
     fn is_emptied(&self) -> bool {
         self.state.record.digest == Some(Body::default().digest())
     }
@@ -78,8 +78,8 @@ fn summary(text: String) -> Edit {
 
 pub(super) fn conflict(kind: &Kind, name: &str) -> String {
     format!(
-        "{} {name} was not created by sakeeper; take it over with `sakeeper adopt`, or delete it to \
-         let sakeeper create its own",
+        "{} {name} was not created by sakeeper; take it over with `sakeeper adopt`, or delete it, and \
+         lose what it holds, to let sakeeper create its own",
         kind.name
     )
 }
@@ -217,7 +217,17 @@ impl Content for Manifest {
     }
 
     fn is_known(&self) -> bool {
-        self.state.form != Form::Unknown
+        matches!(self.state.form, Form::Stored(_) | Form::Wanted { .. })
+    }
+
+    /// A key that `keys` no longer lists is revoked, whatever has become of the source.
+    fn may_stay_for(&self, wanted: &Self) -> bool {
+        match (self.state.stored(), &wanted.state.form) {
+            (Some(stored), Form::SourceMissing { keys: Some(listed) }) => {
+                wanted.is_for_the_tenant() || stored.keys.iter().all(|key| listed.contains(key))
+            }
+            _ => true,
+        }
     }
 
     fn was_made_as(&self, wanted: &Self) -> bool {
@@ -244,7 +254,7 @@ impl Content for Manifest {
     }
 
     fn updated(&self, wanted: &Self, _: &[&()], is_held: bool) -> Self {
-        // A repair is never held, and the wanted body is the only one that we trust enough to write.
+        // A repair is never held, and the wanted body is the only one that we trust for every kind.
         let needs_repair = self.state.stored().is_some_and(|stored| stored.looks_edited);
         if is_held && !needs_repair && self.loses_anything_else(wanted) {
             return self.clone();
@@ -273,6 +283,10 @@ impl Content for Manifest {
             (Some(applied), Some(write)) => {
                 body_edits(Some(applied), &write.body).iter().any(Edit::revokes)
             }
+            // The old body was too large to record, so any change may take something out.
+            (None, Some(write)) if !self.is_copy() => {
+                old.digest.is_some_and(|digest| digest != write.body.digest())
+            }
             _ => false,
         };
         loses_a_field || old.metadata.loses_a_key(&new.metadata)
@@ -286,6 +300,24 @@ impl Content for Manifest {
         }
         let write = BodyWrite { api_version: self.kind.api_version(), body: empty };
         self.with(State::wanted("", Some(write), self.state.metadata.clone(), false))
+    }
+
+    fn repaired(&self, snapshot: &Snapshot) -> Option<Self> {
+        let record = &self.state.record;
+        // A record can be forged where no admission policy guards it. These kinds give no rights, so
+        // the forger gains only a body that they could have written themselves.
+        let gives_no_rights = self.kind.can_be_made_again() && !self.kind.is(&ROLE);
+        if !gives_no_rights || record.is_restored {
+            return None;
+        }
+        let body = record.applied.as_ref()?;
+        let watched = snapshot.kinds.iter().find(|watched| watched.kind.is(self.kind))?;
+        if watched.stored_forms.contains(body.digest(), self.state.stored()?.digest) {
+            return None;
+        }
+        let write = BodyWrite { api_version: self.kind.api_version(), body: body.clone() };
+        let form = Form::Wanted { write, is_stored: false };
+        Some(self.with(State { form, ..State::clone(&self.state) }))
     }
 
     fn removal(&self) -> Removal<'_> {

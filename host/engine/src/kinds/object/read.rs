@@ -1,10 +1,12 @@
 //! Reads an object of any kind from the API's JSON.
 
 use super::state::{Form, Recorded, State, Stored};
+use crate::kinds::copies::MOST_KEYS;
 use crate::model::limits::MOST_BYTES;
 use crate::model::ownership::Ownership;
 use crate::model::{Body, Metadata, OUTSIDE_BODY};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
@@ -72,7 +74,16 @@ impl ObjectWire {
             && (self.has_another_writer() || lacks_a_field(&body, record));
         let is_kept = (looks_edited || record.applied.is_none()) && body.size() <= MOST_BYTES;
         let body = if is_kept { Some(body) } else { None };
-        Stored { digest, looks_edited, body, has_lost_its_record: false }
+        let keys = if record.source.is_empty() { Vec::new() } else { self.data_keys() };
+        Stored { digest, looks_edited, body, keys, has_lost_its_record: false }
+    }
+
+    fn data_keys(&self) -> Vec<String> {
+        let fields = ["data", "binaryData"].into_iter().filter_map(|field| self.body.get(field));
+        let entries = fields.flat_map(|json| {
+            serde_json::from_str::<BTreeMap<String, IgnoredAny>>(json.get()).unwrap_or_default()
+        });
+        entries.map(|(key, _)| key).take(MOST_KEYS + 1).collect()
     }
 
     /// Whoever restored the object wrote its record too, and does not count.

@@ -34,9 +34,13 @@ pub(super) struct Recorded {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) enum Form {
-    /// It is someone else's, or a copy whose source is missing.
+    /// It is someone else's.
     #[default]
     Unknown,
+    /// A copy is wanted, with these keys or with all, but there is nothing to copy.
+    SourceMissing {
+        keys: Option<Vec<String>>,
+    },
     Stored(Stored),
     Wanted {
         write: BodyWrite,
@@ -54,6 +58,8 @@ pub(super) struct Stored {
     pub looks_edited: bool,
     /// Kept for diffs, if it is small and the record's `applied` cannot stand in for it.
     pub body: Option<Body>,
+    /// The keys of a copy. Of more than `keys` can list, just one more is kept.
+    pub keys: Vec<String>,
     /// Its record is gone, but `managedFields` shows that we wrote it.
     pub has_lost_its_record: bool,
 }
@@ -77,7 +83,10 @@ impl State {
                 }
             }
         }
-        let form = write.map_or(Form::Unknown, |write| Form::Wanted { write, is_stored: false });
+        let form = match write {
+            Some(write) => Form::Wanted { write, is_stored: false },
+            None => Form::SourceMissing { keys: None },
+        };
         Self { record, metadata, form }
     }
 

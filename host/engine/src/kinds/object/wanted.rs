@@ -84,14 +84,18 @@ fn copy_of<'a>(
         let keys = source.as_ref().map(|source| source.keys.iter());
         if copies::check_source(CONFIG_MAP.name, copy, keys, planner)
             && let Some(source) = source
-            && let Some(joined) = copies::metadata_for(copy, &source.metadata, planner)
+            && let of_source = source.metadata_with(copy.keys.as_deref())
+            && let Some(joined) = copies::metadata_for(copy, &of_source, planner)
         {
             let body = source.body(copy.keys.as_deref());
             write = Some(BodyWrite { api_version: CONFIG_MAP.api_version(), body });
             metadata = joined;
         }
     }
-    let state = State::wanted(&copy.source, write, metadata, copy.if_not_present);
+    let mut state = State::wanted(&copy.source, write, metadata, copy.if_not_present);
+    if let Form::SourceMissing { keys } = &mut state.form {
+        keys.clone_from(&copy.keys);
+    }
     Some(WantedObject {
         name: copy.name.clone(),
         content: Manifest { kind: &CONFIG_MAP, state: Arc::new(state) },

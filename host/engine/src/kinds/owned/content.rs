@@ -1,6 +1,6 @@
 use crate::model::ownership::{HeldDeletion, Ownership};
 use crate::model::{Boundary, Grants, Metadata, ObjectId, Protected, Reason, Wanted};
-use crate::objects::{BodyWrite, Diff, Kind, SourceSecret};
+use crate::objects::{BodyWrite, Diff, Kind, Snapshot, SourceSecret};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -114,6 +114,11 @@ pub trait Content: Clone + PartialEq + Send + Sync + 'static {
     }
     /// With no other parts than these.
     fn with_only(&self, parts: &[&Self::Part]) -> Self;
+    /// As its record says that we wrote it, for while it is only kept. `None` if it is so already, or
+    /// if the record is too little to write on.
+    fn repaired(&self, _snapshot: &Snapshot) -> Option<Self> {
+        None
+    }
     fn removal(&self) -> Removal<'_> {
         Removal::Free
     }

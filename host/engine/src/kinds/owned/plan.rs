@@ -113,7 +113,10 @@ impl<C: Content> Owned<C> {
         let (kept, lost): (Vec<_>, Vec<_>) =
             (self.surplus_parts(wanted, &wanting, planner).into_iter())
                 .partition(|part| is_held || self.retention(&wanting, &[part], planner).stays);
-        let content = self.content.updated(wanted, &kept, is_held);
+        let mut content = self.content.updated(wanted, &kept, is_held);
+        if is_held {
+            content = content.repaired(planner.snapshot).unwrap_or(content);
+        }
         let loses_anything = !lost.is_empty() || self.content.loses_anything_else(&content);
 
         let mut owners = wanting.clone();
@@ -147,8 +150,13 @@ impl<C: Content> Owned<C> {
             .partition(|part| self.retention(&self.owners, &[part], planner).stays);
         let change = if !kept.is_empty() {
             planner.report_orphan(self, &retention);
-            let after = self.with(self.content.with_only(&kept), retention.owners);
-            Change::update(self, &after, namespace)
+            let mut content = self.content.with_only(&kept);
+            // A tenant can cause a problem, so one must not let their edits stay.
+            if planner.results.owns(&retention.owners) {
+                content = content.repaired(planner.snapshot).unwrap_or(content);
+            }
+            let update = Change::update(self, &self.with(content, retention.owners), namespace);
+            update.map(|update| Change { is_only_kept: true, ..update })
         } else if !self.meta.terminating {
             let deletion = self.deletion(is_granted, planner);
             return planner.add(deletion, &[]);

@@ -20,7 +20,8 @@ impl<C: Content> Owned<C> {
             Removal::Free => return Some(change),
             Removal::ByPruning(mark) => mark,
             Removal::Never => {
-                planner.leftover(self, "it was restored from a backup; delete it by hand");
+                let why = "it was restored from a backup; delete it by hand if you can lose what it holds";
+                planner.leftover(self, why);
                 return None;
             }
         };

@@ -87,7 +87,8 @@ fn changed_keys<'a>(
 
 pub(super) fn conflict(name: &str, from: &str) -> String {
     format!(
-        "Secret {name} was not created by sakeeper; delete it to let sakeeper copy {from} there"
+        "Secret {name} was not created by sakeeper; delete it, and lose its data, to let sakeeper \
+         copy {from} there"
     )
 }
 
