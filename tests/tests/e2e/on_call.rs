@@ -258,7 +258,8 @@ fn push_and_rollback_refuse_a_policy_whose_manager_would_not_undo_them() {
     helm(&plane, "upgrade", &values(3)).exits(0);
     assert_eq!(plane.policy()["spec"]["prune"], true, "this is why it refuses");
 
-    let script = blocks("docs/gitops.md", "console")[0].replace("$ ", "");
+    let script =
+        blocks("docs/gitops.md", "console")[0].replace("$ ", "").replace("default", "test");
     run_script(&plane, &format!("cd {}\n{script}", plane.files.dir().display()));
     let spec = plane.policy()["spec"].take();
     assert_eq!((&spec["prune"], &spec["maxRemovals"]), (&json!(false), &json!(3)));
