@@ -223,7 +223,7 @@ fn a_change_to_a_body_too_large_for_the_record_is_counted_and_held() {
 fn a_guardrail_that_is_only_kept_is_repaired_from_our_own_record() {
     let mut with_a_problem = Wanted::default();
     with_a_problem.protected.everything = true;
-    let ways_to_keep: [&dyn Fn(&Objects) -> Vec<Change>; 3] = [
+    let ways_to_keep: [&dyn Fn(&Objects) -> _; 3] = [
         &|objects| plan(&with_a_problem, objects, true),
         &|objects| plan_with(&Wanted::default(), objects, |policy| policy.is_held = true),
         &|objects| plan_with(&Wanted::default(), objects, |policy| policy.answer = None),
