@@ -64,7 +64,11 @@ impl<'a> Evaluator<'_, 'a> {
             }
             (Op::Has(key), [operand]) => self.has(operand, key),
             (Op::List, elements) => self.list(elements),
-            (Op::Map, keys_and_values) => self.map(keys_and_values),
+            (Op::Map | Op::Message, keys_and_values) => self.map(keys_and_values),
+            (Op::GuestFunction(name), args) => {
+                let arguments = self.list(args)?.elements(self.fuel)?;
+                self.variables.call(name, arguments, self.fuel)
+            }
             (Op::Loop { kind, has_two_variables }, [range, filter @ .., body]) => {
                 let iterations =
                     Iterations::new(self.evaluate(range)?, *has_two_variables, self.fuel)?;

@@ -2,6 +2,7 @@
 
 use crate::error::{EvalResult, Position};
 use crate::fuel::Fuel;
+use crate::pattern::{self, PatternVariables};
 use crate::reads::{self, Read};
 use crate::tree::{Node, Op};
 use crate::types::{Declaration, Type};
@@ -44,6 +45,21 @@ impl Expression {
     /// Call it before the expression is stored or evaluated.
     pub fn check(&self, variables: &[Declaration]) -> EvalResult<Type> {
         check::check(&self.root, variables)
+    }
+
+    /// Like [`Self::check`], for a policy that builds manifests: a list or a map may mix
+    /// types, `Object{…}` is a map, and a value may be compared with `null`. A function's
+    /// declaration gives the type of its result.
+    pub fn check_as_manifest(&self, variables: &[Declaration]) -> EvalResult<Type> {
+        check::check_as_manifest(&self.root, variables)
+    }
+
+    /// The result fits one of these. In them, `*` stands for what is not known.
+    pub fn patterns(
+        &self,
+        variables: &mut dyn PatternVariables,
+    ) -> EvalResult<Vec<serde_json::Value>> {
+        pattern::patterns(&self.root, variables)
     }
 
     pub fn reads(&self) -> Vec<Read<'_>> {

@@ -20,6 +20,7 @@ mod fuel;
 mod functions;
 mod iterations;
 mod json;
+mod pattern;
 mod reads;
 mod syntax;
 #[cfg(test)]
@@ -32,6 +33,7 @@ mod variables;
 pub use error::{EvalError, EvalResult, Position};
 pub use expression::Expression;
 pub use fuel::{Fuel, FuelBudget, PER_BYTE_OF_MEMORY};
+pub use pattern::{PatternVariables, merge_patterns};
 pub use reads::Read;
 pub use syntax::closing_brace;
 pub use types::{Declaration, Type};

@@ -59,6 +59,10 @@ pub enum Op {
     Sum(Cell<Zero>),
     /// An error's message. The check reports it, because only its caller knows the field's name.
     Invalid(String),
+    /// `Name{field: value}`, which is taken as a map. The arguments are those of [`Op::Map`].
+    Message,
+    /// A function that the guest declares and supplies, such as `resource.Get`.
+    GuestFunction(String),
 }
 
 /// One of the guest's variables, and the fixed keys that follow it.

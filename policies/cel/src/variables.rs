@@ -13,6 +13,11 @@ pub trait Variables<'a> {
         None
     }
 
+    /// The result of a function that was declared.
+    fn call(&self, name: &str, _arguments: &[Value<'a>], _fuel: &Fuel) -> EvalResult<Value<'a>> {
+        Err(format!("{name} is not supplied").into())
+    }
+
     /// What a message calls the variable.
     fn describe(&self, variable: &str) -> String {
         variable.to_owned()

@@ -30,6 +30,9 @@ pub fn unknown_variable(name: &str, variables: &[Declaration]) -> EvalError {
 }
 
 pub fn unknown_field(name: &str, fields: &[Declaration]) -> EvalError {
+    if fields.is_empty() {
+        return format!("unknown field {name:?}; this has none that can be read").into();
+    }
     format!("unknown field {name:?}; {}", suggest(name, fields)).into()
 }
 

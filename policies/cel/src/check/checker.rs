@@ -8,7 +8,7 @@ use super::{advice, format, signatures};
 use crate::error::{EvalError, EvalResult};
 use crate::tree::{Loop, Node, Op, Path, Zero};
 use crate::types::{Declaration, Type};
-use cel::common::ast::operators::{CONDITIONAL, INDEX, OPT_INDEX};
+use cel::common::ast::operators::{ADD, CONDITIONAL, EQUALS, INDEX, NOT_EQUALS, OPT_INDEX};
 
 pub struct Checker<'a> {
     variables: &'a [Declaration],
@@ -17,11 +17,18 @@ pub struct Checker<'a> {
     locals: Vec<Type>,
     /// Whether a list or a map may mix types here.
     may_mix_types: bool,
+    /// See [`Expression::check_as_manifest`](crate::Expression::check_as_manifest).
+    is_manifest: bool,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(variables: &'a [Declaration], rules: Rules) -> Self {
-        Self { variables, rules, locals: Vec::new(), may_mix_types: rules == Rules::ThroughDyn }
+        let may_mix_types = rules == Rules::ThroughDyn;
+        Self { variables, rules, locals: Vec::new(), may_mix_types, is_manifest: false }
+    }
+
+    pub fn for_manifest(variables: &'a [Declaration]) -> Self {
+        Self { may_mix_types: true, is_manifest: true, ..Self::new(variables, Rules::Kubernetes) }
     }
 
     pub fn check(&mut self, node: &Node) -> EvalResult<Type> {
@@ -51,6 +58,17 @@ impl<'a> Checker<'a> {
             (Op::IfPresent, [inner]) => inside_optional(self.check(inner)?),
             (Op::List, elements) => Ok(Type::list(self.common_type(elements.iter())?)),
             (Op::Map, keys_and_values) => self.map(keys_and_values),
+            (Op::Message, fields) if self.is_manifest => {
+                self.check_all(fields)?;
+                Ok(Type::Dyn)
+            }
+            (Op::Message, _) => Err("there are no messages; use a map".into()),
+            (Op::GuestFunction(name), args) => {
+                let result = find(self.variables, name);
+                let result = result.ok_or_else(|| format!("{name} is not supported here"))?;
+                self.check_all(args)?;
+                Ok(result)
+            }
             (Op::Function(name), args) => self.function(name, args),
             (Op::Method(name), args) => self.method(name, args),
             (Op::Sum(zero), args) => {
@@ -176,7 +194,10 @@ impl<'a> Checker<'a> {
                     return Err(advice::unknown_function(name, false));
                 }
                 let types = self.check_all(args)?;
-                let result = self.rules.result_type(signatures, &types);
+                let mut result = self.rules.result_type(signatures, &types);
+                if self.is_manifest {
+                    result = result.or(untyped_result(name, &types));
+                }
                 result.ok_or_else(|| advice::wrong_arguments(name, false, args, &types))
             }
         }
@@ -226,6 +247,16 @@ impl<'a> Checker<'a> {
             return Err(key.mismatch(&format!("the {expected_key} that indexes {operand}")));
         }
         Ok(if is_optional { Type::optional(element) } else { element })
+    }
+}
+
+/// The calls that authors write because objects are `dyn` in Kubernetes, and that work as meant.
+fn untyped_result(name: &str, types: &[Type]) -> Option<Type> {
+    match (name, types) {
+        (ADD, [Type::List(_), Type::List(_)]) => Some(Type::List(&Type::Dyn)),
+        (EQUALS | NOT_EQUALS, [Type::Optional(_), _]) => None,
+        (EQUALS | NOT_EQUALS, [_, Type::Null]) => Some(Type::Bool),
+        _ => None,
     }
 }
 

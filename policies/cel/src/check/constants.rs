@@ -101,7 +101,7 @@ fn has_repeated_key(keys_and_values: &[Option<Value>], fuel: &Fuel) -> bool {
 /// Whether it reads no variable, and none of the locals around it.
 fn is_constant(node: &Node, local_count: usize) -> bool {
     match node.op {
-        Op::Path(_) => false,
+        Op::Path(_) | Op::GuestFunction(_) => false,
         Op::Local(index) => index >= local_count,
         _ => node.args.iter().all(|argument| is_constant(argument, local_count)),
     }

@@ -8,4 +8,4 @@ mod passes;
 mod signatures;
 mod unify;
 
-pub use passes::check;
+pub use passes::{check, check_as_manifest};

@@ -24,6 +24,13 @@ pub fn check(root: &Node, variables: &[Declaration]) -> EvalResult<Type> {
     Ok(result_type)
 }
 
+/// There is no second pass, because in a manifest `dyn(x)` only serves to mix types.
+pub fn check_as_manifest(root: &Node, variables: &[Declaration]) -> EvalResult<Type> {
+    let result_type = Checker::for_manifest(variables).check(root)?;
+    constants::check(root)?;
+    Ok(result_type)
+}
+
 fn calls_dyn(node: &Node) -> bool {
     matches!(&node.op, Op::Function(name) if name == "dyn") || node.args.iter().any(calls_dyn)
 }

@@ -7,7 +7,7 @@ use super::tokens::Tokens;
 use crate::tree::{Key, Loop, Node, Op, Path, Zero};
 use cel::IdedExpr;
 use cel::common::ast::operators::{CONDITIONAL, INDEX, OPT_INDEX, OPT_SELECT};
-use cel::common::ast::{CallExpr, EntryExpr, Expr, ListExpr, LiteralValue, MapExpr};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, ListExpr, LiteralValue, MapExpr, StructExpr};
 use std::cell::Cell;
 
 const TYPE_NAMES: &[&str] = &[
@@ -26,6 +26,8 @@ const TYPE_NAMES: &[&str] = &[
 /// The `sets` of `sets.contains(a, b)` and the like, which the parser takes for a receiver.
 const PACKAGES: &[&str] =
     &["base64", "cel", "format", "ip", "lists", "math", "optional", "sets", "strings"];
+/// Those whose functions only a guest can supply.
+const GUEST_PACKAGES: &[&str] = &["generator", "jsonpatch", "resource"];
 const MAX_DEPTH: usize = 100;
 
 pub struct Converter<'a> {
@@ -63,7 +65,8 @@ impl<'a> Converter<'a> {
             Expr::Call(call) => self.call(call),
             Expr::List(list) => self.list(list),
             Expr::Map(map) => self.map(map),
-            _ => self.invalid("there are no messages; use a map"),
+            Expr::Struct(message) => self.message(message),
+            _ => self.invalid("it does not parse"),
         };
         self.depth -= 1;
         node
@@ -109,6 +112,20 @@ impl<'a> Converter<'a> {
         node
     }
 
+    fn message(&mut self, message: &'a StructExpr) -> Node {
+        let mut node = self.node(Op::Message, Vec::new());
+        self.tokens.pass("{");
+        for entry in &message.entries {
+            if let EntryExpr::StructField(field) = &entry.expr {
+                let name = self.tokens.written(&field.field);
+                self.tokens.pass(name);
+                node.args.push(self.node(Op::String(name.to_owned()), Vec::new()));
+                node.args.push(self.element(&field.value, field.optional));
+            }
+        }
+        node
+    }
+
     fn element(&mut self, expression: &'a IdedExpr, is_optional: bool) -> Node {
         let node = self.convert(expression);
         if is_optional { self.node(Op::IfPresent, vec![node]) } else { node }
@@ -129,11 +146,13 @@ impl<'a> Converter<'a> {
             };
         };
         if let Expr::Ident(package) = &receiver.expr
-            && PACKAGES.contains(&package.as_str())
+            && (PACKAGES.contains(&package.as_str()) || GUEST_PACKAGES.contains(&package.as_str()))
             && !self.locals.contains(&package.as_str())
         {
             self.tokens.pass(package);
-            let op = Op::Function(format!("{package}.{name}"));
+            let name = format!("{package}.{name}");
+            let is_guests = GUEST_PACKAGES.contains(&package.as_str());
+            let op = if is_guests { Op::GuestFunction(name) } else { Op::Function(name) };
             return self.with_arguments(op, Vec::new(), &call.args);
         }
         let receiver = self.convert(receiver);
