@@ -3,7 +3,7 @@
 use crate::abi::{Description, Request};
 use crate::batches;
 use crate::error::{Phase, PolicyError};
-use crate::instance::{LogLine, Usage};
+use crate::instance::Usage;
 use crate::runtime::Module;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use sakeeper_engine::model::names::{is_key, is_label_value};
@@ -42,24 +42,23 @@ impl Module {
         if json.len() > limits.max_settings_size.0 {
             return Err(PolicyError::SettingsTooLarge(limits.max_settings_size));
         }
-        let (result, usage) =
-            self.runtime.call(Phase::Configure, None, self.max_prepared_size(), |store| {
-                self.adapter.configure(store, &json)
-            });
-        trace_log(Phase::Configure, &usage);
-        let prepared =
-            result?.map_err(|why| PolicyError::SettingsRefused(naming_invisible(&why, &json)))?;
+        let prepared = self.configure(&json)?;
         let (description, inputs) = self.describe_with(Some(&prepared))?;
         Ok(Guest { module: self.clone(), description, inputs, prepared })
     }
 
-    /// What it logs while it reads these settings, whether it takes them or not.
-    pub fn log_of_configure(&self, json: &Value) -> Vec<LogLine> {
-        let (_, usage) =
+    /// What `configure` gives for this input, for a module that answers a command in that way.
+    pub fn answer(&self, question: &Value) -> Result<Vec<u8>, PolicyError> {
+        self.configure(&question.to_string())
+    }
+
+    fn configure(&self, json: &str) -> Result<Vec<u8>, PolicyError> {
+        let (result, usage) =
             self.runtime.call(Phase::Configure, None, self.max_prepared_size(), |store| {
-                self.adapter.configure(store, &json.to_string())
+                self.adapter.configure(store, json)
             });
-        usage.log
+        trace_log(Phase::Configure, &usage);
+        result?.map_err(|why| PolicyError::SettingsRefused(naming_invisible(&why, json)))
     }
 
     /// Prepared settings may be somewhat larger than their JSON.

@@ -24,11 +24,6 @@ impl ModuleFlags {
     pub fn options(&self) -> ModuleOptions {
         self.loader.clone().into_options()
     }
-
-    /// For a command whose result is in the policy's log.
-    pub fn keep_whole_log(&mut self) {
-        self.loader.limits.max_log_lines = usize::MAX;
-    }
 }
 
 #[derive(Clone, clap::Args)]

@@ -20,7 +20,7 @@ pub use managers::has_helms_spec;
 pub enum Command {
     /// Start a policy: its code, a policy.yaml and a passing test
     New(new::Options),
-    /// Print a policy that runs Kyverno's ClusterPolicies as they are, and the grants that it needs
+    /// Print a policy that runs Kyverno's policies as they are, and the grants that it needs
     Import(import::Options),
     /// Build a policy in Rust, Python or JavaScript into a component
     Build(build::Options),

@@ -3,13 +3,13 @@
 use crate::json::{self, into_text};
 use crate::object::Object;
 use crate::operators::Operator;
-use crate::reads::Reads;
+use crate::reads::{DELETION, OPERATION, Reads};
 use crate::variables::Variables;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-const NOT_FOR_CREATE: &str = "a precondition needs request.operation to be other than CREATE, \
-                              and an object is judged as if it were being created";
+pub const NOT_FOR_CREATE: &str = "is for an update or a deletion, but request.operation is always \
+                                  CREATE: an object is judged as if it were being created";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(try_from = "Value")]
@@ -50,15 +50,29 @@ impl TryFrom<Value> for Conditions {
 }
 
 impl Conditions {
+    pub fn is_empty(&self) -> bool {
+        self.any.is_empty() && self.all.is_empty()
+    }
+
     /// Also refuses conditions that rule out CREATE, which is the only operation that a rule sees.
     pub fn check(&self, reads: &mut Reads) -> Result<(), String> {
-        let any_on_create = check_list(&self.any, reads)?;
-        if any_on_create.contains(&false) && !any_on_create.contains(&true) {
-            return Err(NOT_FOR_CREATE.into());
+        let mut rules_out_create = false;
+        for condition in &self.any {
+            match condition.check(reads)? {
+                // The rest are never reached, so they may read what is not known, as `oldObject`.
+                Some(true) => {
+                    rules_out_create = false;
+                    break;
+                }
+                Some(false) => rules_out_create = true,
+                None => {}
+            }
         }
-        let all_on_create = check_list(&self.all, reads)?;
-        if all_on_create.contains(&false) {
-            return Err(NOT_FOR_CREATE.into());
+        for condition in &self.all {
+            rules_out_create |= condition.check(reads)? == Some(false);
+        }
+        if rules_out_create {
+            return Err(format!("a precondition {NOT_FOR_CREATE}"));
         }
         Ok(())
     }
@@ -78,25 +92,6 @@ impl Conditions {
     }
 }
 
-/// Checks each condition. For each that reads only `request.operation`, returns whether it holds
-/// on CREATE.
-fn check_list(conditions: &[Condition], reads: &mut Reads) -> Result<Vec<bool>, String> {
-    let mut on_create = Vec::new();
-    for condition in conditions {
-        // The earlier reads are set aside, to see what this condition reads by itself.
-        let earlier = std::mem::take(&mut reads.path_prefixes);
-        reads.add_value(&condition.key)?;
-        reads.add_value(&condition.value)?;
-        Operator::parse(&condition.operator)?;
-        if reads.path_prefixes.iter().eq(["request.operation"]) {
-            let variables = Variables::for_trigger(&Object::default(), "");
-            on_create.push(condition.holds(&variables)?);
-        }
-        reads.path_prefixes.extend(earlier);
-    }
-    Ok(on_create)
-}
-
 fn any_holds(conditions: &[Condition], variables: &Variables) -> Result<bool, String> {
     for condition in conditions {
         if condition.holds(variables)? {
@@ -107,6 +102,23 @@ fn any_holds(conditions: &[Condition], variables: &Variables) -> Result<bool, St
 }
 
 impl Condition {
+    /// Whether it holds, if it reads only what is the same on every CREATE.
+    fn check(&self, reads: &mut Reads) -> Result<Option<bool>, String> {
+        // The earlier reads are set aside, to see what this condition reads by itself.
+        let earlier = std::mem::take(&mut reads.path_prefixes);
+        reads.add_value(&self.key)?;
+        reads.add_value(&self.value)?;
+        Operator::parse(&self.operator)?;
+        let own = &reads.path_prefixes;
+        let is_constant =
+            !own.is_empty() && own.iter().all(|prefix| prefix == OPERATION || prefix == DELETION);
+        reads.path_prefixes.extend(earlier);
+        if !is_constant {
+            return Ok(None);
+        }
+        self.holds(&Variables::for_trigger(&Object::default(), "")).map(Some)
+    }
+
     fn holds(&self, variables: &Variables) -> Result<bool, String> {
         let key = variables.render(&self.key)?;
         let value = variables.render(&self.value)?;

@@ -27,6 +27,10 @@ struct Definition {
 }
 
 impl Context {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn check(&self, reads: &mut Reads) -> Result<(), String> {
         let Self(entries) = self;
         for Entry { name, variable } in entries {

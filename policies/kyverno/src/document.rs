@@ -1,13 +1,15 @@
-//! Takes the rules out of the ClusterPolicies, and says why any of them cannot run.
+//! Takes the rules out of Kyverno's documents, and says why any of them cannot run.
 
+use crate::cel;
 use crate::json::is_blank;
 use crate::rule::Rule;
-use crate::settings::Settings;
 use serde_json::Value;
 use std::fmt;
 
-/// These tune admission and reports, and change nothing that a rule wants.
-const IGNORED_IN_SPEC: [&str; 11] = [
+const VERSIONS: [&str; 2] = ["kyverno.io/v1", "kyverno.io/v2beta1"];
+
+/// These become a rule's options, or else only tune admission and reports.
+const KNOWN_IN_SPEC: [&str; 11] = [
     "background",
     "emitWarning",
     "failurePolicy",
@@ -25,7 +27,7 @@ const IGNORED_IN_SPEC: [&str; 11] = [
 pub enum Refusal {
     /// A document that has no list of rules.
     Document { name: String, cause: String },
-    /// One rule, named as `POLICY/RULE`.
+    /// One rule, named as `POLICY/RULE`, or a policy in CEL.
     Rule { name: String, cause: String },
 }
 
@@ -50,33 +52,60 @@ impl fmt::Display for Refusal {
     }
 }
 
-pub fn read_all(settings: &Settings) -> (Vec<Rule>, Vec<Refusal>) {
-    let mut rules = Vec::new();
-    let mut refusals = Vec::new();
-    for (index, policy) in settings.policies.iter().enumerate() {
+#[derive(Default)]
+pub struct Documents {
+    pub rules: Vec<Rule>,
+    pub refusals: Vec<Refusal>,
+    /// The names of the rules that `ignoreRules` leaves out.
+    pub ignored: Vec<String>,
+}
+
+pub fn read_all(policies: &[Value], ignore_rules: &[String]) -> Documents {
+    let mut documents = Documents::default();
+    for (index, policy) in policies.iter().enumerate() {
         let policy_name = name_or_position(&policy["metadata"]["name"], "policies", index);
-        let Some(written_rules) = policy["spec"]["rules"].as_array() else {
-            let cause = match check_policy(policy) {
-                Err(cause) => cause,
-                Ok(()) => "it has no spec.rules".to_owned(),
-            };
-            refusals.push(Refusal::Document { name: policy_name, cause });
-            continue;
-        };
-        for (index, written) in written_rules.iter().enumerate() {
-            let rule_name = name_or_position(&written["name"], "rules", index);
-            let full_name = format!("{policy_name}/{rule_name}");
-            let ignored = &settings.ignore_rules;
-            if ignored.contains(&rule_name) || ignored.contains(&full_name) {
-                continue;
+        if is_in_cel(policy) {
+            documents.add(policy_name, ignore_rules, || cel::document::read(policy));
+        } else if let Some(written_rules) = policy["spec"]["rules"].as_array() {
+            for (index, written) in written_rules.iter().enumerate() {
+                let rule_name = name_or_position(&written["name"], "rules", index);
+                let name = format!("{policy_name}/{rule_name}");
+                documents.add(name, ignore_rules, || read_rule(policy, written));
             }
-            match read_rule(policy, written) {
-                Ok(rule) => rules.push(Rule { name: full_name, ..rule }),
-                Err(cause) => refusals.push(Refusal::Rule { name: full_name, cause }),
-            }
+        } else {
+            let cause = check_policy(policy).err().unwrap_or("it has no spec.rules".to_owned());
+            documents.refusals.push(Refusal::Document { name: policy_name, cause });
         }
     }
-    (rules, refusals)
+    documents
+}
+
+impl Documents {
+    fn add(
+        &mut self,
+        name: String,
+        ignore_rules: &[String],
+        read: impl FnOnce() -> Result<Rule, String>,
+    ) {
+        if ignore_rules.iter().any(|entry| is_named(&name, entry)) {
+            return self.ignored.push(name);
+        }
+        match read() {
+            Ok(rule) => self.rules.push(Rule { name, ..rule }),
+            Err(cause) => self.refusals.push(Refusal::Rule { name, cause }),
+        }
+    }
+}
+
+/// Whether an entry of `ignoreRules` names this rule, with its policy or without.
+pub fn is_named(full_name: &str, entry: &str) -> bool {
+    full_name == entry || full_name.split_once('/').is_some_and(|(_, rule)| rule == entry)
+}
+
+/// An exception is no rule that could be left to Kyverno: ignoring it would widen another.
+fn is_in_cel(policy: &Value) -> bool {
+    let api_version = policy["apiVersion"].as_str().unwrap_or_default();
+    api_version.starts_with(cel::document::GROUP) && policy["kind"] != "PolicyException"
 }
 
 /// What has no name goes by its place in its list, such as `rules[2]`.
@@ -94,11 +123,15 @@ fn read_rule(policy: &Value, written: &Value) -> Result<Rule, String> {
 }
 
 fn check_policy(policy: &Value) -> Result<(), String> {
-    if policy["kind"] != "ClusterPolicy" || policy["apiVersion"] != "kyverno.io/v1" {
+    if policy["kind"] != "ClusterPolicy"
+        || !VERSIONS.iter().any(|known| policy["apiVersion"] == *known)
+    {
         let kind = policy["kind"].as_str().unwrap_or("(missing)");
         let version = policy["apiVersion"].as_str().unwrap_or("(missing)");
         return Err(format!(
-            "the document is a {kind} of {version}, and only a ClusterPolicy of kyverno.io/v1 runs"
+            "the document is a {kind} of {version}, and only a ClusterPolicy of {}, a GeneratingPolicy \
+             or a MutatingPolicy runs",
+            VERSIONS.join(" or ")
         ));
     }
     let Some(spec) = policy["spec"].as_object() else { return Ok(()) };
@@ -116,6 +149,6 @@ fn is_supported_in_spec(key: &str, value: &Value) -> bool {
         "admission" => *value != false,
         "applyRules" => *value == "All",
         "webhookConfiguration" => is_blank(&value["matchConditions"]),
-        other => IGNORED_IN_SPEC.contains(&other),
+        other => KNOWN_IN_SPEC.contains(&other),
     }
 }

@@ -1,19 +1,18 @@
-//! A rule's `generate`, which makes a ServiceAccount, a RoleBinding, or a Secret by `clone`.
+//! A rule's `generate`, which makes objects from `data` or by `clone`.
 //!
 //! Each is made in the Namespace that triggers the rule. With `foreach`, one is made for each
 //! element of a list: `{list: "['a', 'b']", name: "ci-{{ element }}"}` gives `ci-a` and `ci-b`.
-//!
-//! The objects are returned as [`Kept`], which is the library's type for an object of any kind.
 
 use crate::conditions::Conditions;
 use crate::context::Context;
+use crate::generated::Generated;
+use crate::json::is_blank;
 use crate::kind::Kind;
 use crate::manifest::required_text;
-use crate::pattern::SOME_NAMESPACE;
 use crate::reads::Reads;
 use crate::trigger::TriggerSpec;
 use crate::variables::Variables;
-use sakeeper_guest::v2::{Account, Kept, SecretCopy};
+use sakeeper_guest::v2::Kept;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -30,19 +29,10 @@ pub struct Generate {
     namespace: Value,
     data: Value,
     clone: Value,
-    pub synchronize: bool,
-    pub generate_existing: Option<bool>,
     foreach: Vec<Generate>,
     list: String,
     context: Context,
     preconditions: Conditions,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum GeneratedKind {
-    ServiceAccount,
-    RoleBinding,
-    Secret,
 }
 
 /// What a `generate` comes to in one namespace.
@@ -60,7 +50,7 @@ impl Generate {
         if self.foreach.is_empty() { std::slice::from_ref(self) } else { &self.foreach }
     }
 
-    pub fn check(&self, trigger: TriggerSpec, reads: &mut Reads) -> Result<(), String> {
+    pub fn check(&self, reads: &mut Reads) -> Result<(), String> {
         let has_own_list = !self.list.is_empty();
         let has_kind_and_foreach = !self.kind.is_empty() && !self.foreach.is_empty();
         let has_bad_entry =
@@ -68,11 +58,39 @@ impl Generate {
         if has_own_list || has_kind_and_foreach || has_bad_entry {
             return Err("generate has either a kind, or foreach with a list in each entry".into());
         }
+        let shared = [
+            ("data", !is_blank(&self.data)),
+            ("clone", !is_blank(&self.clone)),
+            ("context", !self.context.is_empty()),
+            ("preconditions", !self.preconditions.is_empty()),
+        ];
+        if let Some(key) = self.beside_foreach(shared).next() {
+            return Err(format!(
+                "generate.{key} is not supported beside foreach; put it in each entry"
+            ));
+        }
         for entry in self.entries() {
             entry.check_entry(reads)?;
         }
-        self.patterns_in_any_namespace(trigger)?;
         Ok(())
+    }
+
+    /// The keys that Kyverno takes beside `foreach`, and does not use.
+    pub fn keys_without_effect(&self) -> impl Iterator<Item = &'static str> {
+        self.beside_foreach([
+            ("apiVersion", !self.api_version.is_empty()),
+            ("name", !self.name.is_null()),
+            ("namespace", !self.namespace.is_null()),
+        ])
+    }
+
+    /// Of some keys, each with whether it is set, those that stand beside a `foreach`.
+    fn beside_foreach<const N: usize>(
+        &self,
+        keys: [(&'static str, bool); N],
+    ) -> impl Iterator<Item = &'static str> {
+        let has_foreach = !self.foreach.is_empty();
+        keys.into_iter().filter(move |(_, is_set)| *is_set && has_foreach).map(|(key, _)| key)
     }
 
     fn check_entry(&self, reads: &mut Reads) -> Result<(), String> {
@@ -88,17 +106,6 @@ impl Generate {
         }
         reads.variable_names.truncate(rule_variable_count);
         Ok(())
-    }
-
-    /// All that it could ever want, wherever it is triggered.
-    pub fn patterns_in_any_namespace(&self, trigger: TriggerSpec) -> Result<Vec<Kept>, String> {
-        // A rule that matches only one Namespace may write out that name.
-        let written = self.entries().first().and_then(|entry| entry.namespace.as_str());
-        let namespace = match written {
-            Some(name) if !name.is_empty() && trigger.include.is_only_for(name) => name,
-            _ => SOME_NAMESPACE,
-        };
-        self.patterns(trigger, namespace)
     }
 
     /// All that it could ever want in a namespace, as [patterns](crate::pattern).
@@ -210,69 +217,38 @@ impl Generate {
         Ok(per_element)
     }
 
-    /// One object, but none for a Secret that would be its own copy, and up to two for a pattern.
+    /// One object, but none for a clone that would be its own source, and up to two for a pattern.
     fn objects(&self, variables: &Variables, namespace: &str) -> Result<Vec<Kept>, String> {
+        if self.kind.is_empty() {
+            return Err("generate.kind is missing".into());
+        }
         let data = variables.render(&self.data)?;
-        let kind = self.generated_kind()?;
-        self.check_source(kind, &data)?;
+        let name = required_text(&variables.render(&self.name)?, "generate.name")?;
+        let generated = Generated::new(self.api_version(), &self.kind, name)?;
         if variables.render(&self.namespace)? != namespace {
             return Err(format!(
                 "generate.namespace is {}, and only the trigger's own namespace is supported",
                 self.namespace
             ));
         }
-        let name = required_text(&variables.render(&self.name)?, "generate.name")?;
-        let reader = variables.manifest_reader();
-        match kind {
-            GeneratedKind::ServiceAccount => {
-                let account = reader.account(Account::new(name), &data, "generate.data")?;
-                Ok(vec![Kept::from(account)])
-            }
-            GeneratedKind::RoleBinding => {
-                let bindings = reader.bindings(&name, &data, "generate.data")?;
-                Ok(bindings.into_iter().map(Kept::from).collect())
-            }
-            GeneratedKind::Secret => {
-                let source = self.clone_source(variables)?;
-                if source == format!("{namespace}/{name}") {
-                    return Ok(Vec::new());
-                }
-                Ok(vec![Kept::from(SecretCopy::of(source).named(name))])
-            }
+        if is_blank(&self.clone) {
+            return generated.by_data(variables.manifest_reader(), &data, "generate.data");
+        }
+        if !is_blank(&data) {
+            return Err("generate has both data and clone".into());
+        }
+        generated.by_clone(&self.clone_source(variables)?, namespace)
+    }
+
+    /// Where the rule leaves it out, `data` may say which is meant.
+    fn api_version(&self) -> &str {
+        match self.data["apiVersion"].as_str() {
+            Some(in_data) if self.api_version.is_empty() => in_data,
+            _ => &self.api_version,
         }
     }
 
-    fn generated_kind(&self) -> Result<GeneratedKind, String> {
-        let api_version = self.api_version.as_str();
-        let rbac_version =
-            api_version.strip_prefix("rbac.authorization.k8s.io/").unwrap_or(api_version);
-        match self.kind.as_str() {
-            "ServiceAccount" if is_known_version(api_version) => Ok(GeneratedKind::ServiceAccount),
-            "RoleBinding" if is_known_version(rbac_version) => Ok(GeneratedKind::RoleBinding),
-            "Secret" if is_known_version(api_version) => Ok(GeneratedKind::Secret),
-            kind => {
-                let with_version = format!("{kind} of {api_version}");
-                // The apiVersion may have been left out.
-                let shown = with_version.trim_end_matches(" of ");
-                Err(format!("generating kind {shown} is not supported"))
-            }
-        }
-    }
-
-    /// A Secret is made only by `clone`, and the other kinds only from `data`.
-    fn check_source(&self, kind: GeneratedKind, data: &Value) -> Result<(), String> {
-        let has_clone = self.clone.as_object().is_some_and(|fields| !fields.is_empty());
-        if kind == GeneratedKind::Secret {
-            if !has_clone || !data.is_null() {
-                return Err("generating a Secret from data is not supported".into());
-            }
-        } else if has_clone {
-            return Err(format!("generating a {} by clone is not supported", self.kind));
-        }
-        Ok(())
-    }
-
-    /// The Secret that `clone` names, as `NAMESPACE/NAME`.
+    /// What `clone` names, as `NAMESPACE/NAME`.
     fn clone_source(&self, variables: &Variables) -> Result<String, String> {
         let reader = variables.manifest_reader();
         let clone = variables.render(&self.clone)?;
@@ -281,10 +257,6 @@ impl Generate {
         let name = required_text(&clone["name"], "generate.clone.name")?;
         Ok(format!("{namespace}/{name}"))
     }
-}
-
-fn is_known_version(version: &str) -> bool {
-    matches!(version, "" | "v1" | "v1beta1")
 }
 
 fn with_unknown_element(rule_variables: &Variables) -> Variables {

@@ -18,9 +18,9 @@ pub struct MergePatch {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Operation {
-    op: String,
-    path: String,
+pub struct Operation {
+    pub op: String,
+    pub path: String,
     #[serde(default)]
     value: Value,
 }
@@ -34,7 +34,7 @@ pub fn to_merge_patch(text: &str) -> Result<MergePatch, String> {
 }
 
 impl MergePatch {
-    fn add(&mut self, operation: Operation) -> Result<(), String> {
+    pub fn add(&mut self, operation: Operation) -> Result<(), String> {
         let Operation { op, path, value } = operation;
         let unescaped: Vec<String> = path.split('/').map(unescape_key).collect();
         let keys: Vec<&str> = unescaped.iter().map(String::as_str).collect();

@@ -30,6 +30,13 @@ impl Kind {
         }
     }
 
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Namespace => "namespaces",
+            Self::ServiceAccount => "serviceaccounts",
+        }
+    }
+
     /// Whether `KIND`, `VERSION/KIND` or `GROUP/VERSION/KIND` covers this kind.
     pub fn is_matched_by(self, spelling: &str) -> bool {
         let kind = match self {

@@ -1,21 +1,24 @@
-//! Takes Kyverno's ClusterPolicies as its settings, and refuses each rule that it cannot run
-//! exactly.
+//! Takes Kyverno's policies as its settings, and refuses each rule that it cannot run exactly.
 //!
 //! Start at `policy.rs`. When the settings are loaded, `document.rs` and `rule.rs` read and check
-//! each rule. For each namespace, `decide/` runs the rules.
+//! each rule, and `cel/` each policy in CEL. For each namespace, `decide/` runs the rules. `import/`
+//! answers `sakeeper policy import`.
 //!
 //! A user sees the name of a struct that is read from a ClusterPolicy in serde's messages, such as
 //! "expected struct Labels". Renaming one changes those messages.
 
 mod anchors;
-mod cel_preconditions;
+mod cel;
 mod conditions;
 mod context;
 mod decide;
 mod document;
 mod expression;
+mod filters;
 mod functions;
 mod generate;
+mod generated;
+mod import;
 mod json;
 mod json_patch;
 mod kind;
@@ -27,10 +30,10 @@ mod operators;
 mod pattern;
 mod policy;
 mod reads;
-mod report;
 mod rule;
 mod selector;
 mod settings;
+mod skipped;
 mod target;
 mod template;
 #[cfg(test)]

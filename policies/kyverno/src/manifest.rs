@@ -3,10 +3,11 @@
 //! A field that sakeeper cannot set is an error. Each method takes the `path` of its value, such as
 //! `generate.data.subjects`, to name it in the message.
 
+use crate::json::is_blank;
 use crate::object::{AUTOMOUNT, PULL_SECRETS};
 use crate::pattern::ANY;
 use sakeeper_guest::StringMap;
-use sakeeper_guest::v2::{Account, Binding, Role, Subject};
+use sakeeper_guest::v2::{Account, Binding, Object, Role, Subject};
 use serde_json::{Map, Value};
 
 const ACCOUNT_FIELDS: &[&str] = &["apiVersion", "kind", "metadata", PULL_SECRETS, AUTOMOUNT];
@@ -83,6 +84,30 @@ impl ManifestReader {
             bindings.push(binding);
         }
         Ok(bindings)
+    }
+
+    /// Gives `object` its labels and annotations, and every other field as it is.
+    pub fn object(self, mut object: Object, data: &Value, path: &str) -> Result<Object, String> {
+        let fields = match data {
+            Value::Object(fields) => fields,
+            other if other.is_null() || self.is_wildcard(other) => return Ok(object),
+            other => return Err(not_a_map(other, path)),
+        };
+        let metadata_path = format!("{path}.metadata");
+        let metadata =
+            self.metadata(&data["metadata"], &metadata_path, GENERATED_METADATA_FIELDS)?;
+        object.labels = metadata.labels;
+        object.annotations = metadata.annotations;
+        for (key, value) in fields {
+            match key.as_str() {
+                "apiVersion" | "kind" | "metadata" => {}
+                "status" if is_blank(value) => {}
+                // The host would take the second as an option of its own.
+                "status" | "ifNotPresent" => return Err(format!("{path}.{key} is not supported")),
+                _ => object = object.field(key, value.clone()),
+            }
+        }
+        Ok(object)
     }
 
     /// One subject, or one of each kind for a pattern whose kind is not known.

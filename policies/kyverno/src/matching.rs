@@ -113,14 +113,17 @@ impl Match {
         Some(reasons.join(", and "))
     }
 
-    /// Whether it can match no Namespace but this one.
-    pub fn is_only_for(&self, namespace: &str) -> bool {
+    /// The namespace that it matches in, if it names one and can match in no other.
+    pub fn sole_namespace(&self) -> Option<&str> {
+        let kind = self.kind().ok()?;
         let blocks = self.blocks();
-        if self.is_any() {
-            blocks.iter().all(|block| block.is_only_for(namespace))
-        } else {
-            blocks.iter().any(|block| block.is_only_for(namespace))
-        }
+        let name = blocks.iter().find_map(|block| block.sole_namespace(kind))?;
+        let all_agree = blocks.iter().all(|block| block.sole_namespace(kind) == Some(name));
+        if all_agree || !self.is_any() { Some(name) } else { None }
+    }
+
+    pub fn leaves_out_updates(&self) -> bool {
+        self.blocks().iter().any(|block| !allows(&block.operations, "UPDATE"))
     }
 
     pub fn has_namespace_selector(&self) -> bool {
@@ -133,8 +136,15 @@ impl Resources {
         *self == Self::default()
     }
 
-    fn is_only_for(&self, namespace: &str) -> bool {
-        self.name == namespace || self.names == [namespace] || self.namespaces == [namespace]
+    fn sole_namespace(&self, kind: Kind) -> Option<&str> {
+        let mut lists = vec![self.namespaces.as_slice()];
+        if kind == Kind::Namespace {
+            lists.extend([self.names.as_slice(), std::slice::from_ref(&self.name)]);
+        }
+        lists.into_iter().find_map(|list| match list {
+            [name] if !name.is_empty() && !name.contains(Glob::WILDCARDS) => Some(name.as_str()),
+            _ => None,
+        })
     }
 
     fn check(&self, clause: Clause, reads: &mut Reads) -> Result<(), String> {

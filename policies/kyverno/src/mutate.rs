@@ -4,7 +4,6 @@ use crate::anchors;
 use crate::json_patch;
 use crate::kind::Kind;
 use crate::object::Object;
-use crate::pattern::{ANY, SOME_NAMESPACE};
 use crate::reads::Reads;
 use crate::target::Target;
 use crate::trigger::TriggerSpec;
@@ -62,7 +61,6 @@ impl Mutate {
             add_anchored_field(path, reads);
             true
         })?;
-        self.pattern(trigger, SOME_NAMESPACE, ANY)?;
         Ok(())
     }
 

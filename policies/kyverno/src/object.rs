@@ -7,6 +7,10 @@ use serde_json::{Value, json};
 
 pub const AUTOMOUNT: &str = "automountServiceAccountToken";
 pub const PULL_SECRETS: &str = "imagePullSecrets";
+/// No rule sees it set, since an object is judged as if it were being created.
+pub const DELETION_TIMESTAMP: &str = "deletionTimestamp";
+/// Every namespace has this label, with its name.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 #[derive(Clone, Default)]
 pub struct Object {
@@ -59,8 +63,9 @@ impl Object {
             "kind": self.kind.name(),
             "metadata": {"name": self.name},
         });
-        if self.kind == Kind::ServiceAccount {
-            json["metadata"]["namespace"] = json!(namespace);
+        match self.kind {
+            Kind::Namespace => json["status"] = json!({"phase": "Active"}),
+            Kind::ServiceAccount => json["metadata"]["namespace"] = json!(namespace),
         }
         if !self.labels.is_empty() {
             json["metadata"]["labels"] = json!(self.labels);

@@ -6,7 +6,7 @@
 
 use crate::expression;
 use crate::kind::Kind;
-use crate::object::{AUTOMOUNT, PULL_SECRETS};
+use crate::object::{AUTOMOUNT, DELETION_TIMESTAMP, PULL_SECRETS};
 use crate::template::{self, Part};
 use jmespath::ast::Ast;
 use sakeeper_guest::v2::{AccountInput, Glob, Inputs, Keys};
@@ -16,9 +16,20 @@ use std::collections::BTreeSet;
 /// Stands for a nested variable, so that the expression around it can be parsed.
 const NESTED: &str = "__inner__";
 
+pub const OPERATION: &str = "request.operation";
+/// Among the path prefixes, it stands for the fields that tell whether the trigger is being deleted.
+pub const DELETION: &str = "(deletion)";
+
 /// A policy is told some of what is under each of these, and not the rest.
-const PARTLY_KNOWN: [&str; 6] =
-    ["", "request", "request.object", "request.object.metadata", "target", "target.metadata"];
+const PARTLY_KNOWN: [&str; 7] = [
+    "",
+    "request",
+    "request.object",
+    "request.object.metadata",
+    "request.object.status",
+    "target",
+    "target.metadata",
+];
 
 /// The keys that lead from the variables to a value, such as `request`, `object`, `kind`.
 type Path = [String];
@@ -106,9 +117,10 @@ impl Reads {
     }
 
     pub fn add_text(&mut self, text: &str) -> Result<(), String> {
+        let has_reference = template::has_reference(text);
         for part in template::parse(text)? {
             match part {
-                Part::Text(text) if text.contains("$(") => {
+                Part::Text(part) if has_reference && part.contains("$(") => {
                     return Err(format!("the reference in {text:?} is not supported"));
                 }
                 Part::Text(_) => {}
@@ -118,11 +130,18 @@ impl Reads {
         Ok(())
     }
 
-    /// `keys` lead into the object that the rule matches.
-    pub fn add_trigger_path(&mut self, keys: &[&str]) -> Result<(), String> {
-        let mut path = vec!["request".to_owned(), "object".to_owned()];
-        path.extend(keys.iter().map(|key| key.to_string()));
+    /// `keys` lead from the variables to a value.
+    pub fn add_keys(&mut self, keys: &[&str]) -> Result<(), String> {
+        let path: Vec<String> = keys.iter().map(|key| key.to_string()).collect();
         self.add_path(&path)
+    }
+
+    /// `keys` lead into the trigger, or into its namespace, whichever is of this kind.
+    pub fn add_object_keys(&mut self, kind: Kind, keys: &[&str]) -> Result<(), String> {
+        let trigger_kind = std::mem::replace(&mut self.trigger_kind, kind);
+        let added = self.add_keys(&[&["request", "object"], keys].concat());
+        self.trigger_kind = trigger_kind;
+        added
     }
 
     /// For an expression that starts from the variables, as most do.
@@ -221,8 +240,12 @@ impl Reads {
     fn add_path(&mut self, path: &Path) -> Result<(), String> {
         self.check_known(path)?;
         let keys: Vec<&str> = path.iter().map(String::as_str).collect();
-        let prefix = keys.get(..2).unwrap_or(&keys);
-        self.path_prefixes.insert(prefix.join("."));
+        let prefix = match keys[..] {
+            ["request", "object", "metadata", DELETION_TIMESTAMP]
+            | ["request", "object", "status", "phase"] => DELETION.to_owned(),
+            _ => keys.get(..2).unwrap_or(&keys).join("."),
+        };
+        self.path_prefixes.insert(prefix);
 
         let Some(ObjectPath { kind, keys }) = self.object_path(&keys) else { return Ok(()) };
         match keys {
@@ -277,6 +300,8 @@ impl ObjectPath<'_> {
         match self.keys {
             ["apiVersion" | "kind"] => true,
             ["metadata", "name" | "namespace" | "labels" | "annotations", ..] => true,
+            ["metadata", DELETION_TIMESTAMP] => true,
+            ["status", "phase"] => self.kind == Kind::Namespace,
             [AUTOMOUNT | PULL_SECRETS, ..] => self.kind == Kind::ServiceAccount,
             _ => false,
         }

@@ -9,7 +9,7 @@ use crate::json::into_text;
 use crate::kind::Kind;
 use crate::object::Object;
 use crate::pattern::SOME_NAMESPACE;
-use crate::reads::Reads;
+use crate::reads::{OPERATION, Reads};
 use crate::selector::Labels;
 use crate::trigger::TriggerSpec;
 use crate::variables::Variables;
@@ -34,15 +34,18 @@ pub struct Target {
 }
 
 impl Target {
-    /// Whether its namespace has no variable, so that a trigger anywhere reaches it.
-    pub fn has_fixed_namespace(&self) -> bool {
-        !self.namespace.contains("{{")
+    /// Whether a trigger in any namespace reaches it. Otherwise it is in the trigger's own.
+    pub fn has_fixed_namespace(&self, trigger: TriggerSpec) -> bool {
+        !self.namespace.contains("{{") && trigger.include.sole_namespace() != Some(&self.namespace)
     }
 
     /// The names that it stands for in this namespace. `None`: it is not in this namespace.
     pub fn names_in(&self, namespace: &str, variables: &Variables) -> Result<Option<Glob>, String> {
         let namespaces = render_glob(&self.namespace, variables)?;
         if !namespaces.matches(namespace) {
+            if self.namespace.contains("{{") {
+                return Err(OTHER_NAMESPACE.into());
+            }
             return Ok(None);
         }
         let names = render_glob(&self.name, variables)?;
@@ -79,15 +82,16 @@ impl Target {
     }
 
     fn check_namespace(&self, trigger: TriggerSpec, reads: &mut Reads) -> Result<(), String> {
-        if self.has_fixed_namespace() {
+        if self.has_fixed_namespace(trigger) {
             if reads_trigger(reads) || !is_triggered_anywhere(trigger, reads.trigger_kind) {
                 return Err(OTHER_NAMESPACE.into());
             }
             return Ok(());
         }
-        let mut variables = Variables::for_pattern(reads.trigger_kind, SOME_NAMESPACE);
+        let own = trigger.include.sole_namespace().unwrap_or(SOME_NAMESPACE);
+        let mut variables = Variables::for_pattern(reads.trigger_kind, own);
         trigger.context.add_to(&mut variables);
-        if variables.render(&json!(self.namespace))? != SOME_NAMESPACE {
+        if variables.render(&json!(self.namespace))? != own {
             return Err(OTHER_NAMESPACE.into());
         }
         // One account decides what another gets, so both must be in the same call.
@@ -110,7 +114,7 @@ fn render_glob(text: &str, variables: &Variables) -> Result<Glob, String> {
 /// `request.operation` does not count, because it is always CREATE.
 fn reads_trigger(reads: &Reads) -> bool {
     let mut prefixes = reads.path_prefixes.iter();
-    prefixes.any(|prefix| prefix.starts_with("request.") && prefix != "request.operation")
+    prefixes.any(|prefix| prefix.starts_with("request.") && prefix != OPERATION)
 }
 
 /// Whether the rule matches a namespace with nothing special about it, or its `default` account.

@@ -34,6 +34,31 @@ pub fn parse(mut text: &str) -> Result<Vec<Part<'_>>, String> {
     Ok(parts)
 }
 
+/// Whether it has Kyverno's `$(path)`, which refers to another field of the rule. With a space in
+/// it, as in `$(date +%s)`, or after a backslash, that is text.
+pub fn has_reference(text: &str) -> bool {
+    text.match_indices("$(").any(|(start, _)| {
+        let (before, rest) = text.split_at(start);
+        !before.ends_with('\\') && starts_with_reference(rest)
+    })
+}
+
+/// Takes off the backslash that makes text of a reference.
+pub fn unescape_references(text: &str) -> String {
+    let mut pieces = text.split_inclusive('\\').peekable();
+    let mut unescaped = String::new();
+    while let Some(piece) = pieces.next() {
+        let escapes = pieces.peek().is_some_and(|next| starts_with_reference(next));
+        unescaped.push_str(if escapes { &piece[..piece.len() - 1] } else { piece });
+    }
+    unescaped
+}
+
+fn starts_with_reference(text: &str) -> bool {
+    let Some(inside) = text.strip_prefix("$(") else { return false };
+    inside.chars().skip(1).take_while(|character| *character != ' ').any(|last| last == ')')
+}
+
 /// Splits text that starts with `{{` into what is within those braces and what follows them.
 fn split_variable(text: &str) -> Option<(&str, &str)> {
     let mut depth = 0;

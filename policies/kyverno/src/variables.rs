@@ -8,8 +8,8 @@ use crate::json::{into_jmespath, into_text};
 use crate::kind::Kind;
 use crate::manifest::ManifestReader;
 use crate::object::Object;
-use crate::pattern::ANY;
-use crate::reads::Reads;
+use crate::pattern::{ANY, PatternTrigger};
+use crate::reads::{DELETION, Reads};
 use crate::template::{self, Part};
 use jmespath::Rcvar;
 use sakeeper_guest::v2::Kept;
@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 
 #[derive(Clone, Default)]
 pub struct Variables {
+    trigger_kind: Kind,
     values: BTreeMap<String, Rcvar>,
     /// Why each of the other variables has no value.
     errors: BTreeMap<String, String>,
@@ -25,24 +26,6 @@ pub struct Variables {
     pattern_trigger: Option<PatternTrigger>,
     /// What is rendered in place of an expression that fails. `None`: rendering fails.
     placeholder: Option<&'static str>,
-}
-
-/// All that is known of the trigger when a pattern is rendered.
-#[derive(Clone)]
-struct PatternTrigger {
-    kind: Kind,
-    namespace: String,
-}
-
-impl PatternTrigger {
-    /// Whether the expression is one of the ways to write the name of the trigger's namespace.
-    fn is_namespace_name(&self, expression: &str) -> bool {
-        match expression {
-            "request.namespace" | "request.object.metadata.namespace" => true,
-            "request.name" | "request.object.metadata.name" => self.kind == Kind::Namespace,
-            _ => false,
-        }
-    }
 }
 
 impl Variables {
@@ -54,7 +37,7 @@ impl Variables {
             "namespace": namespace,
             "object": trigger.to_json(namespace),
         });
-        let mut variables = Self::default();
+        let mut variables = Self { trigger_kind: trigger.kind, ..Self::default() };
         variables.set("request", request);
         variables
     }
@@ -62,8 +45,12 @@ impl Variables {
     /// Variables that render a [pattern](crate::pattern).
     pub fn for_pattern(trigger_kind: Kind, namespace: &str) -> Self {
         let trigger = PatternTrigger { kind: trigger_kind, namespace: namespace.to_owned() };
-        let mut variables =
-            Self { pattern_trigger: Some(trigger), placeholder: Some(ANY), ..Self::default() };
+        let mut variables = Self {
+            trigger_kind,
+            pattern_trigger: Some(trigger),
+            placeholder: Some(ANY),
+            ..Self::default()
+        };
         variables.set_unknown("request");
         variables
     }
@@ -138,13 +125,15 @@ impl Variables {
         if let [Part::Variable(expression)] = parts[..] {
             return match (self.evaluate(expression), placeholder) {
                 (Err(_), Some(placeholder)) => Ok(Value::from(placeholder)),
+                // What was computed from the stand-in for a namespace may come to nothing.
+                (Ok(Value::Null), Some(ANY)) => Ok(Value::from(ANY)),
                 (result, _) => result,
             };
         }
         let mut rendered = String::new();
         for part in parts {
             match part {
-                Part::Text(text) => rendered.push_str(text),
+                Part::Text(text) => rendered.push_str(&template::unescape_references(text)),
                 Part::Variable(expression) => match (self.evaluate_text(expression), placeholder) {
                     (Ok(text), _) => rendered.push_str(&text),
                     (Err(_), Some(placeholder)) => rendered.push_str(placeholder),
@@ -166,7 +155,7 @@ impl Variables {
     /// The value of an expression, which is given without its braces.
     pub fn evaluate(&self, written: &str) -> Result<Value, String> {
         if let Some(trigger) = &self.pattern_trigger
-            && trigger.is_namespace_name(written)
+            && trigger.gives_namespace(written)
         {
             return Ok(json!(trigger.namespace));
         }
@@ -202,8 +191,7 @@ impl Variables {
         if self.errors.is_empty() {
             return Ok(());
         }
-        // An account has every field that a namespace has, so no path is refused for its kind.
-        let mut reads = Reads { trigger_kind: Kind::ServiceAccount, ..Reads::default() };
+        let mut reads = Reads { trigger_kind: self.trigger_kind, ..Reads::default() };
         for name in self.values.keys().chain(self.errors.keys()) {
             if name != "request" {
                 reads.variable_names.push(name.clone());
@@ -211,7 +199,11 @@ impl Variables {
         }
         reads.add_expression(expression)?;
         for prefix in &reads.path_prefixes {
-            let name = prefix.split('.').next().unwrap_or(prefix);
+            let name = if prefix == DELETION {
+                "request"
+            } else {
+                prefix.split('.').next().unwrap_or(prefix)
+            };
             if let Some(why) = self.errors.get(name) {
                 return Err(why.clone());
             }

@@ -1,13 +1,21 @@
 //! Moving in: `policy import`, the module, and `adopt`.
 
 use crate::manual::{blocks, run_script};
-use sakeeper_tests::api::{RBAC, accounts, bindings, pull_secrets, secrets};
+use sakeeper_tests::api::{NAMESPACES, RBAC, accounts, bindings, pull_secrets, secrets};
 use sakeeper_tests::{Outcome, Plane, Workspace, assert_mentions, wait_until, yaml};
 use serde_json::{Value, json};
 
 const LABELS: &str =
     "labels: {app.kubernetes.io/managed-by: kyverno, generate.kyverno.io/policy-name: tenants,
     generate.kyverno.io/trigger-kind: Namespace, policy.kyverno.io/synchronize: enable, cost: web}";
+
+fn network_policies(namespace: &str) -> String {
+    format!("/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies")
+}
+
+fn quotas(namespace: &str) -> String {
+    format!("{NAMESPACES}/{namespace}/resourcequotas")
+}
 
 fn cluster_policy(rules: &str) -> String {
     format!(
@@ -42,6 +50,12 @@ fn the_manuals_page_moves_a_cluster_in_with_no_lapse_and_then_revokes() {
             "registry",
             &format!("type: {}, data: {}", source["type"], source["data"]),
         ),
+        left(
+            network_policies("shop"),
+            "default-deny",
+            "spec: {podSelector: {}, policyTypes: [Ingress]}",
+        ),
+        left(quotas("shop"), "tenant", "spec: {hard: {pods: '99'}}"),
         left(accounts("shop"), "unwanted", ""),
     ];
     // Before 1.13, a clone could keep this label of its source's.
@@ -81,22 +95,34 @@ fn the_manuals_page_moves_a_cluster_in_with_no_lapse_and_then_revokes() {
         .run("policy import policies.yaml")
         .exits(2)
         .says(&["rule tenants/require-owner cannot run: validate"]);
+    plane.files.run("policy import policies.yaml --ignore-rule require-owner").exits(2).says(&[
+        "rule tenants/default-deny passes over existing namespaces",
+        "--existing-namespaces skip",
+    ]);
     let told = step(&import)
         .says(&[
-            "rule tenants/deployer differs from Kyverno: existing namespaces",
+            "rule tenants/default-deny skips 1 existing namespace",
             "tenants/access differs from Kyverno: drift",
+            "tenants/registry differs from Kyverno: when the source is deleted",
         ])
         .stderr;
-    told.lines()
-        .filter(|line| line.starts_with("  --"))
-        .for_each(|flag| assert_mentions(grants, &[flag.trim()]));
+    for flag in told.lines().filter(|line| line.starts_with("  --")) {
+        assert_mentions(grants, &[flag.trim()]);
+    }
+    let (_, values) = told.split_once("As values for the chart:\n").unwrap();
     assert_eq!(
-        (told.matches("  --").count(), told.contains("registry differs from Kyverno: drift")),
-        (3, false)
+        yaml(values),
+        json!({
+            "allowedResources": ["networkpolicies.networking.k8s.io", "resourcequotas"],
+            "allowedRoles": ["ClusterRole/edit"],
+            "allowedSecrets": ["infra/registry"],
+            "allowedSubjects": ["Group/oidc:*"],
+        })
     );
-    step(&plan).says(&["+ ServiceAccount deployer in skipped", "BindingConflict in shop"]);
+    plane.create_namespace("new", "team: api, pods: '5'");
+    step(&plan).says(&["+ ServiceAccount deployer in new", "BindingConflict in shop"]);
     step(&format!("{} || test $? = 1", adopt.trim().strip_suffix("--yes").unwrap()))
-        .says(&["3 objects to adopt, of 5", "- labels[generate.kyverno.io/policy-name]"]);
+        .says(&["5 objects to adopt, of 7", "- labels[generate.kyverno.io/policy-name]"]);
     assert_eq!(objects(), before);
 
     for script in [&adopt, &adopt, &run] {
@@ -109,18 +135,29 @@ fn the_manuals_page_moves_a_cluster_in_with_no_lapse_and_then_revokes() {
             && !["get", "list"].contains(&call["verb"].as_str().unwrap())
     });
     assert!(writes.iter().all(|call| call["verb"] == "patch"), "{writes:?}");
-    for (before, after) in before.iter().zip(&after).take(3) {
+    for (before, after) in before.iter().zip(&after).take(4) {
         assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
         assert_eq!(
             after["metadata"]["labels"],
             json!({"cost": "web", "sakeeper.dev/created": "true"})
         );
     }
-    assert_eq!((&after[3], plane.secret("infra", "registry")), (&before[3], Some(source)));
-    assert!(plane.secret("skipped", "registry").is_some());
+    assert_eq!((&after[5], plane.secret("infra", "registry")), (&before[5], Some(source)));
+    let pods = |namespace| plane.list(&quotas(namespace))[0]["spec"]["hard"]["pods"].take();
+    assert_eq!(["shop", "skipped", "new"].map(pods), ["99", "20", "5"]);
+    assert_eq!(["skipped", "new"].map(|name| plane.list(&network_policies(name)).len()), [0, 1]);
+    assert_eq!(
+        (plane.account_names("skipped"), plane.secret("skipped", "registry")),
+        (vec![], None)
+    );
+    assert_eq!(
+        plane.secret("new", "registry").unwrap()["metadata"]["labels"],
+        json!({"cost": "web", "sakeeper.dev/created": "true"})
+    );
 
     step(&revoke);
-    let [account, binding, copy, _] = objects();
+    let [account, binding, copy, network_policy, quota, _] = objects();
+    assert_eq!((network_policy, &quota), (Value::Null, &after[4]));
     assert_eq!((pull_secrets(&account), binding, copy), (vec![], Value::Null, Value::Null));
     plane.files.write(
         "policy.yaml",
@@ -128,6 +165,62 @@ fn the_manuals_page_moves_a_cluster_in_with_no_lapse_and_then_revokes() {
     );
     step(run.lines().next().unwrap());
     assert_eq!(plane.account_names("shop"), ["unwanted"]);
+}
+
+#[test]
+fn skip_leaves_out_only_the_objects_that_a_policy_in_cel_had_not_made() {
+    let plane = Plane::start();
+    plane.create_namespace("bare", "team: a");
+    plane.create_namespace("half", "team: a");
+    plane.create_namespace("unlabelled", "");
+    plane.create(&format!("{NAMESPACES}/half/configmaps"), yaml("{metadata: {name: team}}"));
+    plane.files.write(
+        "in.yaml",
+        r#"
+apiVersion: policies.kyverno.io/v1beta1
+kind: GeneratingPolicy
+metadata: {name: teams}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}]
+    objectSelector: {matchLabels: {team: a}}
+  generate:
+    - expression: generator.Apply(object.metadata.name, [resource.Get('v1', 'configmaps', 'infra', 'ca')])
+    - template:
+        interpolate: cel
+        value: |
+          apiVersion: v1
+          kind: ConfigMap
+          metadata: {name: team, namespace: (( object.metadata.name ))}
+          ---
+          apiVersion: example.com/v1
+          kind: NotInstalled
+          metadata: {name: a, namespace: (( object.metadata.name ))}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: kyverno}, data: {resourceFilters: '[*/*,old-*,*]'}}
+"#,
+    );
+    plane.create_namespace("old-shop", "team: a");
+    let imported = plane.files.run("policy import in.yaml --existing-namespaces skip").exits(0);
+    let imported = imported.says(&[
+        "rule teams skips 2 existing namespaces",
+        "--allow-resource configmaps/team",
+        "allowedConfigMaps:\n  - \"infra/ca\"",
+    ]);
+    assert_eq!(
+        yaml(&imported.stdout)["spec"]["settings"]["skipExisting"],
+        json!({"teams": ["bare", "half/ConfigMap/ca", "half/NotInstalled/a"]})
+    );
+
+    plane.files.write("policy.yaml", &imported.stdout);
+    let namespaces = ["bare", "half", "new"].map(|name| {
+        format!("{{kind: Namespace, metadata: {{name: {name}, labels: {{team: a}}}}}}")
+    });
+    plane.files.write("ns.yaml", namespaces.join("\n---\n"));
+    let decisions = plane.files.run("eval --policy policy.yaml -f ns.yaml -o json").exits(0).json();
+    let count = |index: usize, list: &str| decisions[index][list].as_array().map_or(0, Vec::len);
+    assert_eq!([0, 1, 2].map(|index| count(index, "objects")), [0, 1, 2]);
+    assert_eq!([0, 1, 2].map(|index| count(index, "configMaps")), [0, 0, 1]);
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn kubectl_reads_an_imported_policy_as_it_was_written() {
   name: {name}, match: {{any: [{{resources: {{kinds: [Namespace]}}}}]}},
   generate: {{apiVersion: v1, kind: ServiceAccount, name: ci, namespace: '{{{{request.object.metadata.name}}}}'}}}}]}}}}"
         ));
-        let imported = files.run("policy import kyverno.yaml").exits(0);
+        let imported = files.run("policy import kyverno.yaml --existing-namespaces serve").exits(0);
         assert_is_text(&imported.stderr);
         let arguments = ["label", "--local", "-o", "json", "-f", "-", "a=b"];
         let sent = Outcome::of(tool("kubectl").args(arguments), imported.stdout.as_bytes());

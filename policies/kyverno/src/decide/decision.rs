@@ -7,12 +7,13 @@ use super::accounts::Accounts;
 use super::generator::Generator;
 use super::mutation::Mutation;
 use super::rule_run::RuleRun;
+use crate::filters::Filters;
 use crate::object::Object;
 use crate::rule::Rule;
 use sakeeper_cel::PER_BYTE_OF_MEMORY;
 use sakeeper_guest::v2::{Account, Decision, Kept, Limits, Problem, Request, RuleResult};
 
-pub fn decide(rules: &[Rule], request: &Request) -> Decision {
+pub fn decide(rules: &[Rule], filters: &Filters, request: &Request) -> Decision {
     let namespace = Object::from_namespace(request.namespace.clone());
     let mut accounts = Accounts::new(request);
     let cel_fuel = cel_fuel_per_rule(rules, &request.limits);
@@ -22,19 +23,17 @@ pub fn decide(rules: &[Rule], request: &Request) -> Decision {
     // Each rule may make one account without a `foreach`, so that many are set aside.
     let max_elements = (request.limits.accounts as usize).saturating_sub(rules.len());
     let mut generator = Generator::new(max_elements);
-    for rule in rules {
-        let Some(generate) = &rule.generate else { continue };
-        let mut run = RuleRun::new(rule, &namespace, cel_fuel);
-        let unmet = generator.run(&mut run, generate, &mut accounts);
+    for rule in rules.iter().filter(|rule| rule.generates()) {
+        let mut run = RuleRun::new(rule, &namespace, filters, cel_fuel);
+        let unmet = generator.run(&mut run, &mut accounts);
         results.push(RuleResult::new(format!("rule {}", rule.name), unmet));
         problems.extend(run.into_problems());
     }
 
     let failed_accounts = accounts.add_failed(&problems);
-    for rule in rules {
-        let Some(mutate) = &rule.mutate else { continue };
-        let mut run = RuleRun::new(rule, &namespace, cel_fuel);
-        let unmet = Mutation::new(&mut run, mutate, &mut accounts).apply();
+    for rule in rules.iter().filter(|rule| rule.mutates()) {
+        let mut run = RuleRun::new(rule, &namespace, filters, cel_fuel);
+        let unmet = Mutation::new(&mut run, &mut accounts).apply();
         results.push(RuleResult::new(format!("rule {}", rule.name), unmet));
         problems.extend(run.into_problems());
     }
@@ -49,6 +48,8 @@ pub fn decide(rules: &[Rule], request: &Request) -> Decision {
     let mut decision = Decision::want(generated.accounts.into_iter().chain(amendments))
         .with_bindings(generated.bindings)
         .with_secrets(generated.secrets)
+        .with_config_maps(generated.config_maps)
+        .with_objects(generated.others)
         .with_problems(problems);
     decision.rules = results;
     decision
@@ -57,7 +58,7 @@ pub fn decide(rules: &[Rule], request: &Request) -> Decision {
 /// The rules that have CEL share a quarter of the call's fuel and memory evenly.
 fn cel_fuel_per_rule(rules: &[Rule], limits: &Limits) -> u64 {
     let total = limits.fuel.min(limits.memory.saturating_mul(PER_BYTE_OF_MEMORY)) / 4;
-    let sharers = rules.iter().filter(|rule| !rule.cel_preconditions.is_empty()).count();
+    let sharers = rules.iter().filter(|rule| !rule.cel.is_empty()).count();
     total / sharers.max(1) as u64
 }
 
@@ -71,8 +72,8 @@ fn keep_mutated_fields(problem: &mut Problem, rules: &[Rule], namespace: &str) {
             continue;
         }
         for rule in rules {
-            if let Some(mutate) = &rule.mutate
-                && let Ok(pattern) = mutate.pattern(rule.trigger(), namespace, &account.name)
+            if rule.mutates()
+                && let Ok(pattern) = rule.mutated_pattern(namespace, &account.name)
             {
                 mutated_fields.extend(Kept::from(pattern).harmless());
             }

@@ -5,20 +5,22 @@
 
 use super::accounts::Accounts;
 use super::rule_run::RuleRun;
-use crate::generate::{Generate, GeneratedKind};
+use crate::generated::RBAC;
 use crate::pattern::ANY;
-use sakeeper_guest::v2::{Account, Binding, Kept, SecretCopy};
+use crate::rule::Rule;
+use sakeeper_guest::v2::{Account, Binding, ConfigMapCopy, Kept, Object, SecretCopy};
 use std::collections::BTreeMap;
 
 pub struct Generator<'a> {
     generated: BTreeMap<ObjectKey, Generated<'a>>,
-    /// How many more elements `foreach` may have, over all rules.
+    /// How many more elements of a `foreach`, and objects from CEL, all rules may have.
     elements_left: usize,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct ObjectKey {
-    kind: GeneratedKind,
+    group: String,
+    kind: String,
     name: String,
 }
 
@@ -32,6 +34,8 @@ pub struct ObjectsByKind {
     pub accounts: Vec<Account>,
     pub bindings: Vec<Binding>,
     pub secrets: Vec<SecretCopy>,
+    pub config_maps: Vec<ConfigMapCopy>,
+    pub others: Vec<Object>,
 }
 
 impl<'a> Generator<'a> {
@@ -40,21 +44,23 @@ impl<'a> Generator<'a> {
     }
 
     /// Runs one rule. Returns why it does not apply, or `None` if it does.
-    pub fn run(
-        &mut self,
-        run: &mut RuleRun<'a>,
-        generate: &Generate,
-        accounts: &mut Accounts,
-    ) -> Option<String> {
+    pub fn run(&mut self, run: &mut RuleRun<'a>, accounts: &mut Accounts) -> Option<String> {
         let namespace = run.namespace;
+        let rule = run.rule;
+        if rule.options.skipped.has_namespace(&namespace.name) {
+            return Some("the namespace is in skipExisting".to_owned());
+        }
         let variables = match run.try_trigger(namespace, ANY) {
             Ok(variables) => variables,
             Err(unmet) => return Some(unmet),
         };
-        let rendered = generate.render(&variables, &namespace.name, &mut self.elements_left);
+        let rendered = match &rule.generate {
+            Some(generate) => generate.render(&variables, &namespace.name, &mut self.elements_left),
+            None => run.generate_by_cel(&mut self.elements_left),
+        };
         run.keep_partial(rendered.partial);
         for result in rendered.objects {
-            let added = result.and_then(|object| self.add(object, &run.rule.name, accounts));
+            let added = result.and_then(|object| self.add(object, rule, &namespace.name, accounts));
             if let Err(why) = added {
                 run.fail(why);
             }
@@ -64,11 +70,21 @@ impl<'a> Generator<'a> {
 
     fn add(
         &mut self,
-        object: Kept,
-        rule_name: &'a str,
+        mut object: Kept,
+        rule: &'a Rule,
+        namespace: &str,
         accounts: &mut Accounts,
     ) -> Result<(), String> {
         let Some(key) = ObjectKey::of(&object) else { return Ok(()) };
+        if rule.options.skipped.has_object(namespace, &key.kind, &key.name) {
+            return Ok(());
+        }
+        // Access is always repaired and withdrawn, so the other kinds have no such option.
+        match &mut object {
+            Kept::ConfigMap(copy) => copy.if_not_present = !rule.options.synchronize,
+            Kept::Object(other) => other.if_not_present = !rule.options.synchronize,
+            _ => {}
+        }
         if let Some(earlier) = self.generated.get(&key) {
             if earlier.object != object {
                 return Err(format!(
@@ -81,7 +97,7 @@ impl<'a> Generator<'a> {
         if let Kept::Fields(account) = &object {
             accounts.add_generated(account);
         }
-        self.generated.insert(key, Generated { object, rule_name });
+        self.generated.insert(key, Generated { object, rule_name: &rule.name });
         Ok(())
     }
 
@@ -94,6 +110,8 @@ impl<'a> Generator<'a> {
                 Kept::Fields(account) => objects.accounts.push(account.because(reason)),
                 Kept::Binding(binding) => objects.bindings.push(binding.because(reason)),
                 Kept::Secret(copy) => objects.secrets.push(copy.because(reason)),
+                Kept::ConfigMap(copy) => objects.config_maps.push(copy.because(reason)),
+                Kept::Object(other) => objects.others.push(other.because(reason)),
                 _ => {}
             }
         }
@@ -103,12 +121,17 @@ impl<'a> Generator<'a> {
 
 impl ObjectKey {
     fn of(object: &Kept) -> Option<Self> {
-        let (kind, name) = match object {
-            Kept::Fields(account) => (GeneratedKind::ServiceAccount, &account.name),
-            Kept::Binding(binding) => (GeneratedKind::RoleBinding, &binding.name),
-            Kept::Secret(copy) => (GeneratedKind::Secret, &copy.name),
+        let (group, kind, name) = match object {
+            Kept::Fields(account) => ("", "ServiceAccount", &account.name),
+            Kept::Binding(binding) => (RBAC, "RoleBinding", &binding.name),
+            Kept::Secret(copy) => ("", "Secret", &copy.name),
+            Kept::ConfigMap(copy) => ("", "ConfigMap", &copy.name),
+            Kept::Object(other) => {
+                let (group, _) = other.api_version.split_once('/').unwrap_or_default();
+                (group, other.kind.as_str(), &other.name)
+            }
             _ => return None,
         };
-        Some(Self { kind, name: name.clone() })
+        Some(Self { group: group.to_owned(), kind: kind.to_owned(), name: name.clone() })
     }
 }

@@ -1,4 +1,4 @@
-//! Runs one `mutate` rule.
+//! Runs one `mutate` rule, or one MutatingPolicy.
 //!
 //! A rule without `targets` patches each account that triggers it. A rule with them patches the
 //! targets instead. For example, a rule that matches a Namespace may patch its `default` account.
@@ -6,7 +6,6 @@
 use super::accounts::Accounts;
 use super::rule_run::RuleRun;
 use crate::kind::Kind;
-use crate::mutate::Mutate;
 use crate::object::Object;
 use crate::pattern::{ANY, SOME_NAMESPACE};
 use crate::target::Target;
@@ -15,30 +14,27 @@ use sakeeper_guest::v2::{Account, Kept};
 
 pub struct Mutation<'a, 'request> {
     run: &'a mut RuleRun<'request>,
-    mutate: &'a Mutate,
     accounts: &'a mut Accounts<'request>,
 }
 
 impl<'a, 'request> Mutation<'a, 'request> {
-    pub fn new(
-        run: &'a mut RuleRun<'request>,
-        mutate: &'a Mutate,
-        accounts: &'a mut Accounts<'request>,
-    ) -> Self {
-        Self { run, mutate, accounts }
+    pub fn new(run: &'a mut RuleRun<'request>, accounts: &'a mut Accounts<'request>) -> Self {
+        Self { run, accounts }
     }
 
     /// Returns why the rule does not apply, or `None` if it does.
     pub fn apply(mut self) -> Option<String> {
-        let trigger_kind = self.run.rule.include.kind().unwrap_or_default();
+        let rule = self.run.rule;
+        let trigger_kind = rule.include.kind().unwrap_or_default();
+        let targets = rule.mutate.iter().flat_map(|mutate| &mutate.targets);
         let (fixed_targets, local_targets): (Vec<&Target>, Vec<&Target>) =
-            self.mutate.targets.iter().partition(|target| target.has_fixed_namespace());
+            targets.partition(|target| target.has_fixed_namespace(rule.trigger()));
 
         let mut unmet = Some("there is no account".to_owned());
         if !fixed_targets.is_empty() {
             unmet = self.trigger_from_anywhere(trigger_kind, &fixed_targets).err();
         }
-        let needs_local_trigger = self.mutate.targets.is_empty() || !local_targets.is_empty();
+        let needs_local_trigger = fixed_targets.is_empty() || !local_targets.is_empty();
         if needs_local_trigger {
             for object in self.objects_of_kind(trigger_kind) {
                 match self.trigger_from(&object, &local_targets) {
@@ -119,7 +115,12 @@ impl<'a, 'request> Mutation<'a, 'request> {
     }
 
     fn patch(&mut self, account: &Object, variables: &Variables) {
-        match self.mutate.render(variables, account) {
+        let mutate = self.run.rule.mutate.as_ref();
+        let amendment = match mutate {
+            Some(mutate) => mutate.render(variables, account),
+            None => self.run.mutate_by_cel(account),
+        };
+        match amendment {
             Ok(amendment) => {
                 let adds_nothing = amendment == Account::amend(&account.name);
                 if !adds_nothing {
@@ -128,7 +129,9 @@ impl<'a, 'request> Mutation<'a, 'request> {
                 }
             }
             Err(why) => {
-                if let Ok(partial) = self.mutate.render(&variables.ignoring_errors(), account) {
+                if let Some(mutate) = mutate
+                    && let Ok(partial) = mutate.render(&variables.ignoring_errors(), account)
+                {
                     self.run.keep_partial(Kept::from(partial).computed());
                 }
                 self.run.fail_for_account(&account.name, &why);

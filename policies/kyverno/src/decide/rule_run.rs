@@ -4,12 +4,16 @@
 //! could still compute. For example, if a tenant removes the label that a binding's group is made
 //! from, the group loses its role, and the binding's other subjects keep theirs.
 
+use crate::cel::Trigger;
+use crate::filters::Filters;
+use crate::generate::Rendered;
 use crate::object::Object;
 use crate::pattern::ANY;
 use crate::rule::Rule;
 use crate::variables::Variables;
 use sakeeper_cel::Fuel;
 use sakeeper_guest::v2::{Account, Kept, Problem};
+use serde_json::Value;
 
 /// Of one rule's failures, only so many are reported.
 const MAX_PROBLEMS: usize = 5;
@@ -17,6 +21,9 @@ const MAX_PROBLEMS: usize = 5;
 pub struct RuleRun<'a> {
     pub rule: &'a Rule,
     pub namespace: &'a Object,
+    filters: &'a Filters,
+    /// CEL's `namespaceObject`. It is null for a rule that has no CEL.
+    namespace_json: Value,
     /// For the rule's CEL, on all of its triggers.
     fuel: Fuel,
     failures: Vec<Failure>,
@@ -32,10 +39,13 @@ struct Failure {
 }
 
 impl<'a> RuleRun<'a> {
-    pub fn new(rule: &'a Rule, namespace: &'a Object, cel_fuel: u64) -> Self {
+    pub fn new(rule: &'a Rule, namespace: &'a Object, filters: &'a Filters, cel_fuel: u64) -> Self {
+        let namespace_json = if rule.cel.is_empty() { Value::Null } else { namespace.to_json("") };
         Self {
             rule,
             namespace,
+            filters,
+            namespace_json,
             fuel: Fuel::new(cel_fuel),
             failures: Vec::new(),
             partial: Vec::new(),
@@ -50,6 +60,9 @@ impl<'a> RuleRun<'a> {
         object: &Object,
         account_name: &str,
     ) -> Result<Variables, String> {
+        if self.filters.hide(object, &self.namespace.name) {
+            return Err("resourceFilters leave it out".to_owned());
+        }
         if let Some(unmet) = self.rule.trigger().unmet(object, self.namespace) {
             return Err(unmet);
         }
@@ -67,9 +80,9 @@ impl<'a> RuleRun<'a> {
         let mut variables = Variables::for_trigger(trigger, namespace);
         self.rule.context.add_to(&mut variables);
         let mut unmet = self.rule.preconditions.unmet(&variables);
-        if unmet == Ok(None) {
-            let conditions = &self.rule.cel_preconditions;
-            unmet = self.fuel.with_half(|| conditions.unmet(trigger, namespace, &self.fuel));
+        if unmet == Ok(None) && !self.rule.cel.conditions.is_empty() {
+            let trigger = Trigger::new(trigger, &self.namespace_json);
+            unmet = self.fuel.with_half(|| self.rule.cel.unmet(&trigger, &self.fuel));
         }
         match unmet {
             Ok(None) => Ok(variables),
@@ -79,6 +92,15 @@ impl<'a> RuleRun<'a> {
                 Err(why)
             }
         }
+    }
+
+    pub fn generate_by_cel(&self, objects_left: &mut usize) -> Rendered {
+        let trigger = Trigger::new(self.namespace, &self.namespace_json);
+        self.rule.cel.generate(&trigger, &self.namespace.name, &self.fuel, objects_left)
+    }
+
+    pub fn mutate_by_cel(&self, account: &Object) -> Result<Account, String> {
+        self.fuel.with_half(|| self.rule.cel.mutate(account, &self.namespace_json, &self.fuel))
     }
 
     /// Records a failure that could affect any account.
@@ -107,7 +129,7 @@ impl<'a> RuleRun<'a> {
             problems.push(Problem::new(format!("rule {} failed: {}", self.rule.name, failure.why)));
         }
         if let Some(first) = problems.first_mut() {
-            let patterns = self.patterns().unwrap_or_else(|_| vec![any_account()]);
+            let patterns = self.patterns().unwrap_or_else(|_| anything());
             first.keeps.extend(patterns.into_iter().filter_map(Kept::harmless));
             first.keeps.extend(self.partial);
         }
@@ -116,24 +138,21 @@ impl<'a> RuleRun<'a> {
 
     /// All that the rule could have wanted where it failed, as [patterns](crate::pattern).
     fn patterns(&self) -> Result<Vec<Kept>, String> {
-        let trigger = self.rule.trigger();
         let namespace = &self.namespace.name;
-        if let Some(generate) = &self.rule.generate {
-            return generate.patterns(trigger, namespace);
+        if self.rule.generates() {
+            return self.rule.generated_patterns(namespace);
         }
         let mut patterns = Vec::new();
-        if let Some(mutate) = &self.rule.mutate {
-            for failure in &self.failures {
-                let pattern = mutate.pattern(trigger, namespace, &failure.account_name)?;
-                patterns.push(Kept::from(pattern));
-            }
+        for failure in &self.failures {
+            let pattern = self.rule.mutated_pattern(namespace, &failure.account_name)?;
+            patterns.push(Kept::from(pattern));
         }
         Ok(patterns)
     }
 }
 
-/// Every harmless field of every account.
-fn any_account() -> Kept {
+/// Every harmless field of every account, and every object.
+fn anything() -> Vec<Kept> {
     let account = Account::new(ANY).label(ANY, ANY).pull_secret(ANY).automount_token(true);
-    Kept::from(account)
+    vec![Kept::from(account), Kept::Object(sakeeper_guest::v2::Object::new(ANY, ANY, ANY))]
 }

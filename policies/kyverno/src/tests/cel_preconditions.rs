@@ -49,7 +49,7 @@ fn what_cannot_run_is_refused_by_name() {
         ("object.metadata.name", "not true or false"),
         ("has(object.metadata.uid)", "unknown field \"uid\""),
         ("[object.metadata].size() > 0", "object.metadata is not known"),
-        ("request.userInfo.username == 'a'", "unknown variable \"request\""),
+        ("request.userInfo.username == 'a'", "unknown field \"userInfo\""),
         ("isURL(object.metadata.name)", "URL library"),
     ] {
         let refusal = load(&[&generate_if(&[expression])]).err().unwrap();

@@ -1,4 +1,4 @@
-use super::helpers::{ON_NAMESPACE, decide, load};
+use super::helpers::{ON_NAMESPACE, cluster_policy, decide, import};
 use sakeeper_guest::v2::*;
 
 #[test]
@@ -38,8 +38,8 @@ fn generate_runs_with_context_preconditions_and_foreach() {
     assert_eq!(
         decision.secrets,
         [
-            SecretCopy::of("infra/a-source").named("a").because(reason),
-            SecretCopy::of("infra/b-source").named("b").because(reason),
+            SecretCopy::of("infra/a-source").named("a").copy_metadata().because(reason),
+            SecretCopy::of("infra/b-source").named("b").copy_metadata().because(reason),
         ]
     );
     assert_eq!(
@@ -50,15 +50,8 @@ fn generate_runs_with_context_preconditions_and_foreach() {
             .because(reason)]
     );
 
-    let rule_set = load(&[&rule]).unwrap().rule_set.unwrap();
-    let report = crate::report::lines(&rule_set.rules).join("\n");
-    let grants = [
-        "grants:",
-        "  --allow-secret infra/a-source=a",
-        "  --allow-secret infra/b-source=b",
-        "  --allow-subject 'Group/oidc:*'",
-    ];
-    assert!(report.ends_with(&grants.join("\n")), "{report}");
-    assert!(report.contains("for each ClusterRole/*"), "{report}");
-    assert!(report.contains("existing namespaces"), "{report}");
+    let report = import(&[cluster_policy(&[&rule])]);
+    assert_eq!(report["grants"]["secrets"], json!(["infra/a-source=a", "infra/b-source=b"]));
+    assert_eq!(report["grants"]["subjects"], json!(["Group/oidc:*"]));
+    assert!(report["notes"].to_string().contains("for each ClusterRole/*"), "{report}");
 }

@@ -14,18 +14,31 @@ pub fn yaml(text: &str) -> Value {
 }
 
 /// The policy is named p, and its rules r0, r1 and so on.
-pub fn load(rules: &[&str]) -> Result<Kyverno, String> {
+pub fn cluster_policy(rules: &[&str]) -> Value {
     let mut named_rules = Vec::new();
     for (index, rule) in rules.iter().enumerate() {
         named_rules.push(yaml(&format!("{{name: r{index}, {rule}}}")));
     }
-    let policy = json!({
+    json!({
         "apiVersion": "kyverno.io/v1",
         "kind": "ClusterPolicy",
         "metadata": {"name": "p", "creationTimestamp": null},
         "spec": {"rules": named_rules},
-    });
-    let settings = json!({"policies": [policy]});
+    })
+}
+
+pub fn load(rules: &[&str]) -> Result<Kyverno, String> {
+    load_settings(&json!({"policies": [cluster_policy(rules)]}))
+}
+
+/// The report that `policy import` gets.
+pub fn import(documents: &[Value]) -> Value {
+    let question = json!({"policies": documents, "import": {"skipsExisting": false}});
+    let configured: Kyverno = sakeeper_guest::configure(&question.to_string()).unwrap();
+    serde_json::from_slice(&configured.prepare(String::new()).unwrap()).unwrap()
+}
+
+pub fn load_settings(settings: &Value) -> Result<Kyverno, String> {
     let configured: Kyverno = sakeeper_guest::configure(&settings.to_string())?;
     let prepared = configured.prepare(String::new())?;
     Kyverno::restore(&prepared)
@@ -38,10 +51,13 @@ pub fn namespace() -> Namespace {
         .with_annotation("a.io/apps", "shop,cart")
 }
 
-/// Runs the rules in [`namespace`], which has the accounts `app` and `default`. As from the host,
-/// the policy gets only the inputs that it asks for.
 pub fn decide(rules: &[&str]) -> Decision {
-    let policy = load(rules).unwrap();
+    run(&load(rules).unwrap())
+}
+
+/// Runs the policy in [`namespace`], which has the accounts `app` and `default`. As from the host,
+/// the policy gets only the inputs that it asks for.
+pub fn run(policy: &Kyverno) -> Decision {
     let inputs = policy.inputs();
 
     let mut app = ExistingAccount::new("app");

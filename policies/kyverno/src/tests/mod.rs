@@ -1,8 +1,11 @@
+mod cel_policies;
 mod cel_preconditions;
 mod expressions;
 mod failures;
 mod generate;
 mod helpers;
+mod import;
 mod matching;
 mod mutate;
+mod objects;
 mod refusals;

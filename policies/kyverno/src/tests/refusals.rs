@@ -27,8 +27,29 @@ fn anything_else_is_refused_by_rule_and_cause() {
     let patch = "patchStrategicMerge: {automountServiceAccountToken: false}";
     for (rule, cause) in [
         (format!("{ON_NAMESPACE}, validate: {{message: no}}"), "validate"),
-        (with_generate("kind: Role"), "kind Role"),
-        (with_generate("kind: ServiceAccount, apiVersion: iam.example.com/v1"), "iam.example.com"),
+        (with_generate("kind: ClusterRole"), "it has no namespace"),
+        (with_generate("kind: Queue"), "without an apiVersion"),
+        (
+            with_generate("kind: RoleBinding, apiVersion: authorization.openshift.io/v1"),
+            "openshift",
+        ),
+        (with_generate("kind: Role, data: {kind: ConfigMap}"), "data.kind"),
+        (with_generate("kind: Role, data: {ifNotPresent: true}"), "data.ifNotPresent"),
+        (with_generate("kind: Role, data: {metadata: {finalizers: [a]}}"), "metadata.finalizers"),
+        (with_generate("kind: ConfigMap, data: {data: {a: b}}, clone: {name: a}"), "both"),
+        (with_generate("data: {rules: [a]}, foreach: [{list: a}]"), "generate.data"),
+        (with_generate("foreach: [{list: a, synchronize: true}]"), "synchronize"),
+        (
+            with_generate("preconditions: [{key: a, operator: Equals}], foreach: [{list: a}]"),
+            "generate.preconditions",
+        ),
+        (with_name("x").replace("metadata.name}}", "metadata.namespace}}"), "own namespace"),
+        (
+            with_field(
+                "preconditions: [{key: \"{{request.object.metadata.deletionTimestamp || ''}}\", operator: NotEquals, value: ''}]",
+            ),
+            "an update or a deletion",
+        ),
         (with_generate("kind: Secret, data: {data: {a: b}}"), "Secret from data"),
         (with_generate("kind: RoleBinding, clone: {namespace: a, name: b}"), "by clone"),
         (with_generate("cloneList: {namespace: a}"), "cloneList"),
