@@ -5,7 +5,7 @@
 
 use crate::error::Position;
 use crate::tree::{Node, Op};
-use cel::common::ast::operators::{IN, INDEX, OPT_INDEX};
+use cel::common::ast::operators::{EQUALS, IN, INDEX, NOT_EQUALS, OPT_INDEX};
 
 /// The result may depend on whether this path exists, and on all that is under it.
 pub struct Read<'a> {
@@ -15,6 +15,9 @@ pub struct Read<'a> {
 }
 
 pub fn collect<'a>(node: &'a Node, reads: &mut Vec<Read<'a>>) {
+    if compares_variable_with_null(node) {
+        return;
+    }
     if let Some(read) = as_read(node) {
         reads.push(read);
         return;
@@ -28,6 +31,16 @@ pub fn reads_variable(node: &Node, variable: &str) -> bool {
     match &node.op {
         Op::Path(path) => path.variable == variable,
         _ => node.args.iter().any(|argument| reads_variable(argument, variable)),
+    }
+}
+
+/// `object != null` depends on nothing in the object.
+fn compares_variable_with_null(node: &Node) -> bool {
+    match (&node.op, node.args.as_slice()) {
+        (Op::Function(name), [Node { op: Op::Path(path), .. }, Node { op: Op::Null, .. }]) => {
+            (name == EQUALS || name == NOT_EQUALS) && path.keys.is_empty()
+        }
+        _ => false,
     }
 }
 
