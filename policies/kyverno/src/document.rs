@@ -56,7 +56,7 @@ impl fmt::Display for Refusal {
 pub struct Documents {
     pub rules: Vec<Rule>,
     pub refusals: Vec<Refusal>,
-    /// The names of the rules that `ignoreRules` leaves out.
+    /// The rules that `ignoreRules` leaves out, as `POLICY/RULE`, or `KIND/NAME` for a policy in CEL.
     pub ignored: Vec<String>,
 }
 
@@ -65,12 +65,18 @@ pub fn read_all(policies: &[Value], ignore_rules: &[String]) -> Documents {
     for (index, policy) in policies.iter().enumerate() {
         let policy_name = name_or_position(&policy["metadata"]["name"], "policies", index);
         if is_in_cel(policy) {
-            documents.add(policy_name, ignore_rules, || cel::document::read(policy));
+            // Policies of different kinds may share a name.
+            let kind = policy["kind"].as_str().unwrap_or_default();
+            if !documents.ignore(format!("{kind}/{policy_name}"), ignore_rules) {
+                documents.add(policy_name, cel::document::read(policy));
+            }
         } else if let Some(written_rules) = policy["spec"]["rules"].as_array() {
             for (index, written) in written_rules.iter().enumerate() {
                 let rule_name = name_or_position(&written["name"], "rules", index);
                 let name = format!("{policy_name}/{rule_name}");
-                documents.add(name, ignore_rules, || read_rule(policy, written));
+                if !documents.ignore(name.clone(), ignore_rules) {
+                    documents.add(name, read_rule(policy, written));
+                }
             }
         } else {
             let cause = check_policy(policy).err().unwrap_or("it has no spec.rules".to_owned());
@@ -81,28 +87,30 @@ pub fn read_all(policies: &[Value], ignore_rules: &[String]) -> Documents {
 }
 
 impl Documents {
-    fn add(
-        &mut self,
-        name: String,
-        ignore_rules: &[String],
-        read: impl FnOnce() -> Result<Rule, String>,
-    ) {
-        if ignore_rules.iter().any(|entry| is_named(&name, entry)) {
-            return self.ignored.push(name);
+    /// Records the rule as ignored if an entry names it, and says whether one does.
+    fn ignore(&mut self, full_name: String, ignore_rules: &[String]) -> bool {
+        let is_ignored = ignore_rules.iter().any(|entry| is_named(&full_name, entry));
+        if is_ignored {
+            self.ignored.push(full_name);
         }
-        match read() {
+        is_ignored
+    }
+
+    fn add(&mut self, name: String, read: Result<Rule, String>) {
+        match read {
             Ok(rule) => self.rules.push(Rule { name, ..rule }),
             Err(cause) => self.refusals.push(Refusal::Rule { name, cause }),
         }
     }
 }
 
-/// Whether an entry of `ignoreRules` names this rule, with its policy or without.
+/// Whether an entry of `ignoreRules` names this rule, in full or by the part after the `/`.
 pub fn is_named(full_name: &str, entry: &str) -> bool {
     full_name == entry || full_name.split_once('/').is_some_and(|(_, rule)| rule == entry)
 }
 
-/// An exception is no rule that could be left to Kyverno: ignoring it would widen another.
+/// A PolicyException is in the same group, but must not count as a rule that can be ignored:
+/// without it, the policy that it limits would apply to more.
 fn is_in_cel(policy: &Value) -> bool {
     let api_version = policy["apiVersion"].as_str().unwrap_or_default();
     api_version.starts_with(cel::document::GROUP) && policy["kind"] != "PolicyException"

@@ -225,6 +225,11 @@ impl Generate {
         let data = variables.render(&self.data)?;
         let name = required_text(&variables.render(&self.name)?, "generate.name")?;
         let generated = Generated::new(self.api_version(), &self.kind, name)?;
+        if self.namespace.is_null() {
+            return Err(
+                "generate.namespace is missing; write {{ request.object.metadata.name }}".into()
+            );
+        }
         if variables.render(&self.namespace)? != namespace {
             return Err(format!(
                 "generate.namespace is {}, and only the trigger's own namespace is supported",

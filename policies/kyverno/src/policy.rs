@@ -49,7 +49,8 @@ impl RuleSet {
         for name in settings.skip_existing.keys() {
             // Otherwise a rule that is renamed would serve all that it skipped.
             let exists = rules.iter().any(|rule| rule.name == *name && rule.generates());
-            if !exists && !ignored.contains(name) {
+            let is_ignored = ignored.iter().any(|full_name| document::is_named(full_name, name));
+            if !exists && !is_ignored {
                 return Err(format!(
                     "settings.skipExisting: no rule {name} generates; rename that key, or remove it"
                 ));

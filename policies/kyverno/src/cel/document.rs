@@ -18,8 +18,9 @@ const VERSIONS: [&str; 3] = ["v1alpha1", "v1beta1", "v1"];
 /// These tune admission and reports, and change nothing that a policy wants.
 const IGNORED_IN_SPEC: &[&str] =
     &["auditAnnotations", "autogen", "failurePolicy", "reinvocationPolicy", "webhookConfiguration"];
-/// Accounts are changed whether they are new or not.
-const IGNORED_IN_EVALUATION: &[&str] = &["background", "mutateExisting"];
+/// These say when and how Kyverno writes. Here accounts are changed whether they are new or not.
+const IGNORED_IN_EVALUATION: &[&str] =
+    &["background", "mutateExisting", "skipBackgroundRequests", "useServerSideApply"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

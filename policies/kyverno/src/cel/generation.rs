@@ -55,7 +55,7 @@ impl Generation {
 }
 
 impl Program {
-    /// What it wants in a namespace. Each object is taken off `objects_left`.
+    /// What it wants in a namespace. Each object counts against `objects_left`.
     pub fn generate(
         &self,
         trigger: &Trigger,
@@ -73,7 +73,7 @@ impl Program {
                 read_all(&applied, reader, namespace, index)
             };
             if !has_failed {
-                match objects(None).and_then(|objects| take_off(objects, objects_left)) {
+                match objects(None).and_then(|objects| count_against(objects, objects_left)) {
                     Ok(objects) => rendered.objects.extend(objects.into_iter().map(Ok)),
                     Err(why) => {
                         rendered.objects.push(Err(why));
@@ -107,7 +107,7 @@ impl Program {
     }
 }
 
-fn take_off(objects: Vec<Kept>, objects_left: &mut usize) -> Result<Vec<Kept>, String> {
+fn count_against(objects: Vec<Kept>, objects_left: &mut usize) -> Result<Vec<Kept>, String> {
     let Some(left) = objects_left.checked_sub(objects.len()) else {
         return Err("it generates too many objects; make fewer, or raise --max-accounts".into());
     };

@@ -64,22 +64,24 @@ impl Mutation {
         account: Option<&Object>,
     ) -> Result<Account, String> {
         let reader = ManifestReader { is_pattern: account.is_none() };
-        let patch =
-            if self.is_json_patch { to_merge_patch(result, account) } else { adding(result) };
+        let patch = if self.is_json_patch {
+            to_merge_patch(result, account)
+        } else {
+            refuse_removal(result).map(|()| result.clone())
+        };
         let amendment =
             patch.and_then(|patch| reader.account(Account::amend(name), &patch, "Object"));
         amendment.map_err(|why| format!("{}: {why}", self.field.title))
     }
 }
 
-/// Refuses an object that removes a field.
-fn adding(object: &Value) -> Result<Value, String> {
+fn refuse_removal(object: &Value) -> Result<(), String> {
     for field in [AUTOMOUNT, PULL_SECRETS] {
         if object.get(field).is_some_and(|value| value.is_null() || *value == json!([])) {
             return Err(format!("it removes {field}, which is not supported"));
         }
     }
-    Ok(object.clone())
+    Ok(())
 }
 
 /// `replace` is `add`, for a path that must be there.
@@ -94,6 +96,10 @@ fn to_merge_patch(operations: &Value, account: Option<&Object>) -> Result<Value,
             operation.op = "add".to_owned();
         }
         merged.add(operation)?;
+    }
+    // Where there is no list yet, adding an empty one only prepares for a later patch.
+    if account.is_some_and(|account| !account.pull_secrets.is_empty()) {
+        refuse_removal(&merged.patch)?;
     }
     Ok(merged.patch)
 }

@@ -5,6 +5,7 @@
 
 mod config;
 mod differences;
+mod exceptions;
 mod grants;
 
 use crate::document::{self, Documents};
@@ -26,7 +27,7 @@ pub struct Question {
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub settings: Value,
-    /// The places in `policies` of what is none of Kyverno's.
+    /// The places in `policies` of the documents that have no bearing on the rules.
     pub passed_over: Vec<usize>,
     pub refusals: Vec<String>,
     /// Where the rules differ from Kyverno, and what else to know.
@@ -39,9 +40,12 @@ pub struct Report {
 pub fn report(settings: &Settings, question: &Question) -> Report {
     let mut report = Report { settings: json!({}), ..Report::default() };
     let mut policies = Vec::new();
+    let mut exceptions = Vec::new();
     for (index, document) in settings.policies.iter().enumerate() {
         if config::is_config(document) {
             config::add(document, &mut report);
+        } else if document["kind"] == "PolicyException" {
+            exceptions.push((index, document));
         } else if is_unrelated(document) {
             report.passed_over.push(index);
         } else {
@@ -53,8 +57,12 @@ pub fn report(settings: &Settings, question: &Question) -> Report {
         document::read_all(&policies, &settings.ignore_rules);
     report.refusals.extend(refusals.iter().map(ToString::to_string));
     for entry in &settings.ignore_rules {
-        if !ignored.iter().any(|name| document::is_named(name, entry)) {
-            report.notes.push(format!("--ignore-rule {entry} names no rule"));
+        report.notes.extend(note_on_ignored(entry, &ignored));
+    }
+    for (index, exception) in exceptions {
+        match exceptions::refusal(exception, &rules) {
+            Some(refusal) => report.refusals.push(refusal),
+            None => report.passed_over.push(index),
         }
     }
     for rule in &rules {
@@ -70,6 +78,20 @@ pub fn report(settings: &Settings, question: &Question) -> Report {
         report.settings["ignoreRules"] = json!(settings.ignore_rules);
     }
     report
+}
+
+/// For an entry of `ignoreRules` that does not name exactly one rule.
+fn note_on_ignored(entry: &str, ignored: &[String]) -> Option<String> {
+    let mut named = ignored.to_vec();
+    named.retain(|full_name| document::is_named(full_name, entry));
+    match named.len() {
+        0 => Some(format!("--ignore-rule {entry} names no rule")),
+        1 => None,
+        _ => Some(format!(
+            "--ignore-rule {entry} leaves out each of {}; write one of those to keep the others",
+            named.join(", ")
+        )),
+    }
 }
 
 /// Whether it is clearly nothing of Kyverno's.

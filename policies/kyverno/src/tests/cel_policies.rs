@@ -1,6 +1,6 @@
 //! GeneratingPolicy and MutatingPolicy. Each is named p.
 
-use super::helpers::{import, load_settings, run, yaml};
+use super::helpers::{import, import_ignoring, load_settings, run, yaml};
 use sakeeper_guest::v2::*;
 use serde_json::Value;
 
@@ -173,6 +173,52 @@ fn mutations_add_to_accounts_in_order() {
     let account = Account::amend("default").automount_token(false).pull_secret("pull");
     let account = account.label("team", "all").annotation("a.io/b", "web-prod");
     assert_eq!(decision.accounts, [account.because("rule p")]);
+}
+
+#[test]
+fn a_policy_runs_with_the_defaults_that_the_api_server_fills_in() {
+    let mut cloning = applying("[resource.Get('v1', 'secrets', 'infra', 'pull')]");
+    cloning["spec"]["evaluation"] = json!({"skipBackgroundRequests": true});
+    assert_eq!(decide(&cloning).secrets.len(), 1);
+
+    let mut amending = mutating(&[merging("Object{automountServiceAccountToken: false}")]);
+    amending["spec"]["evaluation"] =
+        json!({"skipBackgroundRequests": true, "useServerSideApply": true});
+    assert_eq!(decide(&amending).accounts.len(), 2);
+}
+
+#[test]
+fn a_patch_that_empties_an_accounts_pull_secrets_is_a_problem() {
+    let emptying = patching("[JSONPatch{op: 'add', path: '/imagePullSecrets', value: []}]");
+    let problems = decide(&mutating(&[emptying])).problems;
+    let [Problem { message, .. }] = problems.as_slice() else { panic!("{problems:?}") };
+    assert!(message.contains("app: mutations[0]: it removes imagePullSecrets"), "{message}");
+}
+
+#[test]
+fn of_two_policies_with_one_name_either_can_be_ignored() {
+    let both = [
+        applying("[resource.Get('v1', 'secrets', 'infra', 'pull')]"),
+        policy("MutatingPolicy", "pods", json!({})),
+    ];
+    let report = import_ignoring(&both, &["MutatingPolicy/p"]);
+    assert_eq!(report["refusals"], json!([]));
+    assert_eq!(report["grants"]["secrets"], json!(["infra/pull"]));
+
+    let notes = import_ignoring(&both, &["p"])["notes"].to_string();
+    assert!(notes.contains("leaves out each of GeneratingPolicy/p, MutatingPolicy/p"), "{notes}");
+}
+
+#[test]
+fn an_exception_to_a_policy_stops_its_import() {
+    let exception = json!({
+        "apiVersion": "policies.kyverno.io/v1", "kind": "PolicyException",
+        "metadata": {"name": "e"}, "spec": {"policyRefs": [{"name": "p"}]},
+    });
+    let documents = [applying("[resource.Get('v1', 'secrets', 'infra', 'pull')]"), exception];
+    let refusals = import(&documents)["refusals"].to_string();
+    assert!(refusals.contains("PolicyException e limits rule p,"), "{refusals}");
+    assert_eq!(import_ignoring(&documents, &["p"])["refusals"], json!([]));
 }
 
 #[test]

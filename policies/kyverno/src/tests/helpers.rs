@@ -33,7 +33,12 @@ pub fn load(rules: &[&str]) -> Result<Kyverno, String> {
 
 /// The report that `policy import` gets.
 pub fn import(documents: &[Value]) -> Value {
-    let question = json!({"policies": documents, "import": {"skipsExisting": false}});
+    import_ignoring(documents, &[])
+}
+
+pub fn import_ignoring(documents: &[Value], rules: &[&str]) -> Value {
+    let question =
+        json!({"policies": documents, "ignoreRules": rules, "import": {"skipsExisting": false}});
     let configured: Kyverno = sakeeper_guest::configure(&question.to_string()).unwrap();
     serde_json::from_slice(&configured.prepare(String::new()).unwrap()).unwrap()
 }

@@ -53,3 +53,28 @@ fn kyvernos_config_map_replaces_the_default_exclusions() {
     let twice = import(&[config.clone(), config]);
     assert!(twice["refusals"].to_string().contains("the second with resourceFilters"), "{twice}");
 }
+
+#[test]
+fn an_exception_stops_the_import_only_if_it_limits_a_rule_that_runs() {
+    let policy = cluster_policy(&[&format!("{ON_NAMESPACE}, {}", generate_account("x"))]);
+    for (policy_name, rule_name, stops) in
+        [("p", "r0", true), ("p", "r*", true), ("p", "r1", false), ("other", "*", false)]
+    {
+        let exception = json!({
+            "apiVersion": "kyverno.io/v2", "kind": "PolicyException", "metadata": {"name": "e"},
+            "spec": {"exceptions": [{"policyName": policy_name, "ruleNames": [rule_name]}]},
+        });
+        let report = import(&[policy.clone(), exception]);
+        let refusals = report["refusals"].to_string();
+        assert_eq!(refusals.contains("PolicyException e limits rule p/r0"), stops, "{report}");
+        assert_eq!(report["passedOver"], if stops { json!([]) } else { json!([1]) });
+        assert_eq!(report["settings"]["policies"], json!([policy]));
+    }
+}
+
+#[test]
+fn a_missing_namespace_is_refused_with_what_to_write() {
+    let policy = cluster_policy(&[&format!("{ON_NAMESPACE}, generate: {{kind: Role, name: a}}")]);
+    let refusals = import(&[policy])["refusals"].to_string();
+    assert!(refusals.contains("generate.namespace is missing; write {{ request"), "{refusals}");
+}
