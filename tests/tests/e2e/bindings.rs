@@ -218,7 +218,11 @@ fn the_chart_passes_the_grant_and_status_and_push_know_it() {
     plane.files.policy(&team_binding(&format!(
         "clusterRole: writer, subjects: [{TEAM}, {{kind: User, name: bob}}]"
     )));
-    let pushed = plane.files.run("policy push").exits(0).says(&["add User/bob to the chart's allowedSubjects"]);
+    let pushed = plane
+        .files
+        .run("policy push")
+        .exits(0)
+        .says(&["add User/bob to the chart's allowedSubjects"]);
     assert!(!pushed.stdout.contains("oidc:web"), "{}", pushed.stdout);
     assert_nothing_was_forbidden(&plane);
     helm(&plane, "template", "allowedSubjects: [oidc]").exits(1).says(&["allowedSubjects"]);
