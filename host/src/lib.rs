@@ -10,6 +10,7 @@ mod exit;
 mod explain;
 mod flags;
 mod logging;
+mod managers;
 mod manifests;
 mod output;
 mod plan;

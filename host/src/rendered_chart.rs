@@ -1,6 +1,6 @@
 //! The output of `helm template`: the grants in its Deployment, and what an upgrade does to policies.
 
-use crate::policy::has_helms_spec;
+use crate::managers::has_helms_spec;
 use crate::{Cli, Command};
 use anyhow::bail;
 use clap::Parser;

@@ -1,10 +1,11 @@
 //! What `push`, `rollback` and `release` share: show the plan, write the spec, wait for the verdict.
 
-use super::{hold, managers};
+use super::hold;
 use crate::controllers_grants::{fullest_status, with_defaults};
 use crate::exit::Exit;
 use crate::flags::{GrantFlags, ModuleFlags, values};
 use crate::logging::Progress;
+use crate::managers;
 use crate::output::{ask, print};
 use crate::preview::Preview;
 use crate::rights::{self, readable_policies};

@@ -5,7 +5,6 @@ mod hold;
 mod import;
 mod inspect;
 mod language;
-mod managers;
 mod new;
 mod orphan;
 mod push;
@@ -14,7 +13,6 @@ mod rollback;
 mod test;
 
 use crate::exit::Exit;
-pub use managers::has_helms_spec;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

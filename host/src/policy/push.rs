@@ -1,10 +1,10 @@
 use super::deploy::{Deploy, DeployOptions};
 use super::files::is_module;
-use super::managers;
 use crate::ambiguous_words;
 use crate::controllers_grants::{boundary_of, other_boundary_warning};
 use crate::exit::Exit;
 use crate::flags::values;
+use crate::managers;
 use crate::output::print;
 use crate::warnings::Strict;
 use anyhow::{Context, bail, ensure};

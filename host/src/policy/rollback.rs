@@ -1,8 +1,8 @@
 use super::deploy::{Annotation, Deploy, DeployOptions};
-use super::managers;
 use crate::controllers_grants::boundary_of;
 use crate::exit::Exit;
 use crate::flags::values;
+use crate::managers;
 use crate::rights::readable_policies;
 use crate::selection::typed_command;
 use crate::warnings::Strict;

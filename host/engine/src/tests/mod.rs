@@ -7,4 +7,5 @@ mod fuzz;
 mod large_objects;
 mod objects;
 mod properties;
+mod quoted_values;
 mod random;
