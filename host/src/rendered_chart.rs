@@ -49,10 +49,7 @@ impl RenderedChart {
             return None;
         }
         let mut policy = DesiredPolicy::of_resource(live);
-        policy.boundary.clone_from(&document.boundary);
-        if let Ok(spec) = &mut policy.spec {
-            spec.boundary.clone_from(&document.boundary);
-        }
+        policy.replace_boundary(document.boundary.clone());
         Some(policy)
     }
 

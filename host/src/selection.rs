@@ -268,12 +268,8 @@ fn merge_with_live(
 
 /// As `push` does, for a document that has none.
 fn keep_live_boundary(document: &mut DesiredPolicy, live: &ServiceAccountPolicy) {
-    if document.boundary.is_some() {
-        return;
-    }
-    document.boundary = boundary_of(live);
-    if let Ok(spec) = &mut document.spec {
-        spec.boundary.clone_from(&document.boundary);
+    if document.boundary.is_none() {
+        document.replace_boundary(boundary_of(live));
     }
 }
 

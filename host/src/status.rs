@@ -86,24 +86,8 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let names = [names, policy_name].concat();
     let cluster = Cluster::new(cluster.into_options());
     let client = cluster.client().await?;
-    let started = Instant::now();
-    let progress = Progress::start("waiting for the controller");
-    let (resources, leaders, awaited) = loop {
-        let ReadablePolicies { policies: resources, are_all } = read(client, names.clone()).await?;
-        let leases = resources.iter().filter_map(|resource| resource.status().lease).collect();
-        let leaders = leaders(client, &leases).await;
-        let awaited = if strict { awaited(client, &resources, &leaders).await? } else { None };
-        if awaited.is_none() || started.elapsed() >= timeout {
-            if !are_all {
-                tracing::info!(
-                    "you may not list policies, so these are the ones that your roles name"
-                );
-            }
-            break (resources, leaders, awaited);
-        }
-        tokio::time::sleep(POLL_PERIOD).await;
-    };
-    drop(progress);
+    let Reading { resources, leaders, awaited } =
+        read_when_settled(client, &names, strict.then_some(timeout)).await?;
     let policies: Vec<PolicySummary> =
         resources.iter().map(|resource| PolicySummary::of(resource, &cluster.flags())).collect();
     let json = serde_json::json!({"policies": policies, "leaders": leaders});
@@ -121,6 +105,42 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         tracing::warn!("--strict stopped waiting at its --timeout: {}", printable(awaited));
     }
     Ok(Exit::findings_if(!names.is_empty() || awaited.is_some()))
+}
+
+struct Reading {
+    resources: Vec<ServiceAccountPolicy>,
+    leaders: Vec<Leader>,
+    /// What it was still waiting for at the timeout.
+    awaited: Option<String>,
+}
+
+/// Without a `timeout`, it waits for nothing.
+async fn read_when_settled(
+    client: &Client,
+    names: &[String],
+    timeout: Option<Duration>,
+) -> anyhow::Result<Reading> {
+    let started = Instant::now();
+    let _progress = Progress::start("waiting for the controller");
+    loop {
+        let ReadablePolicies { policies: resources, are_all } =
+            read(client, names.to_vec()).await?;
+        let leases = resources.iter().filter_map(|resource| resource.status().lease).collect();
+        let leaders = leaders(client, &leases).await;
+        let awaited = match timeout {
+            Some(_) => awaited(client, &resources, &leaders).await?,
+            None => None,
+        };
+        if awaited.is_none() || timeout.is_some_and(|timeout| started.elapsed() >= timeout) {
+            if !are_all {
+                tracing::info!(
+                    "you may not list policies, so these are the ones that your roles name"
+                );
+            }
+            return Ok(Reading { resources, leaders, awaited });
+        }
+        tokio::time::sleep(POLL_PERIOD).await;
+    }
 }
 
 /// The first reason why the statuses are not yet those of a live leader that has finished its sweep.

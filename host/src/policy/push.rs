@@ -16,7 +16,7 @@ use sakeeper_controller::policy_set::{Policy, configure};
 use sakeeper_controller::policy_source::{look_where_kept, parse_file, policy_file};
 use sakeeper_controller::resource::ServiceAccountPolicy;
 use sakeeper_engine::document::{ModuleRef, OciRef, OnDelete, PolicyDocument, Spec};
-use sakeeper_engine::model::{Size, printable, short_hash};
+use sakeeper_engine::model::{Size, short_hash};
 use sakeeper_modules::{Artifact, BUNDLE_SUFFIX, CONFIG_MAP_LIMIT, MODULE_LABEL, files};
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -115,7 +115,7 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
         boundary,
     };
     if !deploy.can_plan_with(&spec.module).await? {
-        check_within_boundary(&spec, &spec.module).context(shown)?;
+        Refusal::check_module(&spec.module, spec.boundary.as_deref()).context(shown)?;
         if !deploy.confirm_change()? {
             return Ok(Exit::Findings);
         }
@@ -129,7 +129,7 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
         check_fits_in_config_map(&artifact, &shown)?;
         let namespace = namespace(options, client).await;
         let uploaded = in_config_map(namespace, config_map_name(&artifact));
-        check_within_boundary(&spec, &uploaded).context(format!(
+        Refusal::check_module(&uploaded, spec.boundary.as_deref()).context(format!(
             "{shown}: its module would go in a ConfigMap, whose namespace -n chooses"
         ))?;
     }
@@ -139,7 +139,7 @@ async fn to_cluster(options: &Options) -> anyhow::Result<Exit> {
     if spec.module.is_tag() {
         tracing::info!("{} is {pinned} now, and the policy will name that", spec.module);
     }
-    check_within_boundary(&spec, &pinned).context(shown.clone())?;
+    Refusal::check_module(&pinned, spec.boundary.as_deref()).context(shown.clone())?;
     spec.module = pinned;
     let guest = configure(module, &spec).await.context(shown.clone())?;
     let policy = Policy::loaded(&name.as_str().into(), spec.clone(), guest);
@@ -167,15 +167,6 @@ fn keep_operators_fields(spec: &mut Spec, live: &ServiceAccountPolicy) -> anyhow
         spec.on_delete = OnDelete::Orphan;
     }
     Ok(())
-}
-
-fn check_within_boundary(spec: &Spec, module: &ModuleRef) -> Result<(), Refusal> {
-    match &spec.boundary {
-        Some(boundary) if !module.is_within(boundary) => {
-            Err(Refusal::OutsideBoundary(printable(&module.to_string())))
-        }
-        _ => Ok(()),
-    }
 }
 
 fn check_fits_in_config_map(module: &Artifact, document: &str) -> anyhow::Result<()> {

@@ -130,7 +130,7 @@ impl<K: Managed> KindCache<K> {
         self.watched.iter().map(move |watched| {
             let is_counted = |object: &K| {
                 object.is_marked()
-                    && policy.is_none_or(|policy| object.belongs_to(policy))
+                    && policy.is_none_or(|policy| object.is_owned_by(policy))
                     && self.belongs_to(watched, object)
             };
             (watched.scope.name.as_ref(), watched.store.count(is_counted))

@@ -28,6 +28,16 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// Refuses a module that the boundary does not list, if there is a boundary.
+    pub fn check_module(module: &ModuleRef, boundary: Option<&Boundary>) -> Result<(), Self> {
+        match boundary {
+            Some(boundary) if !module.is_within(boundary) => {
+                Err(Self::OutsideBoundary(printable(&module.to_string())))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// `cause` may quote a registry or a file.
     pub(super) fn cannot_fetch(module: impl ToString, cause: &str, transient: bool) -> Self {
         Self::Fetch { module: printable(&module.to_string()), cause: printable(cause), transient }

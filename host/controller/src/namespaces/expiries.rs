@@ -24,6 +24,9 @@ impl Expiries {
     /// Starts from the bindings' records, so that none waits for its turn in a new leader's sweep.
     pub fn recorded_in(caches: &Caches) -> Self {
         let expiries = Self::default();
+        if caches.of_kind(&RoleBinding::KIND).is_none() {
+            return expiries;
+        }
         for namespace in caches.namespaces.buckets() {
             let Some(snapshot) = caches.snapshot(&namespace) else { continue };
             let bindings = snapshot.all::<RoleBinding>().iter();

@@ -128,6 +128,14 @@ impl DesiredPolicy {
         }
     }
 
+    /// For a preview of this policy under another boundary.
+    pub fn replace_boundary(&mut self, boundary: Option<Arc<Boundary>>) {
+        if let Ok(spec) = &mut self.spec {
+            spec.boundary.clone_from(&boundary);
+        }
+        self.boundary = boundary;
+    }
+
     /// It stands in the set until a version has loaded, and keeps what the last accepted one made.
     pub fn unloaded(&self) -> Policy {
         let mut policy = Policy::unloaded(&self.name, self.best_spec());
@@ -141,12 +149,7 @@ impl DesiredPolicy {
     /// Nothing may be asked of a registry or read from a ConfigMap before this has passed.
     pub fn check_module(&self, spec: &Spec) -> Result<(), Refusal> {
         let module = self.tag.as_ref().unwrap_or(&spec.module);
-        match &self.boundary {
-            Some(boundary) if !module.is_within(boundary) => {
-                Err(Refusal::OutsideBoundary(printable(&module.to_string())))
-            }
-            _ => Ok(()),
-        }
+        Refusal::check_module(module, self.boundary.as_deref())
     }
 
     /// Takes the digest that `earlier` got for the same tag, unless `refresh` has changed since.

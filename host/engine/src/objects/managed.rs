@@ -75,7 +75,7 @@ pub trait Managed: Trimmed {
     fn is_marked(&self) -> bool;
 
     /// Whether the policy is an owner of the whole object.
-    fn belongs_to(&self, _policy: &str) -> bool {
+    fn is_owned_by(&self, _policy: &str) -> bool {
         false
     }
 

@@ -1,6 +1,6 @@
 //! What the module says of the documents. `policies/kyverno/src/import` writes it.
 
-use sakeeper_engine::model::{ResourceGrant, ResourceName};
+use sakeeper_engine::model::{ResourceGrant, ResourceName, quoted};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -53,7 +53,7 @@ impl NeededGrants {
                 values.push(format!("{chart_value}:"));
             }
             for entry in entries {
-                flags.push(format!("  {flag} {}", quote_for_shell(entry)));
+                flags.push(format!("  {flag} {}", quoted(entry)));
                 values.push(format!("  - {}", json!(entry)));
             }
         }
@@ -81,14 +81,4 @@ impl NeededObject {
         let resource = ResourceName::guessed_from(&self.kind, &self.group);
         ResourceGrant { resource, name: self.name.clone() }
     }
-}
-
-fn quote_for_shell(word: &str) -> String {
-    let is_plain =
-        |character: char| character.is_ascii_alphanumeric() || "/:@=._-".contains(character);
-    if word.chars().all(is_plain) {
-        return word.to_owned();
-    }
-    let escaped = word.replace('\'', r"'\''");
-    format!("'{escaped}'")
 }

@@ -119,7 +119,7 @@ impl<C: Content> Managed for Owned<C> {
         self.content.body_write()
     }
 
-    fn belongs_to(&self, policy: &str) -> bool {
+    fn is_owned_by(&self, policy: &str) -> bool {
         self.owners.iter().any(|owner| *owner.name == *policy)
     }
 
