@@ -69,7 +69,10 @@ impl Progress {
         }
         self.goal = sakeeper_engine::goal(snapshot, &outcome.decision.wanted);
         let in_scope = outcome.in_scope_of().cloned().collect();
-        let Outcome { plan, late, .. } = outcome;
+        let Outcome { mut plan, late, .. } = outcome;
+        // Only the last plan is reported, so a successor that comes at once leaves no note.
+        let waiting = plan.changes.iter().filter(|change| change.awaits_a_successor);
+        plan.notes.extend(waiting.map(stays_for_now));
         // Once someone else's object is out of the way, making ours is no repair.
         let is_blocked = plan.notes.iter().any(|note| note.reason.is_name_taken());
         self.latest_plan = Some(LatestPlan {
@@ -98,7 +101,7 @@ impl Progress {
 
     pub fn may_write(&self, change: &Change) -> bool {
         let lacks_what_it_needs = change.needs.iter().any(|id| self.missing.contains(id));
-        !self.skipped.contains(&change.object) && !lacks_what_it_needs
+        !self.skipped.contains(&change.object) && !lacks_what_it_needs && !change.awaits_a_successor
     }
 
     pub fn was_needless(&mut self, change: &Change) {
@@ -160,4 +163,12 @@ impl Progress {
 /// A tenant decides what is on an account, and so can make a write to it fail for good.
 fn is_up_to_the_tenant(change: &Change) -> bool {
     ServiceAccount::KIND.is_kind_of(&change.object)
+}
+
+fn stays_for_now(deletion: &Change) -> Note {
+    let text = format!(
+        "{} is left over: it stays until each {} that its policy wants here exists",
+        deletion.object, deletion.object.kind
+    );
+    Note::new(Reason::Leftover, text).of(&deletion.policies)
 }

@@ -40,6 +40,8 @@ pub struct Change {
     pub goes_first: bool,
     /// Later changes wait for its answer.
     pub goes_alone: bool,
+    /// It is due, but is not made until a later plan finds the object that takes this one's place.
+    pub awaits_a_successor: bool,
     /// It creates an owned object or adds to one, which is safe only if the namespace is current.
     pub gives_access: bool,
     /// No policy wants the object now, so it would not be created again if it were deleted.
@@ -151,6 +153,7 @@ impl Change {
             body_write: None,
             goes_first: false,
             goes_alone: false,
+            awaits_a_successor: false,
             gives_access: false,
             is_only_kept: false,
         }

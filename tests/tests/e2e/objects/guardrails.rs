@@ -119,3 +119,34 @@ fn what_the_server_fills_in_costs_no_write_and_what_a_controller_fills_in_is_a_f
     assert_mentions(&controller.log(), &["update Widget w: - spec.colour"]);
     assert_nothing_was_forbidden(&plane);
 }
+
+#[test]
+fn a_renamed_guardrail_stays_until_the_new_one_exists() {
+    let plane = plane_with(&["free", "invalid", "skipped", "taken"]);
+    let controller = start(&plane, GRANTS, &for_teams(&[DENY]));
+    for (namespace, app) in [("free", "web"), ("invalid", "not a label"), ("taken", "web")] {
+        plane.annotate(namespace, json!({"app": app}));
+    }
+    NETWORK_POLICIES.create(&plane, "taken/renamed", "spec: {podSelector: {}}");
+    settle(&plane, &controller);
+
+    let selector = "podSelector: {matchLabels: {app: '${namespace.annotations.app}'}}";
+    let renamed = DENY.replace("name: deny", "name: renamed").replace("podSelector: {}", selector);
+    plane.set_policy(&for_teams(&[&renamed]));
+    NETWORK_POLICIES.wait_until_gone(&plane, "free/deny");
+    plane.wait_for_status(|status| status["leftovers"] == 3);
+    settle(&plane, &controller);
+    for namespace in ["invalid", "skipped", "taken"] {
+        assert!(is_shut(&NETWORK_POLICIES.get(&plane, &format!("{namespace}/deny")).unwrap()));
+    }
+
+    plane.annotate("invalid", json!({"app": "web"}));
+    plane.delete(&NETWORK_POLICIES.path("taken/renamed"));
+    for namespace in ["invalid", "taken"] {
+        NETWORK_POLICIES.wait_until_gone(&plane, &format!("{namespace}/deny"));
+        assert!(NETWORK_POLICIES.get(&plane, &format!("{namespace}/renamed")).is_some());
+    }
+    // Nothing waits in a namespace that has left the rule.
+    plane.label("skipped", "team: null");
+    NETWORK_POLICIES.wait_until_gone(&plane, "skipped/deny");
+}

@@ -27,6 +27,11 @@ impl Kind {
         self.write_order() < REPLACEABLE.len()
     }
 
+    /// Whether it restricts a namespace, so that its absence is the danger.
+    pub(super) fn is_a_guardrail(&self) -> bool {
+        self.can_be_made_again() && !self.is(&ROLE) && !self.is(&CONFIG_MAP)
+    }
+
     pub(super) fn write_order(&self) -> usize {
         REPLACEABLE.iter().position(|kind| kind.is(self)).unwrap_or(REPLACEABLE.len())
     }

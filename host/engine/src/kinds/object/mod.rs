@@ -6,6 +6,7 @@
 
 mod checks;
 mod content;
+mod guardrails;
 mod known;
 mod read;
 mod state;

@@ -1,6 +1,7 @@
 //! Hands the objects that a namespace's policies want to the one planner, a kind at a time.
 
 use super::content::{Manifest, Object, conflict};
+use super::guardrails;
 use super::known::CONFIG_MAP;
 use super::state::{Form, State};
 use crate::kinds::copies;
@@ -27,7 +28,11 @@ pub(crate) fn plan(planner: &mut Planner) {
             );
         }
         wanted.retain_mut(|object| compare_with_cluster(object, &found, watched, planner));
-        owned::plan(found, wanted, planner);
+        let planned_before = planner.plan.changes.len();
+        owned::plan(found.iter().copied(), wanted, planner);
+        if watched.kind.is_a_guardrail() {
+            guardrails::delay_deletions(planner, planned_before, watched, &found);
+        }
     }
 }
 
