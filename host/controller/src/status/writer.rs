@@ -1,4 +1,4 @@
-//! When the statuses are written: at once for a verdict, and otherwise at most once a second.
+//! When the statuses are written: at once for a verdict, and otherwise once a second or less often.
 
 use super::leftovers::Unwatched;
 use super::{conditions, content, finalizer};
@@ -19,6 +19,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 const PERIOD: Duration = Duration::from_secs(1);
+/// In a very large cluster the period grows, so that counting takes at most a fiftieth of the time.
+const PAUSE_PER_WORK: u32 = 50;
 /// A verdict waits up to a period for its sweep to end, and looks this often.
 const PERIOD_WHILE_WAITING: Duration = Duration::from_millis(25);
 
@@ -43,6 +45,8 @@ pub struct Memory {
     judged: Option<(u64, Instant)>,
     /// Its leftovers of kinds that are not watched.
     unwatched: usize,
+    /// How long its status last took to work out, which is mostly counting the cached objects.
+    took: Duration,
     /// What was last logged of a status that cannot be read.
     problem: Option<String>,
 }
@@ -76,7 +80,7 @@ impl StatusWriter<'_> {
             let pause = match last_error {
                 Some(_) => PERIOD * 2,
                 None if is_any_waiting => PERIOD_WHILE_WAITING,
-                None => PERIOD,
+                None => PERIOD.max(self.work_of_a_pass() * PAUSE_PER_WORK),
             };
             logged_error = last_error;
             tokio::select! {
@@ -84,6 +88,10 @@ impl StatusWriter<'_> {
                 () = sleep(pause) => {}
             }
         }
+    }
+
+    fn work_of_a_pass(&self) -> Duration {
+        self.memories.values().map(|memory| memory.took).sum()
     }
 
     /// One last write, if it is quick.
@@ -153,7 +161,9 @@ impl StatusWriter<'_> {
             _ => stored,
         };
         let mut status = current.clone();
+        let started = Instant::now();
         self.fill_in(&mut status, resource, overview, policy, verdict);
+        self.memory(resource).took = started.elapsed();
         if status == current {
             return Ok(());
         }
