@@ -4,7 +4,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 /// The built-in policy, from `policies/default`.
-pub const BUILTIN: &[u8] = include_bytes!("../builtin.wasm");
+pub static BUILTIN: &[u8] = include_bytes!("../builtin.wasm");
 
 /// From `policies/kyverno`. It is compiled when it is first used, so that it costs others nothing.
 pub static KYVERNO: &[u8] = include_bytes!("../kyverno.wasm");
