@@ -154,7 +154,13 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
 
 fn without_answers(wanted: Wanted) -> Outcome {
     let decision = Decision { wanted: wanted.into(), notes: Vec::new() };
-    Outcome { answers: Vec::new(), late: Vec::new(), decision, plan: Plan::default() }
+    Outcome {
+        answers: Vec::new(),
+        late: Vec::new(),
+        decision,
+        plan: Plan::default(),
+        fuller_snapshot: None,
+    }
 }
 
 /// What is shown of one namespace.

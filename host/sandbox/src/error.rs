@@ -86,12 +86,14 @@ pub enum PolicyError {
     InvalidScope(String),
     #[error("sakeeper, not the policy, failed: {0}; check this machine's memory limits")]
     Host(String),
+    #[error("the policy needs an account's long annotation: {0}")]
+    NoInput(String),
 }
 
 impl PolicyError {
     /// A guest's fault comes back with the same input; the host's may pass.
     pub fn is_guest_fault(&self) -> bool {
-        !matches!(self, Self::Host(_) | Self::CompileInterrupted)
+        !matches!(self, Self::Host(_) | Self::NoInput(_) | Self::CompileInterrupted)
     }
 }
 

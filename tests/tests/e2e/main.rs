@@ -27,6 +27,7 @@ mod kyverno;
 mod large_objects;
 mod layers;
 mod leader;
+mod long_annotations;
 mod manual;
 mod object_commands;
 mod object_settings;

@@ -45,9 +45,15 @@ impl Caches {
                 Ok(None)
             }
         };
+        // A command ends soon, so only a controller saves memory at the cost of reading again.
+        let accounts = Arc::new(if watches.only_lists() {
+            Store::default()
+        } else {
+            Store::completing(ServiceAccount::leave_out_long_annotations)
+        });
         let names = grants.names_of_copies();
-        let (accounts, bindings, copies, sources, config_map_sources, objects) = tokio::try_join!(
-            watches.start(targets(&ServiceAccount::KIND)),
+        let ((), bindings, copies, sources, config_map_sources, objects) = tokio::try_join!(
+            watches.fill(&accounts, targets(&ServiceAccount::KIND)),
             bindings,
             KindCache::watch_names(SecretCopy::KIND, watches, targets(&SecretCopy::KIND), names),
             Sources::watch::<core::Secret>(watches, &grants.secrets),

@@ -28,7 +28,7 @@ type Listener<T> = dyn Fn(&str, Option<&T>) + Send + Sync;
 type Completion<T> = dyn Fn(&mut T) + Send + Sync;
 
 pub struct Store<T> {
-    /// Adds to each object what its JSON does not say.
+    /// The last step in reading each object, for what its type does not know.
     completion: Option<Box<Completion<T>>>,
     state: Mutex<State<T>>,
     listeners: Listeners<Listener<T>>,
@@ -228,6 +228,15 @@ impl<T: Trimmed> Store<T> {
         // If the watch is past this version, the object may since have been deleted.
         if state.position_of(&bucket).is_some_and(|position| position < object.meta().version) {
             state.put(&bucket, object);
+        }
+    }
+
+    /// Files a fuller reading of an object, unless the cache has another version of it.
+    pub fn replace_same_version(&self, bucket: &str, object: Arc<T>) {
+        let buckets = &mut self.state.lock().buckets;
+        let cached = find(buckets, bucket, &object.meta().name);
+        if cached.is_some_and(|cached| cached.meta() == object.meta()) {
+            insert(buckets, bucket, object);
         }
     }
 

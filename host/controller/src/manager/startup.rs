@@ -5,7 +5,7 @@ use crate::caches::Caches;
 use crate::cluster::Watches;
 use crate::loader::Loader;
 use crate::policies::{self, PolicyController, PolicyHandle, Swapper, follow};
-use crate::policy_set::PolicySet;
+use crate::policy_set::{LongAnnotations, PolicySet};
 use crate::policy_source::{
     PolicyFiles, PolicyResources, PolicySource, Statuses, add_earlier_grants, look_for_peers,
 };
@@ -68,6 +68,9 @@ pub async fn start_policies(
 
     let metrics = loader.cluster.metrics.clone();
     let mut empty = PolicySet::empty(peers, Arc::new(grants), metrics.clone());
+    let long_annotations =
+        LongAnnotations { client: watches.client().clone(), accounts: caches.accounts.clone() };
+    empty.long_annotations = Some(Arc::new(long_annotations));
     for (name, boundary) in loaded.iter().flat_map(|loaded| loaded.set.boundaries()) {
         empty.set_boundary(name, Some(boundary.clone()));
     }

@@ -2,13 +2,17 @@
 
 use crate::caches::Caches;
 use crate::loader::Refusal;
-use crate::policy_set::{Answer, INLINE_FUEL, Policy, PolicySet, Purpose};
+use crate::policy_set::{Answer, INLINE_FUEL, Outcome, Policy, PolicySet, Purpose};
 use sakeeper_engine::existing;
 use sakeeper_engine::holds::Impact;
 use sakeeper_engine::model::PolicyName;
 use sakeeper_engine::objects::Snapshot;
+use sakeeper_sandbox::PolicyError;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Comparison {
@@ -88,9 +92,9 @@ pub async fn impact_of_version(
             continue;
         };
         let mut known = Vec::new();
-        let plan = next.run(&snapshot, &mut known, purpose).await.plan;
+        let plan = run_for_a_count(next, &snapshot, &mut known, purpose).await.plan;
         if plan.has_counted_changes() {
-            let due = earlier.run(&snapshot, &mut known, purpose).await.plan;
+            let due = run_for_a_count(earlier, &snapshot, &mut known, purpose).await.plan;
             impact.add_new(name, &plan, &due);
         }
     }
@@ -110,7 +114,8 @@ pub async fn all_that_is_due(
         let Some(snapshot) = caches.snapshot(&name).filter(Snapshot::has_anything_to_lose) else {
             continue;
         };
-        let outcome = set.run(&snapshot, &mut Vec::new(), Purpose::Count { awaited }).await;
+        let purpose = Purpose::Count { awaited };
+        let outcome = run_for_a_count(set, &snapshot, &mut Vec::new(), purpose).await;
         impacts.retain(|policy, _| !outcome.late.contains(policy));
         for (policy, impact) in &mut impacts {
             impact.add_due(&name, &outcome.plan, policy);
@@ -122,4 +127,21 @@ pub async fn all_that_is_due(
 /// The same for one policy, however slow it is.
 pub async fn all_that_is_due_for(set: &PolicySet, policy: &PolicyName, caches: &Caches) -> Impact {
     all_that_is_due(set, Some(policy), caches).await.remove(policy).unwrap_or_default()
+}
+
+/// Waits until the policies' inputs can be read, or their removals would go uncounted.
+async fn run_for_a_count(
+    set: &PolicySet,
+    snapshot: &Snapshot,
+    known: &mut Vec<Arc<Answer>>,
+    purpose: Purpose<'_>,
+) -> Outcome {
+    loop {
+        let outcome = set.run(snapshot, known, purpose).await;
+        let unread = outcome.failures().find(|error| matches!(error, PolicyError::NoInput(_)));
+        let Some(error) = unread else { return outcome };
+        tracing::warn!(namespace = %snapshot.name(), "{error}; retrying");
+        known.clear();
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
 }

@@ -56,6 +56,19 @@ impl Input {
 }
 
 impl Answer {
+    /// One that the host gives in the guest's place.
+    pub(super) fn without_a_call(
+        input: Input,
+        decision: Result<Arc<Wanted>, PolicyError>,
+    ) -> Arc<Self> {
+        Arc::new(Self { input, decision, usage: Usage::default() })
+    }
+
+    pub(super) fn sets_annotation(&self, account: &str, key: &str) -> bool {
+        let wanted = self.decision.as_ref().ok().and_then(|wanted| wanted.account(account));
+        wanted.is_some_and(|account| account.annotations.get(key).is_some())
+    }
+
     /// Without the bindings that have expired. A policy has no clock, so its own answer still has them.
     pub(super) fn at(self: &Arc<Self>, now: Timestamp) -> Arc<Self> {
         let Some(current) =

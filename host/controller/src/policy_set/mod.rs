@@ -3,10 +3,12 @@
 
 mod answer;
 mod evaluator;
+mod long_annotations;
 mod policy;
 mod set;
 
 pub use answer::{Answer, INLINE_FUEL, Input};
 pub use evaluator::Purpose;
+pub use long_annotations::LongAnnotations;
 pub use policy::{Policy, configure};
 pub use set::{Outcome, PolicySet};

@@ -1,4 +1,4 @@
-use super::{Answer, Input, Policy, Purpose};
+use super::{Answer, Input, LongAnnotations, Policy, Purpose};
 use crate::metrics::Metrics;
 use futures::future::join_all;
 use sakeeper_engine::holds::{self, PlanInputs, SpeedLimits, Withheld, Withholdings};
@@ -6,7 +6,7 @@ use sakeeper_engine::model::{Boundary, Grants, Namespace, Note, PolicyName, Reas
 use sakeeper_engine::objects::{Change, Snapshot};
 use sakeeper_engine::planning::{Peers, Plan, PolicyResult, Results};
 use sakeeper_engine::{Decision, existing};
-use sakeeper_sandbox::{PolicyError, Usage};
+use sakeeper_sandbox::PolicyError;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -27,6 +27,8 @@ pub struct PolicySet {
     pub serial: u64,
     /// The namespaces that have to be reconciled because of a change of the set.
     pub pending: Arc<[String]>,
+    /// `None` where snapshots have their accounts whole.
+    pub long_annotations: Option<Arc<LongAnnotations>>,
     metrics: Arc<Metrics>,
 }
 
@@ -38,6 +40,8 @@ pub struct Outcome {
     pub late: Vec<PolicyName>,
     pub decision: Decision,
     pub plan: Plan,
+    /// What the plan was made from, if that has more annotations than the snapshot that was given.
+    pub fuller_snapshot: Option<Snapshot>,
 }
 
 impl PolicySet {
@@ -51,6 +55,7 @@ impl PolicySet {
             is_serving: false,
             serial: 0,
             pending: Arc::default(),
+            long_annotations: None,
             metrics,
         }
     }
@@ -143,6 +148,8 @@ impl PolicySet {
         for answer in answers.iter_mut().flatten() {
             *answer = answer.at(snapshot.now);
         }
+        let fuller_snapshot = self.read_what_is_overwritten(snapshot, &mut answers).await;
+        let snapshot = fuller_snapshot.as_ref().unwrap_or(snapshot);
         let late = (self.policies.iter().zip(&answers))
             .filter(|(policy, answer)| policy.evaluator.is_some() && answer.is_none())
             .map(|(policy, _)| policy.name.clone())
@@ -150,7 +157,25 @@ impl PolicySet {
         let results = self.results(&answers, snapshot);
         let decision = decide(&answers, &results);
         let plan = sakeeper_engine::plan(&decision, &results, &self.grants, snapshot);
-        Outcome { answers, late, decision, plan }
+        Outcome { answers, late, decision, plan, fuller_snapshot }
+    }
+
+    /// Adds the long annotations that the answers set. An answer fails if one cannot be read.
+    async fn read_what_is_overwritten(
+        &self,
+        snapshot: &Snapshot,
+        answers: &mut [Option<Arc<Answer>>],
+    ) -> Option<Snapshot> {
+        let long_annotations = self.long_annotations.as_ref()?;
+        let mut fuller = None;
+        for answer in answers.iter_mut().flatten() {
+            let is_set = |account: &str, key: &str| answer.sets_annotation(account, key);
+            match long_annotations.add_to(fuller.as_ref().unwrap_or(snapshot), is_set).await {
+                Ok(read) => fuller = read.or(fuller),
+                Err(error) => *answer = Answer::without_a_call(answer.input.clone(), Err(error)),
+            }
+        }
+        fuller
     }
 
     /// The same for a command.
@@ -165,6 +190,7 @@ impl PolicySet {
         outcome: &mut Outcome,
         limits: &mut SpeedLimits,
     ) -> (Vec<Change>, Withheld) {
+        let snapshot = outcome.fuller_snapshot.as_ref().unwrap_or(snapshot);
         let results = self.results(&outcome.answers, snapshot);
         let inputs =
             PlanInputs { decision: &outcome.decision, results, grants: &self.grants, snapshot };
@@ -193,10 +219,21 @@ impl PolicySet {
         // The guest never sees such a namespace.
         if let Some(why) = self.why_outside(policy, &snapshot.namespace) {
             let decision = Ok(Arc::new(Wanted::out_of_scope(why.to_owned())));
-            return Some(Arc::new(Answer { input, decision, usage: Usage::default() }));
+            return Some(Answer::without_a_call(input, decision));
         }
-        input.existing =
-            existing::accounts(snapshot, &input.guest.inputs, accounts_of_others).into();
+        let inputs = &evaluator.guest.inputs;
+        let mut fuller = None;
+        if let Some(long_annotations) = &self.long_annotations
+            && policy.reads_accounts()
+        {
+            let is_read = |_: &str, key: &str| inputs.account_annotations.has(key);
+            match long_annotations.add_to(snapshot, is_read).await {
+                Ok(read) => fuller = read,
+                Err(error) => return Some(Answer::without_a_call(input, Err(error))),
+            }
+        }
+        let snapshot = fuller.as_ref().unwrap_or(snapshot);
+        input.existing = existing::accounts(snapshot, inputs, accounts_of_others).into();
         match known.iter().find(|answer| answer.input == input) {
             Some(answer) => Some(answer.clone()),
             None => evaluator.evaluate(input, purpose, &self.metrics).await,

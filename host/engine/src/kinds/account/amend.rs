@@ -99,6 +99,7 @@ impl ServiceAccount {
             provenance: self.provenance.clone(),
             appliers: self.appliers.clone(),
             uncached_annotations: self.uncached_annotations,
+            left_out: self.left_out.clone(),
             is_applied: self.is_applied,
         }
     }

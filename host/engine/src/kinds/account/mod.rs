@@ -3,6 +3,7 @@
 mod amend;
 pub(super) mod checks;
 pub mod fields;
+mod long_annotations;
 mod object;
 mod owners;
 mod plan;

@@ -22,6 +22,8 @@ pub struct ServiceAccount {
     pub appliers: Appliers,
     /// The size of the annotations that are not cached, such as `kubectl apply`'s.
     pub(super) uncached_annotations: usize,
+    /// The keys of the annotations that were too long to cache.
+    pub left_out: Vec<String>,
     pub(super) is_applied: bool,
 }
 
@@ -113,7 +115,8 @@ impl Managed for ServiceAccount {
     /// A policy could also overwrite what someone else has set.
     fn has_anything_to_lose(&self) -> bool {
         let Fields { labels, annotations, automount, .. } = &self.fields;
-        self.is_marked() || !labels.is_empty() || !annotations.is_empty() || automount.is_some()
+        let has_annotations = !annotations.is_empty() || !self.left_out.is_empty();
+        self.is_marked() || !labels.is_empty() || has_annotations || automount.is_some()
     }
 
     fn intent(&self) -> u64 {
@@ -167,7 +170,15 @@ impl ServiceAccount {
             ownership: ownership.map(Box::new),
             ..Fields::default()
         };
-        Self { meta, fields, provenance, appliers, uncached_annotations: last_applied, is_applied }
+        Self {
+            meta,
+            fields,
+            provenance,
+            appliers,
+            uncached_annotations: last_applied,
+            left_out: Vec::new(),
+            is_applied,
+        }
     }
 
     /// One that is not in a cluster.
@@ -178,6 +189,7 @@ impl ServiceAccount {
             provenance: Provenance::Ours,
             appliers: Appliers::default(),
             uncached_annotations: 0,
+            left_out: Vec::new(),
             is_applied: false,
         }
     }
