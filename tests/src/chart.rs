@@ -1,12 +1,62 @@
 //! The chart with real Helm, and the workload that shows whether a first pod gets its pull secret.
 
 use crate::api::NAMESPACES;
-use crate::tools::repository;
-use crate::{Outcome, Plane, wait_for};
-use serde_json::Value;
+use crate::sakeeper::serving_at;
+use crate::tools::{free_port, repository};
+use crate::{Outcome, Plane, wait_for, wait_until, yaml};
+use serde_json::{Value, json};
+use std::process::Command;
 
 pub const HOME: &str = "sakeeper-system";
 pub const CHART: &str = "host/deploy/chart";
+const USER: &str = "system:serviceaccount:sakeeper-system:sakeeper";
+
+/// Of the chart's account.
+pub fn token(plane: &Plane) -> String {
+    let request = plane.create(
+        &format!("{NAMESPACES}/{HOME}/serviceaccounts/sakeeper/token"),
+        json!({"spec": {}}),
+    );
+    request["status"]["token"].as_str().unwrap().to_owned()
+}
+
+/// Whether the chart's account may. `attributes` is a YAML map without its braces.
+pub fn may(plane: &Plane, attributes: &str) -> bool {
+    plane.may(USER, &yaml(&format!("{{{attributes}}}")))
+}
+
+pub fn pod_spec(plane: &Plane) -> Value {
+    let path = format!("/apis/apps/v1/namespaces/{HOME}/deployments/sakeeper");
+    plane.get(&path).unwrap()["spec"]["template"]["spec"].take()
+}
+
+pub fn write_pod_kubeconfig(plane: &Plane) {
+    plane.kubeconfig_for("pod", &plane.server, json!({"token": token(plane)}));
+}
+
+/// The binary as the kubelet would run the pod: its arguments, under its account. No Service routes
+/// to a process, so the webhook is reached by URL unless `more` has an address for it.
+pub fn pod_command(plane: &Plane, spec: &Value, more: &str) -> Command {
+    wait_until("its rights are in force", || {
+        may(plane, &format!("namespace: {HOME}, resource: configmaps, verb: get"))
+    });
+    write_pod_kubeconfig(plane);
+    let set_namespace =
+        format!("config --kubeconfig pod.kubeconfig set-context test --namespace {HOME}");
+    plane.kubectl(&set_namespace, "").exits(0);
+    let given = spec["containers"][0]["args"].as_array().unwrap();
+    let mut arguments =
+        Vec::from_iter(given.iter().map(|argument| argument.as_str().unwrap().to_owned()));
+    let service = arguments.iter().position(|argument| argument.starts_with("--webhook-service"));
+    if let Some(service) = service
+        && !more.contains("--webhook-address")
+    {
+        arguments.remove(service);
+        arguments.push(serving_at(free_port()));
+    }
+    let arguments = arguments.join(" ").replace("/etc/sakeeper/", "");
+    plane.files.command(&format!("{arguments} --kubeconfig pod.kubeconfig {more}"))
+}
 
 impl Plane {
     /// `command` is a verb and any flags, and `values` is a YAML map without its braces.

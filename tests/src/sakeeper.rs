@@ -24,6 +24,14 @@ pub fn document(spec: &str) -> String {
     )
 }
 
+/// The flags for a webhook on loopback. They have the longest timeout, so that a busy test
+/// machine is not mistaken for an outage.
+pub fn serving_at(port: u16) -> String {
+    format!(
+        "--webhook-address 127.0.0.1:{port} --webhook-url https://127.0.0.1:{port} --webhook-timeout 30s"
+    )
+}
+
 pub struct Workspace(TempDir);
 
 impl Default for Workspace {

@@ -1,14 +1,15 @@
 //! The side-by-side rounds. In each, the contenders in one part run back to back.
 
 use crate::contender::{
-    self, CREATE, bare_writes, cpu_seconds, fresh_plane, mebibytes, milliseconds, server_seconds,
+    self, Verb, Write, bare_writes, cpu_seconds, fresh_plane, mebibytes, milliseconds,
+    server_seconds,
 };
 use crate::delay::Delay;
-use crate::job;
 use crate::observer::Observer;
 use crate::report::Measure::*;
-use crate::report::Who::{self, Bare, Peer, Sakeeper};
+use crate::report::Who::{self, Bare, Peer, Sakeeper, WebhookOff};
 use crate::report::{Results, percentile};
+use crate::{admission, job};
 use base64::prelude::*;
 use sakeeper_tests::Plane;
 use sakeeper_tests::api::{accounts, bindings, in_parallel};
@@ -25,8 +26,13 @@ const DISTANT_PEER_SAMPLE: usize = 200;
 type Part = fn(&[Who], usize, &mut Results);
 
 pub fn run(rounds: usize, namespaces: usize, only: &[String]) {
-    let parts: [(&str, Part); 4] =
-        [("default", bare_default), ("distant", distant), ("job", job::compare), ("crowd", crowd)];
+    let parts: [(&str, Part); 5] = [
+        ("default", bare_default),
+        ("distant", distant),
+        ("job", job::compare),
+        ("admission", admission::compare),
+        ("crowd", crowd),
+    ];
     let mut results = Results::default();
     for round in 0..rounds {
         // sakeeper is next to each of the others, and who goes first alternates.
@@ -54,11 +60,13 @@ fn start(
 ) -> Option<Box<dyn Deref<Target = Process>>> {
     plane.kubeconfig_for("sakeeper", server, json!({"token": "sakeeper"}));
     match who {
-        Sakeeper => Some(Box::new(contender::sakeeper(plane, ""))),
+        Sakeeper | WebhookOff => Some(Box::new(contender::sakeeper(plane, ""))),
         Peer => Some(Box::new(Box::new(contender::peer(plane, server)))),
         Bare => {
             let body = r#"{"metadata": {"name": "default"}}"#;
-            bare_writes(server, namespaces, CREATE, |name| vec![(accounts(name), body.into())]);
+            bare_writes(server, "admin", namespaces, |name| {
+                vec![Write { verb: Verb::Create, path: accounts(name), body: body.into() }]
+            });
             None
         }
     }

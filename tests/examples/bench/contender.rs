@@ -4,11 +4,11 @@ use bytes::Bytes;
 use reqwest::Method;
 use sakeeper_tests::process::Process;
 use sakeeper_tests::{Controller, Plane, Workspace};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 pub const PATIENCE: Duration = Duration::from_secs(1800);
-pub const CREATE: (Method, &str) = (Method::POST, "application/json");
 const UNTHROTTLED: [&str; 2] = ["--kube-api-qps=100000", "--kube-api-burst=100000"];
 /// Where more requests in flight stopped helping.
 const BARE_IN_FLIGHT: usize = 64;
@@ -20,10 +20,13 @@ pub fn fresh_plane(namespaces: usize) -> Plane {
     plane
 }
 
-/// At its default log level, and with an empty module cache.
 pub fn sakeeper(plane: &Plane, flags: &str) -> Controller {
-    let extra = std::env::var("BENCH_SAKEEPER_FLAGS").unwrap_or_default();
-    let mut command = plane.files.command(&format!("run {flags} {extra}"));
+    spawn(plane, plane.files.command(&format!("run {flags}")))
+}
+
+/// At its default log level, and with an empty module cache.
+pub fn spawn(plane: &Plane, mut command: Command) -> Controller {
+    command.args(std::env::var("BENCH_SAKEEPER_FLAGS").unwrap_or_default().split_whitespace());
     command.env("SAKEEPER_CACHE_DIR", plane.files.fresh_path("cache"));
     Controller::spawn(command, &plane.files)
 }
@@ -34,13 +37,27 @@ pub fn peer(plane: &Plane, server: &str) -> Process {
         .controller_manager("serviceaccount-controller", &[UNTHROTTLED[0], UNTHROTTLED[1], &master])
 }
 
+/// One request of the bare client's.
+pub struct Write {
+    pub verb: Verb,
+    pub path: String,
+    pub body: Bytes,
+}
+
+#[derive(Clone, Copy)]
+pub enum Verb {
+    Create,
+    Apply,
+    Patch,
+}
+
 /// The API server's ceiling: a client that lists nothing, watches nothing and decides nothing.
-/// It sends each namespace's paths and bodies in turn.
+/// It sends each namespace's writes in turn.
 pub fn bare_writes(
     server: &str,
+    token: &str,
     namespaces: usize,
-    (method, media_type): (Method, &str),
-    writes: impl Fn(&str) -> Vec<(String, Bytes)>,
+    writes: impl Fn(&str) -> Vec<Write>,
 ) {
     let http = reqwest::Client::builder()
         .no_proxy()
@@ -52,12 +69,18 @@ pub fn bare_writes(
         while let Some(index) =
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < namespaces)
         {
-            for (path, body) in writes(&format!("n-{index}")) {
-                let request = http
-                    .request(method.clone(), format!("{server}{path}?fieldValidation=Ignore"))
-                    .header("content-type", media_type);
-                let response = request.bearer_auth("admin").body(body).send().await.unwrap();
-                response.error_for_status().unwrap().bytes().await.unwrap();
+            for Write { verb, path, body } in writes(&format!("n-{index}")) {
+                let (method, media_type) = match verb {
+                    Verb::Create => (Method::POST, "application/json"),
+                    Verb::Apply => (Method::PATCH, "application/apply-patch+yaml"),
+                    Verb::Patch => (Method::PATCH, "application/merge-patch+json"),
+                };
+                let url = format!("{server}{path}?fieldManager=sakeeper&fieldValidation=Ignore");
+                let request = http.request(method, url).header("content-type", media_type);
+                let response = request.bearer_auth(token).body(body).send().await.unwrap();
+                let status = response.status();
+                let reply = response.bytes().await.unwrap();
+                assert!(status.is_success(), "{path}: {}", String::from_utf8_lossy(&reply));
             }
         }
     };

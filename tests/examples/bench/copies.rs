@@ -1,12 +1,11 @@
 //! A 100 KiB Secret copied to 2,000 namespaces: memory, and the speed of a rotation.
 
 use crate::contender::{
-    bare_writes, cpu_seconds, fresh_plane, mebibytes, sakeeper, wait_for_writes,
+    Verb, Write, bare_writes, cpu_seconds, fresh_plane, mebibytes, sakeeper, wait_for_writes,
 };
 use crate::observer::Observer;
 use crate::report::{figure, percentile};
 use base64::prelude::*;
-use reqwest::Method;
 use sakeeper_tests::api::{in_parallel, secrets};
 use sakeeper_tests::{Controller, Plane};
 use serde_json::{Value, json};
@@ -70,8 +69,10 @@ pub fn run(rounds: usize) {
         row("Peak RSS with copies and a rotation, MiB", mebibytes(&controller, "VmHWM"));
         drop(controller);
         let body = bytes::Bytes::from(data(2).to_string());
-        let (started, patch) = (Instant::now(), (Method::PATCH, "application/merge-patch+json"));
-        bare_writes(&plane.server, NAMESPACES, patch, |name| vec![(path(name), body.clone())]);
+        let started = Instant::now();
+        bare_writes(&plane.server, "admin", NAMESPACES, |name| {
+            vec![Write { verb: Verb::Patch, path: path(name), body: body.clone() }]
+        });
         let bare = NAMESPACES as f64 / started.elapsed().as_secs_f64();
         println!(
             "| Rotation, copies a second | {}, or {:.0}% of the bare client's {} |",

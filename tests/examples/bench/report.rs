@@ -10,6 +10,8 @@ pub enum Who {
     /// kube-controller-manager with its rate limit lifted.
     Peer,
     Bare,
+    /// sakeeper, with the chart's `webhook.enabled: false`.
+    WebhookOff,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +30,8 @@ pub enum Measure {
     JobIdleTail,
     JobSweepTail,
     JobSweepCreate,
+    AccountIdleTail,
+    AccountSweepTail,
     Listing,
     Restart,
     Swap,
@@ -51,6 +55,8 @@ impl Measure {
             JobIdleTail => "Whole job: new namespace when idle, p99, ms",
             JobSweepTail => "Whole job: new namespace in the sweep, p99, ms",
             JobSweepCreate => "Of that, creating the namespace, p99, ms",
+            AccountIdleTail => "Creating an account when idle, p99, ms",
+            AccountSweepTail => "Creating an account in the sweep, p99, ms",
             Listing => "Whole job: listing the objects, ms",
             Restart => "Whole job: restart to ready, ms",
             Swap => "Whole job: a swap that changes nothing, ms",
@@ -59,22 +65,26 @@ impl Measure {
     }
 }
 
-/// sakeeper's figure, what it is divided by, and the bound that it must be at least or at most.
-const TARGETS: [(Measure, (Measure, Who), char, f64); 14] = [
-    (Rate, (Rate, Bare), '≥', 0.92),
-    (Rate, (Rate, Peer), '≥', 2.5),
-    (Cpu, (Cpu, Peer), '≤', 0.25),
-    (Memory, (Memory, Peer), '≤', 0.3),
-    (IdleMedian, (IdleMedian, Peer), '≤', 1.1),
-    (IdleTail, (IdleTail, Peer), '≤', 1.1),
-    (DistantRate, (DistantRate, Bare), '≥', 0.9),
-    (DistantRate, (DistantRate, Peer), '≥', 25.0),
-    (JobRate, (JobRate, Bare), '≥', 0.85),
-    (JobMemory, (Memory, Peer), '≤', 0.75),
-    (JobSweepTail, (JobIdleTail, Sakeeper), '≤', 3.0),
-    (Restart, (Listing, Bare), '≤', 1.5),
-    (Swap, (Listing, Bare), '≤', 1.5),
-    (CrowdMemory, (CrowdMemory, Peer), '≤', 0.25),
+/// sakeeper's figure, and what it is divided by.
+const RATIOS: [(Measure, (Measure, Who)); 18] = [
+    (Rate, (Rate, Bare)),
+    (Rate, (Rate, Peer)),
+    (Cpu, (Cpu, Peer)),
+    (Memory, (Memory, Peer)),
+    (IdleMedian, (IdleMedian, Peer)),
+    (IdleTail, (IdleTail, Peer)),
+    (DistantRate, (DistantRate, Bare)),
+    (DistantRate, (DistantRate, Peer)),
+    (JobRate, (JobRate, Bare)),
+    (JobServerCpu, (JobServerCpu, Bare)),
+    (JobMemory, (Memory, Peer)),
+    (JobSweepTail, (JobIdleTail, Sakeeper)),
+    (AccountIdleTail, (AccountIdleTail, WebhookOff)),
+    (AccountSweepTail, (AccountSweepTail, WebhookOff)),
+    (Restart, (Listing, Bare)),
+    (Swap, (Listing, Bare)),
+    (ServerCpu, (ServerCpu, Bare)),
+    (CrowdMemory, (CrowdMemory, Peer)),
 ];
 
 /// By nearest rank.
@@ -111,38 +121,28 @@ impl Results {
     }
 
     pub fn print(&self) {
-        println!("| Median | sakeeper | Peer | Bare client |\n|---|---|---|---|");
+        println!("| Median | sakeeper | Peer | Bare client | Webhook off |\n|---|---|---|---|---|");
         for (measure, samples) in &self.0 {
-            let cell =
-                |who| samples.get(&who).map(|it| figure(percentile(it, 50))).unwrap_or_default();
-            println!("| {} | {} |", measure.title(), [Sakeeper, Peer, Bare].map(cell).join(" | "));
+            let median = |who| Some(figure(percentile(samples.get(&who)?, 50)));
+            let cells =
+                [Sakeeper, Peer, Bare, WebhookOff].map(|who| median(who).unwrap_or_default());
+            println!("| {} | {} |", measure.title(), cells.join(" | "));
         }
-        println!(
-            "\n| sakeeper's | Against | Ratio (95% interval) | Target | Met |\n|---|---|---|---|---|"
-        );
+        println!("\n| sakeeper's | Against | Ratio (95% interval) |\n|---|---|---|");
         let of = |measure, who| self.0.get(&measure)?.get(&who);
-        for (measure, (other, who), sign, bound) in TARGETS {
+        for (measure, (other, who)) in RATIOS {
             let Some((ours, theirs)) = of(measure, Sakeeper).zip(of(other, who)) else { continue };
-            let ends = interval(&Vec::from_iter(ours.iter().zip(theirs).map(|(a, b)| a / b)));
-            let verdict = match [ends[1], ends[2]]
-                .map(|end| if sign == '≥' { end >= bound } else { end <= bound })
-            {
-                _ if ends[1].is_nan() => "needs more rounds",
-                [true, true] => "yes",
-                [false, false] => "**no**",
-                _ => "unclear",
-            };
+            let ratios =
+                Vec::from_iter(ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs));
             let against = match (other, who) {
                 (Listing, _) => "Listing",
                 (_, Sakeeper) => "When idle",
                 (_, Peer) => "Peer",
                 (_, Bare) => "Bare client",
+                (_, WebhookOff) => "Webhook off",
             };
-            let [mean, low, high] = ends.map(figure);
-            println!(
-                "| {} | {against} | {mean} ({low}–{high}) | {sign} {bound} | {verdict} |",
-                measure.title()
-            );
+            let [mean, low, high] = interval(&ratios).map(figure);
+            println!("| {} | {against} | {mean} ({low}–{high}) |", measure.title());
         }
     }
 }

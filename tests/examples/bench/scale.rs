@@ -1,7 +1,7 @@
 //! How time and memory grow with the number of objects.
 
 use crate::contender::{cpu_seconds, fresh_plane, mebibytes, sakeeper, wait_for_writes};
-use crate::job;
+use crate::job_setup;
 use crate::observer::Observer;
 use crate::report::figure;
 use sakeeper_tests::api::in_parallel;
@@ -24,9 +24,10 @@ fn row(case: &str, objects: usize, started: Instant, process: &Process, cpu_befo
 }
 
 fn whole_job(count: usize) {
-    let (plane, started) = (job::plane(count), Instant::now());
-    let controller = sakeeper(&plane, job::FLAGS);
-    wait_for_writes(&controller, &[], count * job::WRITES);
+    let plane = job_setup::plane("");
+    plane.create_namespaces("n", count, "");
+    let (controller, started) = job_setup::start_pod(&plane);
+    wait_for_writes(&controller, &[], count * job_setup::OBJECTS.len());
     row("Namespaces, the whole job", count, started, &controller, 0.0);
 }
 

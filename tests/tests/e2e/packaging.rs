@@ -1,26 +1,18 @@
 //! The chart, with real Helm, and the image, with real buildah.
 
 use crate::tokens::token_secret;
-use crate::webhook::{serving_at, wait_until_amended};
+use crate::webhook::wait_until_amended;
 use sakeeper_tests::api::{NAMESPACES, bindings};
-use sakeeper_tests::chart::{CHART, HOME};
+use sakeeper_tests::chart::{CHART, HOME, pod_command, write_pod_kubeconfig};
 use sakeeper_tests::process::Signal;
-use sakeeper_tests::tools::{free_port, repository, sakeeper_binary, tool};
+use sakeeper_tests::tools::{repository, sakeeper_binary, tool};
 use sakeeper_tests::{Controller, Outcome, Plane, Workspace, wait_for, wait_until, yaml};
 use serde_json::{Value, json};
 
-const USER: &str = "system:serviceaccount:sakeeper-system:sakeeper";
+pub use sakeeper_tests::chart::{may, pod_spec, token};
 
 pub fn helm(plane: &Plane, command: &str, values: &str) -> Outcome {
     plane.helm(command, CHART, values)
-}
-
-pub fn token(plane: &Plane) -> String {
-    let request = plane.create(
-        &format!("{NAMESPACES}/{HOME}/serviceaccounts/sakeeper/token"),
-        json!({"spec": {}}),
-    );
-    request["status"]["token"].as_str().unwrap().to_owned()
 }
 
 /// Installs the chart, and returns the pod spec once the strictest admission level has passed it.
@@ -39,45 +31,11 @@ pub fn install(plane: &Plane, values: &str) -> Value {
     spec
 }
 
-pub fn pod_spec(plane: &Plane) -> Value {
-    let path = format!("/apis/apps/v1/namespaces/{HOME}/deployments/sakeeper");
-    plane.get(&path).unwrap()["spec"]["template"]["spec"].take()
-}
-
-/// Runs the binary as the kubelet would run the pod: its arguments, under its account. No Service
-/// routes to a process, so the webhook is reached by URL unless `more` has an address for it.
+/// Runs the chart's pod, and waits until it is ready.
 pub fn run_pod(plane: &Plane, spec: &Value, more: &str) -> Controller {
-    wait_until("its rights are in force", || {
-        may(plane, &format!("namespace: {HOME}, resource: configmaps, verb: get"))
-    });
-    write_pod_kubeconfig(plane);
-    plane
-        .kubectl(
-            &format!("config --kubeconfig pod.kubeconfig set-context test --namespace {HOME}"),
-            "",
-        )
-        .exits(0);
-    let given = spec["containers"][0]["args"].as_array().unwrap();
-    let mut arguments =
-        Vec::from_iter(given.iter().map(|argument| argument.as_str().unwrap().to_owned()));
-    let service = arguments.iter().position(|argument| argument.starts_with("--webhook-service"));
-    if let Some(service) = service
-        && !more.contains("--webhook-address")
-    {
-        arguments.remove(service);
-        arguments.push(serving_at(free_port()));
-    }
-    let arguments = arguments.join(" ").replace("/etc/sakeeper/", "");
-    let controller = Controller::spawn(
-        plane.files.command(&format!("{arguments} --kubeconfig pod.kubeconfig {more}")),
-        &plane.files,
-    );
+    let controller = Controller::spawn(pod_command(plane, spec, more), &plane.files);
     controller.wait_until_ready();
     controller
-}
-
-fn write_pod_kubeconfig(plane: &Plane) {
-    plane.kubeconfig_for("pod", &plane.server, json!({"token": token(plane)}));
 }
 
 /// Does the kubelet's and the Job controller's work for the chart's hook, which `uninstall` waits for.
@@ -105,10 +63,6 @@ pub fn with_uninstall_hook(plane: &Plane, uninstall: impl FnOnce() + Send) {
 
 pub fn uninstall(plane: &Plane) {
     with_uninstall_hook(plane, || drop(helm(plane, "uninstall", "").exits(0)));
-}
-
-pub fn may(plane: &Plane, attributes: &str) -> bool {
-    plane.may(USER, &yaml(&format!("{{{attributes}}}")))
 }
 
 pub fn assert_nothing_was_forbidden(plane: &Plane) {

@@ -13,15 +13,10 @@ use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::io::{Read, Write};
 
+pub use sakeeper_tests::sakeeper::serving_at;
+
 pub const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
 const MUTATIONS: [&str; 2] = ["sakeeper_admission_requests_total", "\"mutate\""];
-
-/// The longest timeout, so that a busy test machine is not mistaken for an outage.
-pub fn serving_at(port: u16) -> String {
-    format!(
-        "--webhook-address 127.0.0.1:{port} --webhook-url https://127.0.0.1:{port} --webhook-timeout 30s"
-    )
-}
 
 pub fn configuration(plane: &Plane, kind: &str) -> Option<Value> {
     plane.get(&format!("{CONFIGURATIONS}/{kind}webhookconfigurations/sakeeper"))
