@@ -4,11 +4,13 @@
 mod answer;
 mod evaluator;
 mod long_annotations;
+mod outcome;
 mod policy;
 mod set;
 
 pub use answer::{Answer, INLINE_FUEL, Input};
 pub use evaluator::Purpose;
 pub use long_annotations::LongAnnotations;
+pub use outcome::Outcome;
 pub use policy::{Policy, configure};
-pub use set::{Outcome, PolicySet};
+pub use set::PolicySet;

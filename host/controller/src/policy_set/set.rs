@@ -1,12 +1,11 @@
-use super::{Answer, Input, LongAnnotations, Policy, Purpose};
+use super::{Answer, Input, LongAnnotations, Outcome, Policy, Purpose};
 use crate::metrics::Metrics;
 use futures::future::join_all;
 use sakeeper_engine::holds::{self, PlanInputs, SpeedLimits, Withheld, Withholdings};
 use sakeeper_engine::model::{Boundary, Grants, Namespace, Note, PolicyName, Reason, Wanted};
 use sakeeper_engine::objects::{Change, Snapshot};
-use sakeeper_engine::planning::{Peers, Plan, PolicyResult, Results};
+use sakeeper_engine::planning::{Peers, PolicyResult, Results};
 use sakeeper_engine::{Decision, existing};
-use sakeeper_sandbox::PolicyError;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -30,18 +29,6 @@ pub struct PolicySet {
     /// `None` where snapshots have their accounts whole.
     pub long_annotations: Option<Arc<LongAnnotations>>,
     metrics: Arc<Metrics>,
-}
-
-/// What the policies make of one namespace.
-pub struct Outcome {
-    /// One for each policy, if it has one.
-    pub answers: Vec<Option<Arc<Answer>>>,
-    /// The slow policies that it went on without.
-    pub late: Vec<PolicyName>,
-    pub decision: Decision,
-    pub plan: Plan,
-    /// What the plan was made from, if that has more annotations than the snapshot that was given.
-    pub fuller_snapshot: Option<Snapshot>,
 }
 
 impl PolicySet {
@@ -148,7 +135,10 @@ impl PolicySet {
         for answer in answers.iter_mut().flatten() {
             *answer = answer.at(snapshot.now);
         }
-        let fuller_snapshot = self.read_what_is_overwritten(snapshot, &mut answers).await;
+        let mut fuller_snapshot = None;
+        if let Some(long_annotations) = &self.long_annotations {
+            fuller_snapshot = long_annotations.that_are_set(snapshot, &mut answers).await;
+        }
         let snapshot = fuller_snapshot.as_ref().unwrap_or(snapshot);
         let late = (self.policies.iter().zip(&answers))
             .filter(|(policy, answer)| policy.evaluator.is_some() && answer.is_none())
@@ -158,24 +148,6 @@ impl PolicySet {
         let decision = decide(&answers, &results);
         let plan = sakeeper_engine::plan(&decision, &results, &self.grants, snapshot);
         Outcome { answers, late, decision, plan, fuller_snapshot }
-    }
-
-    /// Adds the long annotations that the answers set. An answer fails if one cannot be read.
-    async fn read_what_is_overwritten(
-        &self,
-        snapshot: &Snapshot,
-        answers: &mut [Option<Arc<Answer>>],
-    ) -> Option<Snapshot> {
-        let long_annotations = self.long_annotations.as_ref()?;
-        let mut fuller = None;
-        for answer in answers.iter_mut().flatten() {
-            let is_set = |account: &str, key: &str| answer.sets_annotation(account, key);
-            match long_annotations.add_to(fuller.as_ref().unwrap_or(snapshot), is_set).await {
-                Ok(read) => fuller = read.or(fuller),
-                Err(error) => *answer = Answer::without_a_call(answer.input.clone(), Err(error)),
-            }
-        }
-        fuller
     }
 
     /// The same for a command.
@@ -222,17 +194,14 @@ impl PolicySet {
             return Some(Answer::without_a_call(input, decision));
         }
         let inputs = &evaluator.guest.inputs;
-        let mut fuller = None;
-        if let Some(long_annotations) = &self.long_annotations
-            && policy.reads_accounts()
-        {
-            let is_read = |_: &str, key: &str| inputs.account_annotations.has(key);
-            match long_annotations.add_to(snapshot, is_read).await {
-                Ok(read) => fuller = read,
+        let mut fuller_snapshot = None;
+        if let Some(long_annotations) = &self.long_annotations {
+            match long_annotations.that_are_read(snapshot, inputs).await {
+                Ok(read) => fuller_snapshot = read,
                 Err(error) => return Some(Answer::without_a_call(input, Err(error))),
             }
         }
-        let snapshot = fuller.as_ref().unwrap_or(snapshot);
+        let snapshot = fuller_snapshot.as_ref().unwrap_or(snapshot);
         input.existing = existing::accounts(snapshot, inputs, accounts_of_others).into();
         match known.iter().find(|answer| answer.input == input) {
             Some(answer) => Some(answer.clone()),
@@ -340,29 +309,4 @@ fn decide(answers: &[Option<Arc<Answer>>], results: &Results) -> Decision {
         }
     }
     decision
-}
-
-impl Outcome {
-    /// The policies that serve the namespace.
-    pub fn in_scope_of(&self) -> impl Iterator<Item = &PolicyName> {
-        let answers = self.answers.iter().flatten();
-        answers.filter(|answer| answer.in_scope()).map(|answer| &answer.input.policy)
-    }
-
-    pub fn in_scope(&self) -> bool {
-        self.in_scope_of().next().is_some()
-    }
-
-    pub fn failures(&self) -> impl Iterator<Item = &PolicyError> {
-        self.answers.iter().flatten().filter_map(|answer| answer.decision.as_ref().err())
-    }
-
-    /// The first answer that is a failure, or else the costliest.
-    pub fn worst(&self) -> Option<&Answer> {
-        let cost = |answer: &&Answer| match answer.decision {
-            Ok(_) => answer.usage.fuel,
-            Err(_) => u64::MAX,
-        };
-        self.answers.iter().flatten().map(|answer| &**answer).rev().max_by_key(cost)
-    }
 }
