@@ -48,7 +48,7 @@ revokeSecrets: []
 allowedConfigMaps: []
 # The namespaced resources of which a policy may own objects, as `kubectl api-resources -o name` spells
 # them: networkpolicies.networking.k8s.io, or resourcequotas/tier for rights on that one name. Before you
-# list Roles, or a kind that runs pods, read the security model in docs/operations.md.
+# list Roles, or a kind that runs pods, read docs/security.md.
 # An upgrade that drops one of these, or a ConfigMap, keeps the right to delete what was made.
 allowedResources: []
 # More objects to delete, as revokeSecrets: RESOURCE, RESOURCE/NAME, or configmaps/COPY for a copy.

@@ -391,7 +391,8 @@ fn the_readmes_policy_has_the_effect_that_it_shows() {
     let (command, shown) = session.strip_prefix("$ sakeeper ").unwrap().split_once('\n').unwrap();
     assert_eq!(plane.files.run(command).exits(1).stdout, shown);
 
-    let grants = "allowedRoles: [ClusterRole/edit], allowedSubjects: [Group/oidc:payments], allowedSecrets: [infra/registry]";
+    let grants = "allowedRoles: [ClusterRole/edit], allowedSubjects: [Group/oidc:payments], allowedSecrets: [infra/registry],
+        allowedResources: [networkpolicies.networking.k8s.io]";
     let spec = yaml(&blocks("README.md", "yaml")[0])["spec"].take();
     let pod = install(&plane, &format!("{grants}, policy: {{spec: {spec}}}"));
     let _controller = run_pod(&plane, &pod, "");
@@ -407,5 +408,41 @@ fn the_readmes_policy_has_the_effect_that_it_shows() {
             wait_for("its Secret is there", || plane.secret(&namespace, "registry"));
         }
     }
+    let guardrails = "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies";
+    let counts = || [bindings("shop").as_str(), guardrails].map(|path| plane.list(path).len());
+    wait_until("shop has all that its label gives", || counts() == [1, 1]);
+    plane.label("shop", "team: null");
+    wait_until("it has lost that", || counts() == [0, 0]);
+    assert!(plane.account("shop", "deployer").is_some());
     assert_nothing_was_forbidden(&plane);
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let mut pages = vec![repository().join("README.md"), repository().join("CHANGELOG.md")];
+    let in_docs = std::fs::read_dir(repository().join("docs")).unwrap();
+    pages.extend(in_docs.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()));
+    let mut broken = Vec::new();
+    for page in pages {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let prose = String::from_iter(text.split("```").step_by(2));
+        let links = prose.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.starts_with("https://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            if !target.exists() || !(anchor.is_empty() || has_heading(&target, anchor)) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
+
+fn has_heading(page: &Path, anchor: &str) -> bool {
+    let text = std::fs::read_to_string(page).unwrap();
+    text.lines().filter_map(|line| line.strip_prefix("## ")).any(|heading| {
+        let mut spelt = heading.to_lowercase().replace(' ', "-");
+        spelt.retain(|letter| letter.is_alphanumeric() || letter == '-');
+        spelt == anchor
+    })
 }
