@@ -150,3 +150,21 @@ fn a_renamed_guardrail_stays_until_the_new_one_exists() {
     plane.label("skipped", "team: null");
     NETWORK_POLICIES.wait_until_gone(&plane, "skipped/deny");
 }
+
+#[test]
+fn a_guardrail_also_waits_for_one_that_is_handed_to_the_tenant() {
+    let plane = plane_with(&["invalid", "theirs"]);
+    let controller = start(&plane, GRANTS, &for_teams(&[DENY]));
+    plane.annotate("invalid", json!({"app": "not a label"}));
+    plane.annotate("theirs", json!({"app": "web"}));
+    NETWORK_POLICIES.create(&plane, "theirs/starter", "spec: {podSelector: {}}");
+    settle(&plane, &controller);
+
+    let starter = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: starter},
+        ifNotPresent: true, spec: {podSelector: {matchLabels: {app: '${namespace.annotations.app}'}}}}";
+    plane.set_policy(&for_teams(&[starter]));
+    NETWORK_POLICIES.wait_until_gone(&plane, "theirs/deny");
+    plane.wait_for_status(|status| status["leftovers"] == 1);
+    settle(&plane, &controller);
+    assert!(NETWORK_POLICIES.get(&plane, "invalid/deny").is_some());
+}
