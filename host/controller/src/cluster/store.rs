@@ -82,11 +82,7 @@ impl<T: Trimmed> Listing<T> {
             return;
         }
         let object = Arc::new(object);
-        let cached = &mut store.state.lock().buckets;
-        if find(cached, &bucket, &object.meta().name).is_some_and(|old| old.meta() == object.meta())
-        {
-            insert(cached, &bucket, object.clone());
-        }
+        store.replace_same_version(&bucket, object.clone());
         insert(&mut self.buckets, &bucket, object);
     }
 
@@ -231,7 +227,7 @@ impl<T: Trimmed> Store<T> {
         }
     }
 
-    /// Files a fuller reading of an object, unless the cache has another version of it.
+    /// Puts a new reading of an object in place of the cached one, if that is of the same version.
     pub fn replace_same_version(&self, bucket: &str, object: Arc<T>) {
         let buckets = &mut self.state.lock().buckets;
         let cached = find(buckets, bucket, &object.meta().name);
