@@ -81,6 +81,7 @@ fn controller(namespaces: usize, results: &mut Results) {
     results.add(JobMemory, Sakeeper, mebibytes(&controller, "VmHWM"));
     plane.wait_for_status_of("delivery", is_ready);
     assert_eq!(changes(&controller), writes as f64, "each object takes one write");
+    assert_eq!(attempts(&controller), (5 * namespaces) as f64, "three accounts and two bindings");
 
     let idle = probe_when_idle(&plane, &completions(&plane), PROBES);
     results.add(JobIdleTail, Sakeeper, percentile(&idle, 99));
@@ -90,6 +91,13 @@ fn controller(namespaces: usize, results: &mut Results) {
 
 fn changes(controller: &Controller) -> f64 {
     controller.metric(&["sakeeper_changes_total"])
+}
+
+/// Also the writes that failed. The other kinds' counts have dry runs and the webhook's Secret in them.
+fn attempts(controller: &Controller) -> f64 {
+    let kinds = ["\"serviceaccounts\"", "rolebindings"];
+    let of = |verb| kinds.map(|kind| controller.metric(&["api_requests", verb, kind]));
+    ["create", "patch", "delete"].map(of).as_flattened().iter().sum()
 }
 
 /// The two bindings are written last.
@@ -111,6 +119,7 @@ fn restart_and_swap(plane: &Plane, results: &mut Results) {
     results.add(Swap, Sakeeper, milliseconds(started.elapsed()));
     controller.wait_until_idle();
     assert_eq!(changes(&controller), 0.0, "a restart and a swap must write nothing");
+    assert_eq!(attempts(&controller), 0.0, "nor may they try");
 }
 
 /// All kinds at once, in pages of 500, without parsing them.
